@@ -1,0 +1,95 @@
+package message
+
+import "strings"
+
+// Field is one header line. Name is a token in lower case. Value has no
+// control byte but tab, and no blank at either end.
+type Field struct{ Name, Value string }
+
+// Fields are header lines in their order on the wire. Methods take names in
+// lower case.
+type Fields []Field
+
+// Has reports whether a line has this name.
+func (f Fields) Has(name string) bool {
+	_, found := f.Last(name)
+	return found
+}
+
+// Last returns the value of the last line with this name.
+func (f Fields) Last(name string) (value string, found bool) {
+	for i := len(f) - 1; i >= 0; i-- {
+		if f[i].Name == name {
+			return f[i].Value, true
+		}
+	}
+	return "", false
+}
+
+// Add appends a line.
+func (f *Fields) Add(name, value string) { *f = append(*f, Field{name, value}) }
+
+// Delete removes every line with this name.
+func (f *Fields) Delete(name string) {
+	f.DeleteFunc(func(line Field) bool { return line.Name == name })
+}
+
+// DeleteFunc removes the lines for which drop holds.
+func (f *Fields) DeleteFunc(drop func(Field) bool) {
+	lines, kept := *f, 0
+	for i := range lines {
+		if drop(lines[i]) {
+			continue
+		}
+		if kept != i {
+			lines[kept] = lines[i]
+		}
+		kept++
+	}
+	*f = lines[:kept]
+}
+
+// Set replaces every line with this name by one at the end.
+func (f *Fields) Set(name, value string) {
+	f.Delete(name)
+	f.Add(name, value)
+}
+
+// IsHopByHop reports whether a codec, and no policy, owns this header: those
+// that frame a message or manage a connection (RFC 9110, 7.6.1).
+func IsHopByHop(name string) bool {
+	switch name {
+	case "connection", "content-length", "transfer-encoding", "te",
+		"keep-alive", "proxy-connection", "upgrade", "http2-settings":
+		return true
+	}
+	return false
+}
+
+// NextElement splits the first element, trimmed, off a comma-separated list.
+func NextElement(list string) (element, rest string) {
+	element, rest, _ = strings.Cut(list, ",")
+	return TrimBlanks(element), rest
+}
+
+// HasElement reports whether a comma-separated list holds want, in any case.
+func HasElement(list, want string) bool {
+	for list != "" {
+		var element string
+		if element, list = NextElement(list); strings.EqualFold(element, want) {
+			return true
+		}
+	}
+	return false
+}
+
+// TrimBlanks removes spaces and tabs from both ends.
+func TrimBlanks(s string) string {
+	for s != "" && (s[0] == ' ' || s[0] == '\t') {
+		s = s[1:]
+	}
+	for s != "" && (s[len(s)-1] == ' ' || s[len(s)-1] == '\t') {
+		s = s[:len(s)-1]
+	}
+	return s
+}

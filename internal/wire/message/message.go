@@ -1,0 +1,82 @@
+// Package message is the form of an HTTP message that HTTP/1.1 and HTTP/2
+// share, and the streams through which the proxy moves one.
+//
+// Strings in a head may alias a connection's buffer. They are valid until the
+// exchange ends; whoever keeps one longer must strings.Clone it.
+package message
+
+// Version is the protocol in which a message arrived.
+type Version uint8
+
+// The protocol versions.
+const (
+	HTTP11 Version = iota
+	HTTP10
+	HTTP2
+)
+
+// String returns the version as a request line spells it.
+func (v Version) String() string { return [...]string{"HTTP/1.1", "HTTP/1.0", "HTTP/2.0"}[v] }
+
+// UnknownLength is the Length of a message that declares none.
+const UnknownLength = -1
+
+// MaxFields limits the header lines of a head, and of a trailer section.
+const MaxFields = 100
+
+// Head is what requests and responses have in common.
+type Head struct {
+	Version Version
+	// Fields are the end-to-end headers. Readers leave out every name for which
+	// [IsHopByHop] holds, and writers skip such names, so that no policy can
+	// change how a message is framed.
+	Fields Fields
+	// Length is the declared Content-Length, or UnknownLength. A response to
+	// HEAD has a Length and no body.
+	Length int64
+	// HasBody is false when neither content nor trailers can follow.
+	HasBody bool
+	// Upgrade is the protocol that a request asks for or a 101 switches to.
+	Upgrade string
+}
+
+// Request is the head of a request.
+type Request struct {
+	Head
+	Method string
+	// Origin is "scheme://authority" when the target came in absolute form.
+	Origin string
+	// Target is the path and query as sent, or "*".
+	Target string
+	// Host is the Host header or :authority. It is not among the Fields.
+	Host string
+	// AcceptsTrailers records "TE: trailers", which gRPC needs passed on.
+	AcceptsTrailers bool
+}
+
+// Response is the head of a response.
+type Response struct {
+	Head
+	Status int
+	// Reason is empty when the response came over HTTP/2.
+	Reason string
+}
+
+// Path returns the target up to its query.
+func (r *Request) Path() string {
+	for i := range len(r.Target) {
+		if r.Target[i] == '?' {
+			return r.Target[:i]
+		}
+	}
+	return r.Target
+}
+
+// Interim reports whether a final response is still to come.
+func (r *Response) Interim() bool { return r.Status < 200 && r.Status != 101 }
+
+// AllowsBody reports whether a response with this status, to a request with
+// this method, can have content (RFC 9110, 6.4.1).
+func AllowsBody(method string, status int) bool {
+	return status >= 200 && status != 204 && status != 304 && method != "HEAD"
+}

@@ -1,0 +1,126 @@
+package message
+
+import (
+	"errors"
+	"time"
+)
+
+// Errors that streams return, besides those of their connection. A timeout is
+// os.ErrDeadlineExceeded.
+var (
+	// ErrMalformed is wrapped by every error about a peer's syntax or framing.
+	ErrMalformed = errors.New("malformed message")
+	// ErrAborted ends the calls on a stream that this side has aborted.
+	ErrAborted = errors.New("stream aborted")
+	// ErrNoResponse is wrapped when the connection failed, or was aborted,
+	// before any byte of a response came. The pod may have seen the request.
+	ErrNoResponse = errors.New("connection failed before any response")
+	// ErrRefused is wrapped when the pod certainly did not process the request.
+	ErrRefused = errors.New("request refused unprocessed")
+)
+
+// BodyReader is the receiving half of a stream. It is used only for a head
+// with HasBody.
+type BodyReader interface {
+	// ReadBody returns the next piece of content, which is valid until the next
+	// call. The error is io.EOF at the true end only, and may come with data.
+	ReadBody() ([]byte, error)
+	// BodyReady reports whether ReadBody would return without waiting.
+	BodyReady() bool
+	// Trailers is valid once ReadBody has returned io.EOF.
+	Trailers() Fields
+}
+
+// BodyWriter is the sending half of a stream. A head and content may be held
+// back until Flush or End, so that a small message costs one write. No argument
+// is kept after the call returns.
+type BodyWriter interface {
+	WriteBody(p []byte) error
+	Flush() error
+	// End completes and flushes the message, with or without a body.
+	End(trailers Fields) error
+}
+
+// Stream is one exchange with one peer. One goroutine may use the receiving
+// half while another uses the sending half.
+type Stream interface {
+	BodyReader
+	BodyWriter
+	// Abort fails the stream in a way that the peer sees, and ends the calls in
+	// progress. Any goroutine may call it, until the exchange has ended.
+	Abort()
+	// StopBody gives up on the rest of the request body, because the response
+	// is complete. It ends a ReadBody (downstream) or a WriteBody, Flush or End
+	// (upstream) in progress, and leaves the response intact. Any goroutine may
+	// call it, until the exchange has ended.
+	StopBody()
+}
+
+// Downstream is a client's request and the way to answer it. If the handler
+// returns without a successful End, the stream is aborted.
+type Downstream interface {
+	Stream
+	// Request may be edited in place.
+	Request() *Request
+	// WriteHead sends an interim response at once, and begins a final one.
+	WriteHead(*Response) error
+	// BufferedBody returns the whole content without consuming it, if it has
+	// all arrived and has no trailers. It stays valid until the exchange ends,
+	// provided that ReadBody is not called. A stream may always decline.
+	BufferedBody() (content []byte, ok bool)
+	// First reports whether this is its connection's first request.
+	First() bool
+	// Gone reports, without waiting, whether the client has reset the stream or
+	// its connection, and whether it has closed its sending side.
+	Gone() (reset, closed bool)
+	// OnGone names the upstream to abort as soon as the client is known to have
+	// gone; nil withdraws it, and no Abort is in progress once that returns.
+	// A stream that only learns this by asking Gone ignores it.
+	OnGone(Stream)
+}
+
+// Upstream is a request to a pod and its response.
+type Upstream interface {
+	Stream
+	// Watch sets how long the pod may be silent, and who is consulted while it
+	// is. It comes before WriteHead. Reads and writes are both covered, and
+	// progress in either direction counts. The silence of a pod that is waiting
+	// for more of the request body does not count: that is the client's.
+	Watch(timeout time.Duration, w Watcher)
+	// WriteHead begins the request. Secure gives HTTP/2 its :scheme.
+	WriteHead(r *Request, secure bool) error
+	// ReadHead returns the next response head, interim or final, which may be
+	// edited in place. It is valid until the next ReadHead or ReadBody.
+	ReadHead() (*Response, error)
+	// Close ends the exchange, once no other call is in progress. An unfinished
+	// stream is aborted.
+	Close()
+}
+
+// WatchInterval is how often a waiting stream consults its [Watcher].
+const WatchInterval = 125 * time.Millisecond
+
+// Watcher is consulted while a stream waits for its peer. Both halves of the
+// stream may call it at once.
+type Watcher interface {
+	// Waiting ends the wait with the error it returns, if any.
+	Waiting() error
+}
+
+// Handler serves the requests of one client connection. With HTTP/2 it is
+// called on several goroutines at once.
+type Handler interface {
+	Serve(Downstream)
+	// Reject answers a request that could not be read, with 400, 408, 414, 431
+	// or the like. Its Request holds whatever was understood.
+	Reject(d Downstream, status int, cause error)
+}
+
+// ResetError is an HTTP/2 stream reset by the peer. The proxy passes its code
+// on to the other side where that side is a [Resetter].
+type ResetError struct{ Code uint32 }
+
+func (e ResetError) Error() string { return "stream reset by the peer" }
+
+// Resetter is a stream that can say why it is aborted.
+type Resetter interface{ Reset(code uint32) }

@@ -1,0 +1,84 @@
+package message
+
+// tokenLower maps each byte of a token (RFC 9110, 5.6.2) to its lower case,
+// and every other byte to zero.
+var tokenLower = func() (table [256]byte) {
+	for _, c := range []byte("!#$%&'*+-.^_`|~0123456789") {
+		table[c] = c
+	}
+	for c := byte('a'); c <= 'z'; c++ {
+		table[c], table[c-'a'+'A'] = c, c
+	}
+	return table
+}()
+
+// hostByte holds the bytes of an authority without user information
+// (RFC 3986, 3.2.2 and 3.2.3).
+var hostByte = func() (table [256]bool) {
+	for _, c := range []byte("-._~!$&'()*+,;=%:[]0123456789") {
+		table[c] = true
+	}
+	for c := 'a'; c <= 'z'; c++ {
+		table[c], table[c-'a'+'A'] = true, true
+	}
+	return table
+}()
+
+// LowerToken returns c in lower case, or zero if no token may hold it.
+func LowerToken(c byte) byte { return tokenLower[c] }
+
+// IsToken reports whether s can be a method or a header name.
+func IsToken(s string) bool {
+	for i := range len(s) {
+		if tokenLower[s[i]] == 0 {
+			return false
+		}
+	}
+	return s != ""
+}
+
+// IsFieldValue reports whether s has no control byte but tab.
+func IsFieldValue(s string) bool {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' && c != '\t' || c == 0x7f {
+			return false
+		}
+	}
+	return true
+}
+
+// IsHost reports whether s can be a Host header. The empty string can.
+func IsHost(s string) bool {
+	for i := range len(s) {
+		if !hostByte[s[i]] {
+			return false
+		}
+	}
+	return true
+}
+
+// IsTarget reports whether s can be a request target. Like the stock router,
+// it lets unescaped punctuation and broken escapes pass, but no fragment.
+func IsTarget(s string) bool {
+	for i := range len(s) {
+		if c := s[i]; c <= ' ' || c == 0x7f || c == '#' {
+			return false
+		}
+	}
+	return s != ""
+}
+
+// ParseLength reads a Content-Length: digits only, and at most 18 of them.
+func ParseLength(s string) (n int64, ok bool) {
+	if s == "" || len(s) > 18 {
+		return 0, false
+	}
+	for i := range len(s) {
+		digit := s[i] - '0'
+		if digit > 9 {
+			return 0, false
+		}
+		n = n*10 + int64(digit)
+	}
+	return n, true
+}
