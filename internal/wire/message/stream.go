@@ -3,6 +3,8 @@ package message
 import (
 	"errors"
 	"time"
+
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 // Errors that streams return, besides those of their connection. A timeout is
@@ -68,6 +70,8 @@ type Downstream interface {
 	// all arrived and has no trailers. It stays valid until the exchange ends,
 	// provided that ReadBody is not called. A stream may always decline.
 	BufferedBody() (content []byte, ok bool)
+	// Usage may be read once no other call is in progress.
+	Usage() Usage
 	// First reports whether this is its connection's first request.
 	First() bool
 	// Gone reports, without waiting, whether the client has reset the stream or
@@ -97,14 +101,16 @@ type Upstream interface {
 	Close()
 }
 
-// WatchInterval is how often a waiting stream consults its [Watcher].
-const WatchInterval = 125 * time.Millisecond
+// Watcher is consulted, at [netio.WatchInterval], while a stream waits for its
+// peer. Both halves of the stream may call it at once.
+type Watcher = netio.Watcher
 
-// Watcher is consulted while a stream waits for its peer. Both halves of the
-// stream may call it at once.
-type Watcher interface {
-	// Waiting ends the wait with the error it returns, if any.
-	Waiting() error
+// Usage is what an exchange has cost on the client's connection.
+type Usage struct {
+	// In and Out count bytes, heads included, before TLS.
+	In, Out int64
+	// HeadTime is how long the request head took from its first byte.
+	HeadTime time.Duration
 }
 
 // Handler serves the requests of one client connection. With HTTP/2 it is

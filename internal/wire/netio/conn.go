@@ -1,0 +1,270 @@
+package netio
+
+import (
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"sync/atomic"
+	"syscall"
+)
+
+// Conn is a TCP connection, with TLS on top once a handshake has been made.
+type Conn struct {
+	state atomic.Uint32 // the bits of wait.go
+	// users counts the system calls in progress, so that the descriptor is not
+	// closed, and its number given to another client, under one of them.
+	users  atomic.Int32
+	fd     int32
+	serial int32 // tells this connection's events from a predecessor's
+	poller *poller
+	tls    *tlsLayer
+	unread []byte // comes before anything in the socket
+
+	rd, wr   half
+	progress atomic.Int64 // Instant; see noteProgress
+	deadline Instant
+	watcher  Watcher
+
+	remote netip.AddrPort
+	hook   pollHook
+}
+
+const closing = 1 << 30 // in Conn.users
+
+func newConn(fd int, remote netip.AddrPort, state uint32) *Conn {
+	c := &Conn{fd: int32(fd), remote: remote}
+	c.poller, c.serial = assignPoller()
+	c.state.Store(state)
+	return c
+}
+
+// acquire keeps the descriptor open until release. It fails once Close has begun.
+func (c *Conn) acquire() bool {
+	for {
+		n := c.users.Load()
+		if n&closing != 0 {
+			return false
+		}
+		if c.users.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+}
+
+func (c *Conn) release() {
+	if c.users.Add(-1) == closing {
+		c.poller.closeSocket(c)
+	}
+}
+
+// control runs f on the descriptor, unless the connection is closed.
+func (c *Conn) control(f func(fd int) error) error {
+	if !c.acquire() {
+		return net.ErrClosed
+	}
+	defer c.release()
+	return f(int(c.fd))
+}
+
+// TryRead reads what has arrived, and returns 0 and no error if nothing has.
+func (c *Conn) TryRead(p []byte) (int, error) {
+	if c.tls != nil {
+		return c.tls.tryRead(p)
+	}
+	return c.tryReadRaw(p)
+}
+
+// Read waits until it can read something.
+func (c *Conn) Read(p []byte) (int, error) {
+	for {
+		if n, err := c.TryRead(p); n > 0 || err != nil || len(p) == 0 {
+			return n, err
+		}
+		if err := c.wait(&c.rd, reading); err != nil {
+			return 0, err
+		}
+	}
+}
+
+// Readable reports whether TryRead may find something. It makes no system call.
+func (c *Conn) Readable() bool {
+	return c.state.Load()&(reading.ready|reading.stopped) != 0 || c.holdsInput()
+}
+
+func (c *Conn) holdsInput() bool { return c.unread != nil || c.tls != nil && c.tls.mayHold }
+
+// WaitRead waits until Readable holds, so that a caller can borrow its buffer late.
+func (c *Conn) WaitRead() error {
+	if c.holdsInput() {
+		return nil
+	}
+	return c.wait(&c.rd, reading)
+}
+
+// Unread puts a copy of p back in front of the socket's input, beneath TLS.
+func (c *Conn) Unread(p []byte) {
+	if len(p) > 0 {
+		c.unread = append(append(make([]byte, 0, len(p)+len(c.unread)), p...), c.unread...)
+	}
+}
+
+func (c *Conn) tryReadRaw(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	if c.unread != nil {
+		n := copy(p, c.unread)
+		if c.unread = c.unread[n:]; len(c.unread) == 0 {
+			c.unread = nil
+		}
+		return n, nil
+	}
+	if ok, err := c.beginRead(); !ok {
+		return 0, err
+	}
+	n, errno := sysRecv(int(c.fd), p)
+	return c.endRead(n, errno, n < len(p))
+}
+
+// beginRead reports whether a read is worth making. If so, endRead must follow.
+func (c *Conn) beginRead() (bool, error) {
+	switch state := c.state.Load(); {
+	case state&reading.stopped != 0:
+		return false, net.ErrClosed
+	case state&reading.ready == 0:
+		return false, nil
+	case !c.acquire():
+		return false, net.ErrClosed
+	}
+	// Cleared before the call, so that what arrives during it is not lost.
+	c.state.And(^reading.ready)
+	return true, nil
+}
+
+// endRead takes a read's result. A short read has emptied the socket, and the
+// poller announces whatever comes later, so no second read has to find that out.
+func (c *Conn) endRead(n int, errno syscall.Errno, short bool) (int, error) {
+	c.release()
+	if errno == syscall.EAGAIN {
+		return 0, nil
+	}
+	if n <= 0 || !short || c.state.Load()&unsettled != 0 {
+		c.state.Or(reading.ready)
+	}
+	switch {
+	case errno == syscall.EINTR:
+		return 0, nil
+	case errno != 0:
+		return 0, os.NewSyscallError("read", errno)
+	case n == 0:
+		return 0, io.EOF
+	}
+	c.noteProgress(&c.rd, writing)
+	return n, nil
+}
+
+// Write sends all of p, or fails.
+func (c *Conn) Write(p []byte) (int, error) {
+	if c.tls != nil {
+		return c.tls.write(p)
+	}
+	return c.writeRaw(p)
+}
+
+func (c *Conn) writeRaw(p []byte) (sent int, err error) {
+	for sent < len(p) && err == nil {
+		if err = c.beginWrite(); err == nil {
+			n, errno := sysSend(int(c.fd), p[sent:])
+			n, err = c.endWrite(n, errno)
+			sent += n
+		}
+	}
+	return sent, err
+}
+
+func (c *Conn) beginWrite() error {
+	state := c.state.Load()
+	if state&writing.stopped != 0 || !c.acquire() {
+		return net.ErrClosed
+	}
+	if c.wr.since != 0 { // the last write found no room
+		c.state.And(^writing.ready)
+	}
+	return nil
+}
+
+// endWrite takes a write's result, and waits if there was no room. Writes are
+// tried without asking first, so the ready bit may be stale the first time;
+// that costs one more try.
+func (c *Conn) endWrite(n int, errno syscall.Errno) (int, error) {
+	c.release()
+	switch errno {
+	case 0:
+		c.noteProgress(&c.wr, reading)
+		return n, nil
+	case syscall.EINTR:
+		return 0, nil
+	case syscall.EAGAIN:
+		return 0, c.wait(&c.wr, writing)
+	}
+	return 0, os.NewSyscallError("write", errno)
+}
+
+// StopRead fails the read in progress and all later ones with net.ErrClosed.
+// The peer notices nothing.
+func (c *Conn) StopRead() { c.notify(reading.stopped) }
+
+// StopWrite is StopRead for writes.
+func (c *Conn) StopWrite() { c.notify(writing.stopped) }
+
+// CloseWrite tells the peer that nothing more will be sent.
+func (c *Conn) CloseWrite() error {
+	if err := c.endTLS(); err != nil {
+		return err
+	}
+	return c.control(func(fd int) error {
+		return os.NewSyscallError("shutdown", syscall.Shutdown(fd, syscall.SHUT_WR))
+	})
+}
+
+// Close closes the socket and ends the calls in progress. It sends no TLS
+// close_notify, so that a cut message cannot look complete; see [Conn.Finish].
+func (c *Conn) Close() error {
+	if !c.acquire() {
+		return nil
+	}
+	c.users.Or(closing)
+	c.notify(reading.stopped | writing.stopped)
+	c.rd.stopTimer()
+	c.wr.stopTimer()
+	c.release()
+	return nil
+}
+
+// Finish closes a connection whose output is complete. It is the writer's call.
+func (c *Conn) Finish() {
+	_ = c.endTLS() // the peer may have left already
+	c.Close()
+}
+
+// Reset closes the connection with a TCP reset, dropping what is unsent.
+func (c *Conn) Reset() {
+	_ = c.control(func(fd int) error { // fails only when closed already
+		return syscall.SetsockoptLinger(fd, syscall.SOL_SOCKET, syscall.SO_LINGER, &syscall.Linger{Onoff: 1})
+	})
+	c.Close()
+}
+
+// RemoteAddr returns the peer's address. IPv4 addresses are never mapped.
+func (c *Conn) RemoteAddr() netip.AddrPort { return c.remote }
+
+// LocalAddr asks the kernel for this end's address. It is zero once closed.
+func (c *Conn) LocalAddr() (addr netip.AddrPort) {
+	_ = c.control(func(fd int) error {
+		sa, err := syscall.Getsockname(fd)
+		addr = fromSockaddr(sa)
+		return err
+	})
+	return addr
+}

@@ -1,0 +1,95 @@
+package netio
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"syscall"
+)
+
+// ErrPending is returned by [Conn.Connected] while the peer has not answered.
+var ErrPending = errors.New("still connecting")
+
+// Connect starts to connect, without waiting. Call Connected before anything
+// but Close.
+func Connect(addr netip.AddrPort) (*Conn, error) {
+	ip, family := addr.Addr().Unmap(), syscall.AF_INET6
+	var sa syscall.Sockaddr
+	if ip.Is4() {
+		family, sa = syscall.AF_INET, &syscall.SockaddrInet4{Addr: ip.As4(), Port: int(addr.Port())}
+	} else {
+		sa = &syscall.SockaddrInet6{Addr: ip.As16(), Port: int(addr.Port())}
+	}
+	fd, err := sysSocket(family)
+	if err != nil {
+		return nil, os.NewSyscallError("socket", err)
+	}
+	c := newConn(fd, netip.AddrPortFrom(ip, addr.Port()), 0)
+	if err = setNoDelay(fd); err == nil {
+		err = syscall.Connect(fd, sa)
+	}
+	if err == nil || err == syscall.EINPROGRESS || err == syscall.EINTR {
+		if err = c.poll(); err == nil {
+			return c, nil
+		}
+	}
+	c.Close()
+	return nil, os.NewSyscallError("connect", err)
+}
+
+// Connected waits until the connection is made or has failed. At due it returns
+// ErrPending, having asked the kernel itself, and may then be called again.
+// After any other error the caller closes the connection.
+func (c *Conn) Connected(due Instant) error {
+	defer c.wr.stopTimer() // writes rarely wait, so it would fire for nothing
+	for {
+		state := c.state.Load()
+		if state&writing.stopped != 0 {
+			return net.ErrClosed
+		}
+		if state&(writing.ready|unsettled) == writing.ready {
+			return nil
+		}
+		now := Now()
+		if state&writing.ready != 0 || now >= due {
+			c.state.And(^writing.ready)
+			if err := c.control(connectResult); err != ErrPending || now >= due {
+				return err
+			}
+		}
+		if err := c.sleep(&c.wr, writing, now, due, c.wr.timeout.Load()); err != nil {
+			return err
+		}
+	}
+}
+
+func connectResult(fd int) error {
+	if _, err := syscall.Getpeername(fd); err == nil {
+		return nil
+	}
+	errno, err := syscall.GetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_ERROR)
+	if err == nil && errno == 0 {
+		return ErrPending
+	}
+	if err == nil {
+		err = syscall.Errno(errno)
+	}
+	return os.NewSyscallError("connect", err)
+}
+
+// Dial connects, and gives up at due with os.ErrDeadlineExceeded.
+func Dial(addr netip.AddrPort, due Instant) (*Conn, error) {
+	c, err := Connect(addr)
+	if err != nil {
+		return nil, err
+	}
+	if err = c.Connected(due); err == nil {
+		return c, nil
+	}
+	c.Close()
+	if err == ErrPending {
+		err = os.ErrDeadlineExceeded
+	}
+	return nil, err
+}

@@ -1,0 +1,20 @@
+//go:build !linux || race || portable
+
+package netio
+
+import "syscall"
+
+// The race detector sees what these calls do to memory, unlike raw ones.
+
+func sysRecv(fd int, p []byte) (int, syscall.Errno) {
+	n, err := syscall.Read(fd, p)
+	return n, errnoOf(err)
+}
+
+func sysSend(fd int, p []byte) (int, syscall.Errno) {
+	n, err := syscall.Write(fd, p)
+	return n, errnoOf(err)
+}
+
+// sysClose ignores the result: the descriptor is gone whatever it says.
+func sysClose(fd int) { _ = syscall.Close(fd) }

@@ -1,0 +1,91 @@
+package netio
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Listener accepts connections.
+type Listener struct {
+	socket *Conn
+	addr   netip.AddrPort
+}
+
+// Listen opens a listener as net.Listen does: "tcp6" takes IPv6 only, and "tcp"
+// both families.
+func Listen(network, address string) (*Listener, error) {
+	var config net.ListenConfig
+	config.SetMultipathTCP(false)
+	bound, err := config.Listen(context.Background(), network, address)
+	if err != nil {
+		return nil, err
+	}
+	defer bound.Close()
+	raw, err := bound.(*net.TCPListener).SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var fd int
+	if err := raw.Control(func(old uintptr) { fd, err = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 0) }); err != nil {
+		return nil, err
+	}
+	if err != nil {
+		return nil, os.NewSyscallError("fcntl", err)
+	}
+	l := &Listener{socket: newConn(fd, netip.AddrPort{}, reading.ready)}
+	l.addr = l.socket.LocalAddr()
+	if err := setNoDelay(fd); err != nil {
+		l.Close()
+		return nil, os.NewSyscallError("setsockopt", err)
+	}
+	return l, nil
+}
+
+// Addr returns the bound address.
+func (l *Listener) Addr() netip.AddrPort { return l.addr }
+
+// Wait returns once a client may be waiting to be accepted, or with net.ErrClosed.
+func (l *Listener) Wait() error { return l.socket.wait(&l.socket.rd, reading) }
+
+// TryAccept returns the next connection, or nil and no error if there is none.
+// Any error but net.ErrClosed is passing, such as a lack of descriptors.
+func (l *Listener) TryAccept() (*Conn, error) {
+	s := l.socket
+	if ok, err := s.beginRead(); !ok {
+		return nil, err
+	}
+	fd, remote, errno := sysAccept(int(s.fd))
+	s.release()
+	if errno == syscall.EAGAIN {
+		return nil, nil
+	}
+	s.state.Or(reading.ready)
+	switch errno {
+	case 0:
+		// The request has often arrived already, so the first read does not ask.
+		return newConn(fd, remote, reading.ready), nil
+	case syscall.EINTR, syscall.ECONNABORTED:
+		return nil, nil
+	}
+	return nil, os.NewSyscallError("accept", errno)
+}
+
+// Accept waits for the next connection.
+func (l *Listener) Accept() (*Conn, error) {
+	for {
+		if err := l.Wait(); err != nil {
+			return nil, err
+		}
+		if c, err := l.TryAccept(); c != nil || err != nil {
+			return c, err
+		}
+	}
+}
+
+// Close stops listening, and ends a Wait in progress.
+func (l *Listener) Close() error { return l.socket.Close() }

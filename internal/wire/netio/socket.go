@@ -1,0 +1,101 @@
+package netio
+
+import (
+	"errors"
+	"net/netip"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Delivery is the part of TCP_INFO that tells a silent peer from a slow one.
+type Delivery struct {
+	Unacked     int // segments in flight
+	Retransmits int // timeouts in a row
+	Unsent      int // bytes still queued here
+	SendWindow  int // bytes that the peer last offered to take
+	// SinceSent counts retransmissions as sending.
+	SinceAck, SinceSent time.Duration
+	RTT                 time.Duration
+}
+
+// Quiet reports whether an idle connection is still open and has received
+// nothing. If it has not, the connection must be closed: the check may have
+// consumed input. It usually makes no system call.
+func (c *Conn) Quiet() bool {
+	if c.state.Load()&polled == 0 {
+		c.state.Or(reading.ready)
+	}
+	if !c.Readable() {
+		return true
+	}
+	var probe [1]byte
+	n, err := c.TryRead(probe[:])
+	return n == 0 && err == nil
+}
+
+// PeerGone reports whether the connection has failed, and whether the peer has
+// closed its sending side. It reads nothing, and any goroutine may call it.
+func (c *Conn) PeerGone() (reset, closed bool) {
+	if state := c.state.Load(); state&(polled|unsettled) == polled && c.users.Load()&closing == 0 {
+		return false, false
+	}
+	var events int16
+	if c.control(func(fd int) error {
+		fds := []unix.PollFd{{Fd: int32(fd), Events: peerClosed}}
+		_, _ = unix.Poll(fds, 0) // an interrupted call reports no event
+		events = fds[0].Revents
+		return nil
+	}) != nil {
+		return true, true
+	}
+	return events&(unix.POLLERR|unix.POLLHUP) != 0, events != 0
+}
+
+// maxLinger bounds Linger, however busily the peer sends.
+const maxLinger = 10 * time.Second
+
+// Linger is Finish for a peer that may still be sending. Closing at once would
+// reset the connection, and the peer could lose what it was sent (RFC 9112,
+// 9.6). So its input is discarded until it closes too, or is silent that long.
+// No other call may be in progress.
+func (c *Conn) Linger(silence time.Duration) {
+	defer c.Close()
+	c.SetTimeout(silence)
+	c.SetDeadline(Now().Add(max(maxLinger, silence)))
+	if c.CloseWrite() != nil {
+		return
+	}
+	c.state.And(^reading.stopped)
+	for err := error(nil); err == nil && c.users.Load()&closing == 0 && Now() < c.deadline; {
+		buffer := GetBuffer()
+		_, err = c.tryReadRaw(buffer[:])
+		buffer.Release()
+		if err == nil {
+			err = c.wait(&c.rd, reading)
+		}
+	}
+}
+
+func errnoOf(err error) syscall.Errno {
+	if err == nil {
+		return 0
+	}
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return errno
+}
+
+func fromSockaddr(sa syscall.Sockaddr) netip.AddrPort {
+	switch sa := sa.(type) {
+	case *syscall.SockaddrInet4:
+		return netip.AddrPortFrom(netip.AddrFrom4(sa.Addr), uint16(sa.Port))
+	case *syscall.SockaddrInet6:
+		return netip.AddrPortFrom(netip.AddrFrom16(sa.Addr).Unmap(), uint16(sa.Port))
+	}
+	return netip.AddrPort{}
+}
+
+func setNoDelay(fd int) error {
+	return syscall.SetsockoptInt(fd, syscall.IPPROTO_TCP, syscall.TCP_NODELAY, 1)
+}

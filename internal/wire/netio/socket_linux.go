@@ -1,0 +1,68 @@
+package netio
+
+import (
+	"encoding/binary"
+	"errors"
+	"net/netip"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	socketFlags = syscall.SOCK_NONBLOCK | syscall.SOCK_CLOEXEC
+	peerClosed  = unix.POLLRDHUP
+)
+
+func sysSocket(family int) (int, error) {
+	return syscall.Socket(family, syscall.SOCK_STREAM|socketFlags, 0)
+}
+
+// sysAccept returns a socket that has inherited TCP_NODELAY from its listener.
+func sysAccept(listener int) (int, netip.AddrPort, syscall.Errno) {
+	var sa syscall.RawSockaddrInet6
+	size := uint32(unsafe.Sizeof(sa))
+	fd, _, errno := syscall.RawSyscall6(syscall.SYS_ACCEPT4,
+		uintptr(listener), uintptr(unsafe.Pointer(&sa)), uintptr(unsafe.Pointer(&size)), socketFlags, 0, 0)
+	addr := netip.AddrFrom16(sa.Addr).Unmap()
+	if sa.Family == syscall.AF_INET {
+		addr = netip.AddrFrom4((*syscall.RawSockaddrInet4)(unsafe.Pointer(&sa)).Addr)
+	}
+	port := binary.BigEndian.Uint16((*[2]byte)(unsafe.Pointer(&sa.Port))[:])
+	return int(fd), netip.AddrPortFrom(addr, port), errno
+}
+
+// Delivery asks the kernel how the data sent so far is getting on.
+func (c *Conn) Delivery() (d Delivery, ok bool) {
+	return d, nil == c.control(func(fd int) error {
+		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+		if err == nil {
+			d = Delivery{
+				Unacked:     int(info.Unacked),
+				Retransmits: int(info.Retransmits),
+				Unsent:      int(info.Notsent_bytes),
+				SendWindow:  int(info.Snd_wnd),
+				SinceAck:    time.Duration(info.Last_ack_recv) * time.Millisecond,
+				SinceSent:   time.Duration(info.Last_data_sent) * time.Millisecond,
+				RTT:         time.Duration(info.Rtt) * time.Microsecond,
+			}
+		}
+		return err
+	})
+}
+
+// ProbePeer has the kernel send a keep-alive every interval (in whole seconds),
+// and fail the connection once the peer has acknowledged nothing for limit.
+func (c *Conn) ProbePeer(interval, limit time.Duration) error {
+	seconds := max(1, int(interval/time.Second))
+	return c.control(func(fd int) error {
+		return errors.Join(
+			unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, seconds),
+			unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, seconds),
+			unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(limit.Milliseconds())),
+			unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1),
+		)
+	})
+}

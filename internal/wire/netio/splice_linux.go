@@ -1,0 +1,109 @@
+package netio
+
+import (
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	pipeSize = 256 << 10
+	// maxPipes bounds the descriptors and kernel memory that slow readers can
+	// tie up. Beyond it, data is copied.
+	maxPipes     = 128
+	pipeIdleTime = time.Second
+)
+
+type pipe struct{ r, w int }
+
+var pipes struct {
+	open    atomic.Int32
+	mu      sync.Mutex
+	idle    []pipe
+	sweeper *time.Timer
+}
+
+func getPipe() (p pipe, ok bool) {
+	pipes.mu.Lock()
+	if n := len(pipes.idle) - 1; n >= 0 {
+		p, ok, pipes.idle = pipes.idle[n], true, pipes.idle[:n]
+	}
+	pipes.mu.Unlock()
+	if ok {
+		return p, true
+	}
+	var fds [2]int
+	if pipes.open.Add(1) > maxPipes || unix.Pipe2(fds[:], unix.O_NONBLOCK|unix.O_CLOEXEC) != nil {
+		pipes.open.Add(-1)
+		return p, false
+	}
+	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, pipeSize) // a smaller pipe works too
+	return pipe{fds[0], fds[1]}, true
+}
+
+// put takes back an empty pipe.
+func (p pipe) put() {
+	pipes.mu.Lock()
+	defer pipes.mu.Unlock()
+	pipes.idle = append(pipes.idle, p)
+	if pipes.sweeper == nil {
+		pipes.sweeper = time.AfterFunc(pipeIdleTime, closeIdlePipes)
+	}
+}
+
+func closeIdlePipes() {
+	pipes.mu.Lock()
+	defer pipes.mu.Unlock()
+	for _, p := range pipes.idle {
+		p.close()
+	}
+	pipes.idle, pipes.sweeper = nil, nil
+}
+
+func (p pipe) close() {
+	sysClose(p.r)
+	sysClose(p.w)
+	pipes.open.Add(-1)
+}
+
+func sysSplice(from, to, size int) (int, syscall.Errno) {
+	n, _, errno := syscall.RawSyscall6(syscall.SYS_SPLICE,
+		uintptr(from), 0, uintptr(to), 0, uintptr(size), unix.SPLICE_F_MOVE|unix.SPLICE_F_NONBLOCK)
+	return int(n), errno
+}
+
+// spliceOnce moves what src has, up to want bytes, without copying it.
+func spliceOnce(dst, src *Conn, want int) (moved int, err error) {
+	p, ok := getPipe()
+	if !ok {
+		return copyOnce(dst, src, want)
+	}
+	var held int
+	if ok, err = src.beginRead(); ok {
+		n, errno := sysSplice(int(src.fd), p.w, min(want, pipeSize))
+		if errno == syscall.EAGAIN && src.state.Load()&unsettled != 0 {
+			// splice cannot get past urgent data, and recv can.
+			src.release()
+			p.put()
+			src.state.Or(reading.ready)
+			return copyOnce(dst, src, want)
+		}
+		// A pipe fills by pages, not bytes, so a short splice proves nothing.
+		held, err = src.endRead(n, errno, false)
+	}
+	for moved < held {
+		var n int
+		if err = dst.beginWrite(); err == nil {
+			n, err = dst.endWrite(sysSplice(p.r, int(dst.fd), held-moved))
+		}
+		if moved += n; err != nil {
+			p.close()
+			return moved, &WriteError{err}
+		}
+	}
+	p.put()
+	return moved, err
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package netio
+
+func spliceOnce(dst, src *Conn, want int) (int, error) { return copyOnce(dst, src, want) }

@@ -1,0 +1,144 @@
+package netio
+
+import (
+	"crypto/tls"
+	"net"
+	"sync"
+	"time"
+)
+
+// ServerTLS makes a server's handshake, within the connection's deadline and
+// timeouts. From then on, reads and writes go through TLS.
+func (c *Conn) ServerTLS(config *tls.Config) error { return c.handshake(tls.Server, config) }
+
+// ClientTLS is ServerTLS for a client.
+func (c *Conn) ClientTLS(config *tls.Config) error { return c.handshake(tls.Client, config) }
+
+func (c *Conn) handshake(wrap func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) error {
+	t := &tlsLayer{socket: c, mayHold: true}
+	t.conn = wrap((*tlsSocket)(t), config)
+	if err := t.conn.Handshake(); err != nil {
+		return err
+	}
+	t.established, c.tls = true, t
+	return nil
+}
+
+// TLS returns the result of the handshake, if there was one.
+func (c *Conn) TLS() (state tls.ConnectionState, ok bool) {
+	if c.tls == nil {
+		return state, false
+	}
+	return c.tls.conn.ConnectionState(), true
+}
+
+// endTLS sends close_notify, if this is a TLS connection.
+func (c *Conn) endTLS() error {
+	if c.tls == nil {
+		return nil
+	}
+	return c.tls.conn.CloseWrite()
+}
+
+// tlsLayer runs crypto/tls over a socket that does not block reads, so that all
+// waiting for input, and every timeout, happens outside it.
+type tlsLayer struct {
+	conn        *tls.Conn
+	socket      *Conn
+	established bool
+	mayHold     bool // crypto/tls may have input that it has not handed over
+
+	mu     sync.Mutex // a reader writes too, to answer a key update
+	gather []byte     // while not nil, records collect here
+}
+
+func (t *tlsLayer) tryRead(p []byte) (n int, err error) {
+	if !t.socket.Readable() {
+		return 0, nil
+	}
+	for n < len(p) && err == nil { // one record a call
+		var got int
+		got, err = t.conn.Read(p[n:])
+		n += got
+	}
+	_, drained := err.(errDrained) //nolint:errorlint // It is never wrapped.
+	if t.mayHold = !drained; drained || n > 0 {
+		return n, nil // crypto/tls repeats any other error on the next call
+	}
+	return 0, err
+}
+
+const (
+	recordSize = 16 << 10
+	// gatherSize leaves room in a Buffer for the overhead of small records.
+	gatherSize = BufferSize - 2<<10
+)
+
+// write sends several records in one system call, where crypto/tls would make
+// one for each.
+func (t *tlsLayer) write(p []byte) (sent int, err error) {
+	if len(p) <= recordSize {
+		return t.conn.Write(p)
+	}
+	buffer := GetBuffer()
+	defer buffer.Release()
+	for sent < len(p) && err == nil {
+		t.mu.Lock()
+		t.gather = buffer[:0]
+		t.mu.Unlock()
+
+		var n int
+		n, err = t.conn.Write(p[sent:min(len(p), sent+gatherSize)])
+
+		t.mu.Lock()
+		if err == nil {
+			_, err = t.socket.writeRaw(t.gather)
+		}
+		t.gather = nil
+		t.mu.Unlock()
+		sent += n
+	}
+	return sent, err
+}
+
+// errDrained is temporary, which crypto/tls takes to mean that the connection
+// is intact and the read may be repeated.
+type errDrained struct{}
+
+func (errDrained) Error() string   { return "no input has arrived" }
+func (errDrained) Timeout() bool   { return true }
+func (errDrained) Temporary() bool { return true }
+
+// tlsSocket is the net.Conn beneath crypto/tls.
+type tlsSocket tlsLayer
+
+func (t *tlsSocket) Read(p []byte) (int, error) {
+	if !t.established {
+		return t.socket.Read(p)
+	}
+	n, err := t.socket.tryReadRaw(p)
+	if n == 0 && err == nil {
+		err = errDrained{}
+	}
+	return n, err
+}
+
+func (t *tlsSocket) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.gather == nil {
+		return t.socket.writeRaw(p)
+	}
+	t.gather = append(t.gather, p...)
+	return len(p), nil
+}
+
+func (t *tlsSocket) Close() error         { return t.socket.Close() }
+func (t *tlsSocket) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(t.socket.LocalAddr()) }
+func (t *tlsSocket) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(t.socket.remote) }
+
+// The socket's own timeouts apply, and not the deadlines that crypto/tls sets.
+
+func (t *tlsSocket) SetDeadline(time.Time) error      { return nil }
+func (t *tlsSocket) SetReadDeadline(time.Time) error  { return nil }
+func (t *tlsSocket) SetWriteDeadline(time.Time) error { return nil }

@@ -1,0 +1,295 @@
+package netio
+
+import (
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+)
+
+// direction holds the bits of Conn.state that belong to reading or to writing.
+type direction struct {
+	ready   uint32 // a system call may succeed
+	kicked  uint32 // the waiter should look at the clock and its limits again
+	stopped uint32 // for good
+	waiting uint32 // whoever clears this bit wakes the waiter, exactly once
+}
+
+func (d direction) wakers() uint32 { return d.ready | d.kicked | d.stopped }
+
+var (
+	reading = direction{1 << 0, 1 << 1, 1 << 2, 1 << 3}
+	writing = direction{1 << 4, 1 << 5, 1 << 6, 1 << 7}
+)
+
+const (
+	// unsettled: an end of input, an error or urgent data has been announced,
+	// so a short read no longer proves that nothing is left.
+	unsettled = 1 << 8
+	polled    = 1 << 9 // the poller knows the socket
+)
+
+// half is the waiting state of one direction.
+type half struct {
+	wake   chan struct{}
+	parked Task // started in place of a wake-up
+
+	// The timer is set only when it would otherwise fire too late. When it fires
+	// early, the waiter sets it again.
+	timer atomic.Pointer[time.Timer]
+	armed atomic.Int64 // when it will fire; 0 if it will not
+
+	timeout atomic.Int64
+	since   Instant // when this silence began; 0 after progress
+	watched Instant // when the watcher was last consulted
+	overdue bool    // the timeout has passed, and one last try has been granted
+}
+
+// Watcher is consulted while a Conn waits, and ends the wait by returning an error.
+type Watcher interface{ Waiting() error }
+
+// The watcher is consulted often at first, when a silent peer has to be noticed
+// quickly, and then less often, so that many long polls stay cheap.
+const (
+	minWatchInterval = 125 * time.Millisecond
+	maxWatchInterval = 2 * time.Second
+)
+
+// WatchInterval returns how long to wait before consulting a watcher again.
+func WatchInterval(waited time.Duration) time.Duration {
+	return min(max(waited/8, minWatchInterval), maxWatchInterval)
+}
+
+// SetWatcher sets the watcher, or none. No other call may be in progress.
+func (c *Conn) SetWatcher(w Watcher) { c.watcher = w }
+
+// SetDeadline fails waits after that Instant, whatever the progress. Zero
+// clears it. No other call may be in progress.
+func (c *Conn) SetDeadline(at Instant) { c.deadline = at }
+
+// SetTimeout sets both the read and the write timeout.
+func (c *Conn) SetTimeout(d time.Duration) {
+	c.SetReadTimeout(d)
+	c.SetWriteTimeout(d)
+}
+
+// SetReadTimeout fails a read with os.ErrDeadlineExceeded once nothing has
+// moved, in either direction, for that long. Zero means no limit. A read that
+// is waiting counts its silence from now. The connection stays usable.
+func (c *Conn) SetReadTimeout(d time.Duration) { c.setTimeout(&c.rd, reading, d) }
+
+// SetWriteTimeout is SetReadTimeout for writes, but a write that timed out has
+// ruined the connection.
+func (c *Conn) SetWriteTimeout(d time.Duration) { c.setTimeout(&c.wr, writing, d) }
+
+func (c *Conn) setTimeout(h *half, d direction, timeout time.Duration) {
+	if h.timeout.Load() == int64(timeout) {
+		return
+	}
+	if c.state.Load()&d.waiting != 0 {
+		c.progress.Store(int64(Now()))
+	}
+	h.timeout.Store(int64(timeout))
+	if c.state.Load()&d.waiting != 0 {
+		c.notify(d.kicked)
+	}
+}
+
+// noteProgress ends the silence of one direction. The clock is read only if
+// the other one is waiting, which in a simple exchange it never is.
+func (c *Conn) noteProgress(h *half, other direction) {
+	h.since, h.overdue = 0, false
+	if c.state.Load()&other.waiting != 0 {
+		c.progress.Store(int64(Now()))
+	}
+}
+
+// wait returns once a system call in that direction is worth trying.
+func (c *Conn) wait(h *half, d direction) error {
+	for {
+		state := c.state.Load()
+		if state&d.stopped != 0 {
+			return net.ErrClosed
+		}
+		if state&d.ready != 0 && h.since != 0 {
+			return nil
+		}
+		now := Now()
+		if h.since == 0 {
+			h.since, h.watched = now, now
+			if state&d.ready != 0 {
+				return nil
+			}
+		}
+		timeout := h.timeout.Load()
+		due := c.expiry(h, time.Duration(timeout))
+		if now >= due {
+			return c.expire(h, d)
+		}
+		if c.watcher != nil {
+			interval := WatchInterval(now.Sub(h.since))
+			if now >= h.watched.Add(interval) {
+				h.watched = now
+				if err := c.watcher.Waiting(); err != nil {
+					return err
+				}
+			}
+			due = min(due, h.watched.Add(interval))
+		}
+		if err := c.sleep(h, d, now, due, timeout); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Conn) expiry(h *half, timeout time.Duration) Instant {
+	due := Never
+	if timeout != 0 {
+		due = max(h.since, Instant(c.progress.Load())).Add(timeout)
+	}
+	if c.deadline != 0 {
+		due = min(due, c.deadline)
+	}
+	return due
+}
+
+// expire grants one more system call before it reports a timeout. This process
+// may have been paused, and the kernel announces room for writing only when
+// there is a lot of it, so the peer may not have been silent at all.
+func (c *Conn) expire(h *half, d direction) error {
+	if !h.overdue && (c.deadline == 0 || Now() < c.deadline) {
+		h.overdue = true
+		c.state.Or(d.ready)
+		return nil
+	}
+	h.since, h.overdue = 0, false
+	return os.ErrDeadlineExceeded
+}
+
+// sleep blocks until an event, or until due at the latest. Timeout is the
+// setting from which due was computed.
+func (c *Conn) sleep(h *half, d direction, now, due Instant, timeout int64) error {
+	if err := c.prepareSleep(h, d, now, due); err != nil {
+		return err
+	}
+	if h.wake == nil {
+		h.wake = make(chan struct{}, 1)
+	}
+	h.parked = nil
+	if c.announceWaiter(d) {
+		if h.timeout.Load() != timeout { // set just before the waiting bit was
+			c.progress.Store(int64(Now()))
+			c.notify(d.kicked)
+		}
+		<-h.wake
+	}
+	if c.state.Load()&d.kicked != 0 {
+		c.state.And(^d.kicked)
+	}
+	return nil
+}
+
+func (c *Conn) prepareSleep(h *half, d direction, now, due Instant) error {
+	if err := c.poll(); err != nil {
+		return err
+	}
+	if armed := Instant(h.armed.Load()); due != Never && (armed == 0 || due < armed) {
+		c.arm(h, d, now, due)
+	}
+	return nil
+}
+
+func (c *Conn) arm(h *half, d direction, now, due Instant) {
+	h.armed.Store(int64(due))
+	if timer := h.timer.Load(); timer != nil {
+		timer.Reset(due.Sub(now))
+	} else {
+		h.timer.Store(time.AfterFunc(due.Sub(now), func() {
+			h.armed.Store(0)
+			c.notify(d.kicked)
+		}))
+	}
+	if c.users.Load()&closing != 0 { // too late for Close to stop it
+		h.stopTimer()
+	}
+}
+
+func (h *half) stopTimer() {
+	if timer := h.timer.Load(); timer != nil {
+		timer.Stop()
+		h.armed.Store(0)
+	}
+}
+
+// poll hands the socket to its poller when it first has to wait. A connection
+// that is accepted, read, answered and closed never gets that far.
+func (c *Conn) poll() error {
+	if c.state.Load()&polled != 0 || c.state.Or(polled)&polled != 0 {
+		return nil
+	}
+	return c.control(func(int) error { return c.poller.add(c) })
+}
+
+// announceWaiter sets the waiting bit, unless there is already reason to wake.
+func (c *Conn) announceWaiter(d direction) bool {
+	for {
+		state := c.state.Load()
+		if state&d.wakers() != 0 {
+			return false
+		}
+		if c.state.CompareAndSwap(state, state|d.waiting) {
+			return true
+		}
+	}
+}
+
+// notify sets bits of the state, and wakes whoever waits for one of them.
+func (c *Conn) notify(bits uint32) {
+	var waiters uint32
+	if bits&reading.wakers() != 0 {
+		waiters |= reading.waiting
+	}
+	if bits&writing.wakers() != 0 {
+		waiters |= writing.waiting
+	}
+	state := c.state.Load()
+	for !c.state.CompareAndSwap(state, (state|bits)&^waiters) {
+		state = c.state.Load()
+	}
+	if state&waiters&writing.waiting != 0 {
+		c.wr.wake <- struct{}{}
+	}
+	if state&waiters&reading.waiting != 0 {
+		if task := c.rd.parked; task != nil {
+			c.poller.workers.run(task)
+		} else {
+			c.rd.wake <- struct{}{}
+		}
+	}
+}
+
+// Park waits without a goroutine. If it returns true, the caller must let go of
+// the connection at once: task runs when there is input, at due, on Wake or on
+// Close, and perhaps for no reason. If it returns false, one of those has
+// happened already.
+func (c *Conn) Park(task Task, now, due Instant) bool {
+	if c.holdsInput() {
+		return false
+	}
+	if c.prepareSleep(&c.rd, reading, now, due) != nil {
+		c.StopRead()
+		return false
+	}
+	c.rd.parked, c.rd.since = task, 0
+	if c.announceWaiter(reading) {
+		return true
+	}
+	c.state.And(^reading.kicked)
+	return false
+}
+
+// Wake resumes a parked connection, or makes its next Park return false.
+func (c *Conn) Wake() { c.notify(reading.kicked) }
+
+// Go runs task on a goroutine of the pool that serves this connection.
+func (c *Conn) Go(task Task) { c.poller.workers.run(task) }
