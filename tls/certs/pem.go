@@ -1,0 +1,151 @@
+package certs
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// reader decodes fields and collects their faults.
+type reader struct {
+	// strict turns on extended validation.
+	strict bool
+	faults []string
+}
+
+// field is what one piece of PEM text holds.
+type field struct {
+	name       string
+	empty      bool
+	certs      []*x509.Certificate
+	keys       []crypto.Signer
+	publicKeys int
+	// damaged means that some BEGIN line did not start a readable block. The
+	// stock router drops such text, so it only serves to explain other faults.
+	damaged bool
+	faulty  bool
+}
+
+func (r *reader) fail(f *field, format string, args ...any) {
+	f.faulty = true
+	r.faults = append(r.faults, f.name+": "+fmt.Sprintf(format, args...))
+}
+
+func (r *reader) err() error {
+	if len(r.faults) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(r.faults, "; "))
+}
+
+// field decodes text up to its first faulty block.
+func (r *reader) field(name, text string) *field {
+	f := &field{name: name, empty: text == ""}
+	rest := []byte(strings.TrimPrefix(text, "\ufeff"))
+	for n := 1; ; n++ {
+		var block *pem.Block
+		if block, rest = pem.Decode(rest); block == nil {
+			f.damaged = strings.Count(text, "-----BEGIN") >= n
+			return f
+		}
+		if err := f.add(block, r.strict); err != nil {
+			r.fail(f, "block %d %v", n, err)
+			return f
+		}
+	}
+}
+
+// printableType keeps text that merely sits where a block's type should be out
+// of messages.
+var printableType = regexp.MustCompile(`^[A-Z0-9 ]{1,32}$`)
+
+var errEncrypted = errors.New("is an encrypted key; supply it without a passphrase")
+
+// add keeps a block's contents. Its error continues the words "block N".
+func (f *field) add(block *pem.Block, strict bool) error {
+	switch block.Type {
+	case "CERTIFICATE":
+		cert, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			// The parser puts whatever it repeats of its input in quotes.
+			cause, _, _ := strings.Cut(err.Error(), ` "`)
+			return fmt.Errorf("is not a valid certificate (%s)", cause)
+		}
+		if hash := weakHash(cert); strict && hash != "" {
+			return fmt.Errorf("is a certificate signed with %s, which only a self-signed one may be", hash)
+		}
+		f.certs = append(f.certs, cert)
+	case "PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY", "ECDSA PRIVATE KEY":
+		key, err := parseKey(block, strict)
+		if err != nil {
+			return err
+		}
+		f.keys = append(f.keys, key)
+	case "ENCRYPTED PRIVATE KEY":
+		return errEncrypted
+	case "PUBLIC KEY", "RSA PUBLIC KEY", "DSA PUBLIC KEY", "ECDSA PUBLIC KEY":
+		if _, err := x509.ParsePKIXPublicKey(block.Bytes); err != nil && strict {
+			return errors.New("is not a valid public key")
+		}
+		f.publicKeys++
+	case "EC PARAMETERS": // "openssl ecparam -genkey" writes these before the key.
+	default:
+		if strict && printableType.MatchString(block.Type) {
+			return fmt.Errorf("has the unsupported type %q", block.Type)
+		} else if strict {
+			return errors.New("has an unsupported type")
+		}
+	}
+	return nil
+}
+
+// parseKey tries each encoding whatever the block's type says, as tools often
+// mislabel them.
+func parseKey(block *pem.Block, strict bool) (crypto.Signer, error) {
+	if strings.Contains(block.Headers["Proc-Type"], "ENCRYPTED") {
+		return nil, errEncrypted
+	}
+	if key, err := x509.ParsePKCS8PrivateKey(block.Bytes); err == nil {
+		switch key := key.(type) {
+		case *rsa.PrivateKey:
+			return key, nil
+		case *ecdsa.PrivateKey:
+			return key, nil
+		case crypto.Signer:
+			if !strict {
+				return key, nil
+			}
+		}
+		return nil, errors.New("is a key that is neither RSA nor ECDSA")
+	}
+	if key, err := x509.ParsePKCS1PrivateKey(block.Bytes); err == nil {
+		return key, nil
+	}
+	if key, err := x509.ParseECPrivateKey(block.Bytes); err == nil {
+		return key, nil
+	}
+	return nil, errors.New("is not a valid private key in PKCS #8, PKCS #1 or SEC 1 form")
+}
+
+// needCertificates fails a field that is set but holds no certificate.
+func (r *reader) needCertificates(f *field) {
+	if !f.empty && !f.faulty && len(f.certs) == 0 {
+		r.fail(f, "holds no PEM certificate%s", damage(f))
+	}
+}
+
+// damage returns a hint to end a message with, if a field has a damaged block.
+func damage(fields ...*field) string {
+	for _, f := range fields {
+		if f.damaged {
+			return " (a block of " + f.name + " is unreadable: is it indented, cut short, or missing its line breaks?)"
+		}
+	}
+	return ""
+}
