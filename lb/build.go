@@ -1,0 +1,170 @@
+package lb
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+)
+
+// New builds a picker, or returns nil if no service has both weight and
+// endpoints. Rotations go on from where previous, which may be nil, stands.
+func New[T Target](algorithm Algorithm, at Locality, services []Service[T], previous *Picker[T]) *Picker[T] {
+	p := &Picker[T]{algorithm: algorithm}
+	var weights []int
+	for _, from := range services {
+		if from.Weight > 0 && len(from.Endpoints) > 0 {
+			s := newService(algorithm, at, from)
+			p.services, weights = append(p.services, s), append(weights, s.weight)
+		}
+	}
+	switch {
+	case len(p.services) == 0:
+		return nil
+	case len(p.services) > 1:
+		p.schedule = smoothSchedule(weights)
+	case algorithm != Source && len(p.services[0].lanes) == 1:
+		only := p.services[0].lanes[0]
+		p.sole, p.soleReason = only.group, only.reason
+	}
+	if previous != nil {
+		p.resume(previous)
+	}
+	return p
+}
+
+func newService[T Target](algorithm Algorithm, at Locality, from Service[T]) *service[T] {
+	s := &service[T]{name: from.Name, weight: min(from.Weight, MaxWeight)}
+	switch {
+	case algorithm == Source:
+		s.divide(from.Endpoints, "", func(Endpoint[T]) groupKey { return groupKey{} })
+		s.keys = hashIDs(from.Endpoints)
+		s.addLanes(map[string]float64{"": 1}, ReasonSource)
+	case at.Zone == "" || from.Policy == Off:
+		s.divide(from.Endpoints, "", func(e Endpoint[T]) groupKey { return groupKey{withheld: e.withheld()} })
+		s.addLanes(map[string]float64{"": 1}, ReasonUnzoned)
+	default:
+		s.divide(from.Endpoints, at.Zone, func(e Endpoint[T]) groupKey { return groupKey{e.Zone, e.withheld()} })
+		s.planZones(at, from.Policy, from.Advice)
+	}
+	var sum float64
+	for i := range s.lanes {
+		sum += s.lanes[i].share
+		s.lanes[i].last = uint32(min(sum, 1) * math.MaxUint32)
+	}
+	s.lanes[len(s.lanes)-1].last = math.MaxUint32
+	return s
+}
+
+func (e Endpoint[T]) withheld() float64 {
+	if e.Withheld > 0 {
+		return min(e.Withheld, 0.99)
+	}
+	return 0
+}
+
+// divide sorts the endpoints into groups, those of zone home first. Endpoints
+// of one group keep their order.
+func (s *service[T]) divide(endpoints []Endpoint[T], home string, keyOf func(Endpoint[T]) groupKey) {
+	byKey := make(map[groupKey]*group[T], 4)
+	for _, e := range endpoints {
+		key := keyOf(e)
+		g := byKey[key]
+		if g == nil {
+			g = &group[T]{groupKey: key}
+			// Routers that start together must not all begin with the same endpoint.
+			g.turn.Store(rand.Uint32N(1 << 16))
+			byKey[key], s.groups = g, append(s.groups, g)
+		}
+		g.targets = append(g.targets, e.Target)
+	}
+	away := func(g *group[T]) int {
+		if g.zone == home {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(s.groups, func(a, b *group[T]) int { return cmp.Compare(away(a), away(b)) })
+	s.targets = make([]T, 0, len(endpoints))
+	for _, g := range s.groups {
+		start := len(s.targets)
+		s.targets = append(s.targets, g.targets...)
+		g.targets = s.targets[start:]
+		if g.zone == home {
+			s.local = len(s.targets)
+		}
+	}
+}
+
+func (g *group[T]) capacity() float64 { return float64(len(g.targets)) * (1 - g.withheld) }
+
+func (s *service[T]) capacities() map[string]float64 {
+	capacity := make(map[string]float64, 4)
+	for _, g := range s.groups {
+		capacity[g.zone] += g.capacity()
+	}
+	return capacity
+}
+
+func (s *service[T]) planZones(at Locality, policy Policy, advice Advice) {
+	capacity := s.capacities()
+	remote := Plan(at, policy, capacity)
+	local := remote[at.Zone]
+	if local == 0 {
+		s.addLanes(remote, ReasonNoLocal)
+		return
+	}
+	delete(remote, at.Zone)
+	delete(capacity, at.Zone)
+
+	var shifted, yardstick float64
+	if policy == Balanced && len(capacity) > 0 {
+		if advice.Shift > 0 {
+			shifted = local * min(advice.Shift, maxShift)
+		}
+		if advice.Yardstick {
+			yardstick = max(0, local-shifted-(1-yardstickShare))
+		}
+	}
+	s.addLanes(map[string]float64{at.Zone: local - shifted - yardstick}, ReasonLocal)
+	s.addLanes(remote, ReasonCapacity)
+	if shifted > 0 {
+		scale(capacity, shifted)
+		s.addLanes(capacity, ReasonSlow)
+	}
+	if yardstick > 0 {
+		scale(capacity, yardstick)
+		s.addLanes(capacity, ReasonYardstick)
+	}
+}
+
+// addLanes divides each zone's share among its groups.
+func (s *service[T]) addLanes(shares map[string]float64, reason Reason) {
+	capacity := s.capacities()
+	for _, g := range s.groups {
+		if share := shares[g.zone] * g.capacity() / capacity[g.zone]; share > 0 {
+			s.lanes = append(s.lanes, lane[T]{reason: reason, group: g, share: share})
+		}
+	}
+}
+
+func (p *Picker[T]) resume(previous *Picker[T]) {
+	p.turn.Store(previous.turn.Load())
+	for _, s := range p.services {
+		i := slices.IndexFunc(previous.services, func(old *service[T]) bool { return old.name == s.name })
+		if i < 0 {
+			continue
+		}
+		old := previous.services[i]
+		s.turn.Store(old.turn.Load())
+		turns := make(map[groupKey]uint32, 4)
+		for _, g := range old.groups {
+			turns[g.groupKey] = g.turn.Load()
+		}
+		for _, g := range s.groups {
+			if turn, ok := turns[g.groupKey]; ok {
+				g.turn.Store(turn)
+			}
+		}
+	}
+}

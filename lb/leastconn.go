@@ -1,0 +1,22 @@
+package lb
+
+// leastConnWindow bounds the cache lines that one pick touches.
+const leastConnWindow = 64
+
+// leastLoaded starts its scan at the next target in turn, so that equally
+// loaded ones share the work.
+func (g *group[T]) leastLoaded(step uint32) T {
+	n := len(g.targets)
+	i := int((g.turn.Add(step) - step) % uint32(n))
+	best := g.targets[i]
+	least := best.Load()
+	for left := min(n, leastConnWindow) - 1; left > 0 && least > 0; left-- {
+		if i++; i == n {
+			i = 0
+		}
+		if load := g.targets[i].Load(); load < least {
+			best, least = g.targets[i], load
+		}
+	}
+	return best
+}

@@ -1,0 +1,155 @@
+package lb
+
+import (
+	"math/rand/v2"
+	"sync/atomic"
+)
+
+// Picker chooses among a fixed set of endpoints. It is safe for concurrent use.
+type Picker[T Target] struct {
+	// sole is set when one group gets everything, which is the common case.
+	sole       *group[T]
+	soleReason Reason
+	algorithm  Algorithm
+
+	services []*service[T]
+	// schedule lists indexes of services, each as often as its weight asks.
+	schedule []uint16
+	turn     atomic.Uint32
+}
+
+type service[T Target] struct {
+	name   string
+	weight int
+	// targets begins with the local ones, of which there are local.
+	targets []T
+	local   int
+	// keys are the hashed IDs of targets, for Source.
+	keys   []uint64
+	groups []*group[T]
+	lanes  []lane[T]
+	turn   atomic.Uint32
+}
+
+// A group is a set of endpoints that deserve equal shares.
+type group[T Target] struct {
+	targets []T
+	turn    atomic.Uint32
+	groupKey
+}
+
+type groupKey struct {
+	zone     string
+	withheld float64
+}
+
+// A lane is a part of a service's traffic that goes to one group for one reason.
+type lane[T Target] struct {
+	// last is the highest 32-bit draw that takes this lane.
+	last   uint32
+	reason Reason
+	group  *group[T]
+	share  float64
+}
+
+// Pick chooses an endpoint. Only [Source] reads hash, which comes from [Hash].
+func (p *Picker[T]) Pick(hash uint64) (T, Reason) { return p.pick(hash, 1) }
+
+// Peek returns what Pick could return next, and advances no rotation.
+func (p *Picker[T]) Peek(hash uint64) (T, Reason) { return p.pick(hash, 0) }
+
+func (p *Picker[T]) pick(hash uint64, step uint32) (T, Reason) {
+	g, reason := p.sole, p.soleReason
+	if g == nil {
+		s := p.services[p.serviceIndex(hash, step)]
+		if p.algorithm == Source {
+			t, _ := s.bySource(hash, nil)
+			return t, ReasonSource
+		}
+		g, reason = s.nextGroup(p.algorithm, step)
+	}
+	switch {
+	case len(g.targets) == 1:
+		return g.targets[0], reason
+	case p.algorithm == RoundRobin:
+		return g.inTurn(step), reason
+	case p.algorithm == LeastConn:
+		return g.leastLoaded(step), reason
+	}
+	return g.betterOfTwo(), reason
+}
+
+func (p *Picker[T]) serviceIndex(hash uint64, step uint32) int {
+	n := uint32(len(p.schedule))
+	switch {
+	case n == 0:
+		return 0
+	case p.algorithm == Source:
+		return int(p.schedule[below(uint32(hash>>32), n)])
+	case p.algorithm == Random:
+		return int(p.schedule[rand.Uint32N(n)])
+	}
+	return int(p.schedule[(p.turn.Add(step)-step)%n])
+}
+
+func (s *service[T]) nextGroup(algorithm Algorithm, step uint32) (*group[T], Reason) {
+	i := 0
+	if len(s.lanes) > 1 {
+		var draw uint32
+		if algorithm == Random {
+			draw = rand.Uint32()
+		} else {
+			// Multiples of the golden ratio fill the range evenly at every length.
+			draw = (s.turn.Add(step) - step) * 0x9e3779b9
+		}
+		for draw > s.lanes[i].last {
+			i++
+		}
+	}
+	return s.lanes[i].group, s.lanes[i].reason
+}
+
+// PickWhere chooses among the endpoints that accept holds for, when Pick's
+// choice will not do. It ignores the plan but for preferring the router's zone,
+// and advances no rotation.
+func (p *Picker[T]) PickWhere(hash uint64, accept func(T) bool) (t T, ok bool) {
+	first := p.serviceIndex(hash, 0)
+	for i := range p.services {
+		s := p.services[(first+i)%len(p.services)]
+		if p.algorithm == Source {
+			t, ok = s.bySource(hash, accept)
+		} else if t, ok = anyOf(s.targets[:s.local], accept); !ok {
+			t, ok = anyOf(s.targets[s.local:], accept)
+		}
+		if ok {
+			break
+		}
+	}
+	return t, ok
+}
+
+// Shares calls yield with every endpoint and the share of picks planned for it.
+func (p *Picker[T]) Shares(yield func(t T, share float64) bool) {
+	var total float64
+	for _, s := range p.services {
+		total += float64(s.weight)
+	}
+	for _, s := range p.services {
+		for _, g := range s.groups {
+			var share float64
+			for _, l := range s.lanes {
+				if l.group == g {
+					share += l.share
+				}
+			}
+			for _, t := range g.targets {
+				if !yield(t, float64(s.weight)/total*share/float64(len(g.targets))) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// below maps a 32-bit draw onto [0, n) without dividing.
+func below(draw, n uint32) uint32 { return uint32(uint64(draw) * uint64(n) >> 32) }

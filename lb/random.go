@@ -1,0 +1,39 @@
+package lb
+
+import "math/rand/v2"
+
+// betterOfTwo needs two targets or more.
+func (g *group[T]) betterOfTwo() T {
+	n, draw := uint32(len(g.targets)), rand.Uint64()
+	i, j := below(uint32(draw), n), below(uint32(draw>>32), n-1)
+	if j >= i {
+		j++
+	}
+	a, b := g.targets[i], g.targets[j]
+	if b.Load() < a.Load() {
+		return b
+	}
+	return a
+}
+
+// anyOf returns an accepted target at random. It draws before it scans, because
+// a scan favours whichever target follows a run of refused ones.
+func anyOf[T Target](targets []T, accept func(T) bool) (none T, ok bool) {
+	const draws = 16
+	n := len(targets)
+	if n == 0 {
+		return none, false
+	}
+	for range min(draws, 4*(n-1)) {
+		if t := targets[rand.IntN(n)]; accept(t) {
+			return t, true
+		}
+	}
+	start := rand.IntN(n)
+	for i := range n {
+		if t := targets[(start+i)%n]; accept(t) {
+			return t, true
+		}
+	}
+	return none, false
+}
