@@ -61,6 +61,9 @@ type Event struct {
 	Secret        *corev1.Secret
 	Namespace     *corev1.Namespace
 
+	// Err, in place of Secret, says why a Secret cannot be read.
+	Err error
+
 	// Direct may accompany a Route that the operator gave in a flag or in the
 	// config file.
 	Direct *Direct

@@ -160,7 +160,7 @@ func (c *Conn) endRead(n int, errno syscall.Errno, short bool) (int, error) {
 	case n == 0:
 		return 0, io.EOF
 	}
-	c.noteProgress(&c.rd, writing)
+	c.noteProgress(&c.rd, n, writing)
 	return n, nil
 }
 
@@ -188,20 +188,19 @@ func (c *Conn) beginWrite() error {
 	if state&writing.stopped != 0 || !c.acquire() {
 		return net.ErrClosed
 	}
-	if c.wr.since != 0 { // the last write found no room
+	if state&writing.ready != 0 { // cleared before the call, as for a read
 		c.state.And(^writing.ready)
 	}
 	return nil
 }
 
-// endWrite takes a write's result, and waits if there was no room. Writes are
-// tried without asking first, so the ready bit may be stale the first time;
-// that costs one more try.
+// endWrite takes a write's result, and waits if there was no room. There nearly
+// always is, so writes are tried without looking at the ready bit.
 func (c *Conn) endWrite(n int, errno syscall.Errno) (int, error) {
 	c.release()
 	switch errno {
 	case 0:
-		c.noteProgress(&c.wr, reading)
+		c.noteProgress(&c.wr, n, reading)
 		return n, nil
 	case syscall.EINTR:
 		return 0, nil
@@ -255,6 +254,10 @@ func (c *Conn) Reset() {
 	})
 	c.Close()
 }
+
+// Traffic returns the bytes received and sent on the socket. No read or write
+// may be in progress.
+func (c *Conn) Traffic() (in, out int64) { return c.rd.bytes, c.wr.bytes }
 
 // RemoteAddr returns the peer's address. IPv4 addresses are never mapped.
 func (c *Conn) RemoteAddr() netip.AddrPort { return c.remote }

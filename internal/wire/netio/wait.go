@@ -39,6 +39,7 @@ type half struct {
 	timer atomic.Pointer[time.Timer]
 	armed atomic.Int64 // when it will fire; 0 if it will not
 
+	bytes   int64
 	timeout atomic.Int64
 	since   Instant // when this silence began; 0 after progress
 	watched Instant // when the watcher was last consulted
@@ -97,7 +98,8 @@ func (c *Conn) setTimeout(h *half, d direction, timeout time.Duration) {
 
 // noteProgress ends the silence of one direction. The clock is read only if
 // the other one is waiting, which in a simple exchange it never is.
-func (c *Conn) noteProgress(h *half, other direction) {
+func (c *Conn) noteProgress(h *half, n int, other direction) {
+	h.bytes += int64(n)
 	h.since, h.overdue = 0, false
 	if c.state.Load()&other.waiting != 0 {
 		c.progress.Store(int64(Now()))
@@ -111,15 +113,12 @@ func (c *Conn) wait(h *half, d direction) error {
 		if state&d.stopped != 0 {
 			return net.ErrClosed
 		}
-		if state&d.ready != 0 && h.since != 0 {
+		if state&d.ready != 0 {
 			return nil
 		}
 		now := Now()
 		if h.since == 0 {
 			h.since, h.watched = now, now
-			if state&d.ready != 0 {
-				return nil
-			}
 		}
 		timeout := h.timeout.Load()
 		due := c.expiry(h, time.Duration(timeout))
