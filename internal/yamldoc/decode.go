@@ -135,21 +135,33 @@ func unmarshalJSON(n *Node, u json.Unmarshaler) error {
 	return u.UnmarshalJSON(text)
 }
 
+// Repeated returns the first key that a mapping has twice, or nil. Parsers
+// differ on which value counts, so [Decode] takes neither.
+func Repeated(mapping *Node) *Error {
+	seen := make(map[string]int)
+	for i := 0; i < len(mapping.Content); i += 2 {
+		key := mapping.Content[i]
+		if first, twice := seen[key.Value]; twice {
+			return &Error{Line: key.Line, Message: fmt.Sprintf(`the key "%s" is also on line %d`, printable(key.Value), first)}
+		}
+		seen[key.Value] = key.Line
+	}
+	return nil
+}
+
 // pairs calls visit for each pair of a mapping.
 func (d *decoder) pairs(n *Node, visit func(key, value *Node) error) error {
 	if n.Kind != yaml.MappingNode {
 		return d.mismatch(n, wantMapping)
 	}
-	seen := make(map[string]int)
+	if e := Repeated(n); e != nil {
+		return d.errorf(&Node{Line: e.Line}, "%s", e.Message)
+	}
 	for i := 0; i < len(n.Content); i += 2 {
 		key := n.Content[i]
 		if key.Kind != yaml.ScalarNode {
 			return d.mismatch(key, "a key")
 		}
-		if first, twice := seen[key.Value]; twice {
-			return d.errorf(key, "the key %.60q is also on line %d", key.Value, first)
-		}
-		seen[key.Value] = key.Line
 		if err := visit(key, n.Content[i+1]); err != nil {
 			return err
 		}

@@ -1,0 +1,150 @@
+// Package files is the source that reads objects from manifests on disk.
+//
+// Files have no API server in front of them, so this package stands in for
+// one: it fills in defaults, refuses what a server would refuse, and reports
+// only what has changed.
+//
+// A change costs what it touches. Only the files that the kernel names are
+// read again, only their changed documents are parsed, and only the objects
+// that then differ become events. An object that merely moves within its file
+// is no event, so the line in its origin is that of its last change.
+package files
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/control/object"
+	"github.com/zonerouter/zonerouter/internal/watch"
+)
+
+// rescanInterval is how often every file's size and time are compared, for
+// file systems that raise no events, such as NFS.
+const rescanInterval = 30 * time.Second
+
+// Config says what to read.
+type Config struct {
+	// Paths are files and folders. "-" is standard input.
+	Paths []string
+	// Domain, if set, gives a Route with neither host nor subdomain the host
+	// <name>-<namespace>.<Domain>.
+	Domain string
+	// Log gets each problem once, as it appears. It may be nil.
+	Log *zap.Logger
+}
+
+// Contents is what the files hold at one moment.
+type Contents struct {
+	Events   []object.Event
+	Problems []object.Problem
+	// Others are the objects of the further kinds that Read was asked for.
+	Others []Other
+}
+
+// Read reads the files once, and logs nothing. Objects of otherKinds, which the
+// router itself skips, are returned undecoded.
+func Read(config Config, otherKinds ...string) (Contents, error) {
+	config.Log = nil
+	s, err := newSource(config)
+	if err != nil {
+		return Contents{}, err
+	}
+	s.parser.otherKinds = otherKinds
+	return Contents{Events: s.rescan(), Problems: s.Problems(), Others: s.parser.others}, nil
+}
+
+// Source follows the files as they change.
+type Source struct {
+	roots  []string
+	parser parser
+	// watcher is nil when the files are read only once.
+	watcher *watch.Watcher
+
+	// mu guards the rest, and is held for a whole batch of changes.
+	mu sync.Mutex
+	// folders holds the paths of the entries of each folder that is read.
+	folders map[string]map[string]bool
+	store   store
+}
+
+// Open checks that the paths exist. The caller must then call Run or Close.
+func Open(config Config) (*Source, error) {
+	s, err := newSource(config)
+	if err != nil {
+		return nil, err
+	}
+	if s.watcher, err = watch.New(s.roots...); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func newSource(config Config) (*Source, error) {
+	if config.Log == nil {
+		config.Log = zap.NewNop()
+	}
+	s := &Source{
+		parser:  parser{domain: config.Domain},
+		folders: map[string]map[string]bool{},
+		store:   newStore(config.Log),
+	}
+	for _, path := range config.Paths {
+		if path == "-" {
+			path = "/dev/stdin"
+		}
+		if _, err := os.Stat(path); err != nil {
+			return nil, fmt.Errorf("cannot read manifests from %q: %w", path, cause(err))
+		}
+		s.roots = append(s.roots, filepath.Clean(path))
+	}
+	return s, nil
+}
+
+// Close releases a Source that is not going to be run.
+func (s *Source) Close() { s.watcher.Close() }
+
+// Run gives sink all the objects, and then their changes until ctx ends.
+func (s *Source) Run(ctx context.Context, sink object.Sink) {
+	// One lock around reading and applying keeps the events in order.
+	var order sync.Mutex
+	apply := func(read func() []object.Event) {
+		order.Lock()
+		defer order.Unlock()
+		if events := read(); len(events) > 0 {
+			sink.Apply(events...)
+		}
+	}
+	apply(s.rescan)
+	sink.Synced()
+
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() {
+		s.watcher.Run(ctx, func(paths []string) {
+			apply(func() []object.Event { return s.refresh(paths, true) })
+		})
+	})
+	ticker := time.NewTicker(rescanInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			apply(s.rescan)
+		}
+	}
+}
+
+// Problems returns what is wrong with the files now, by file and line.
+func (s *Source) Problems() []object.Problem {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.store.problems()
+}

@@ -1,0 +1,118 @@
+package files
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	routev1 "github.com/openshift/api/route/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/zonerouter/zonerouter/internal/yamldoc"
+)
+
+const (
+	defaultWeight = 100
+	maxWeight     = 256
+	maxAlternates = 3
+	maxActions    = 20
+)
+
+// route applies the Route schema. The host and the certificates are left to
+// admission, which gives the route a verdict.
+func (r *review) route(route *routev1.Route, domain string) {
+	spec := &route.Spec
+	if spec.Host == "" && spec.Subdomain == "" && domain != "" {
+		// As the API server does, so that the host stays one label under the domain.
+		spec.Host = strings.ReplaceAll(route.Name, ".", "-") + "-" + route.Namespace + "." + domain
+	}
+	if strings.Contains(spec.Host, "{{") {
+		r.refuse("spec.host", "holds a template's placeholder")
+	}
+	if spec.Path != "" && spec.Path[0] != '/' {
+		r.refuse("spec.path", "%.60q must start with /", spec.Path)
+	}
+	oneOf(r, "spec.wildcardPolicy", &spec.WildcardPolicy, "None", "Subdomain")
+	r.backend("spec.to", &spec.To)
+	if len(spec.AlternateBackends) > maxAlternates {
+		r.refuse("spec.alternateBackends", "at most %d are allowed", maxAlternates)
+	}
+	for i := range spec.AlternateBackends {
+		r.backend(indexed("spec.alternateBackends", i), &spec.AlternateBackends[i])
+	}
+	if spec.Port != nil {
+		if yamldoc.Text(r.node, "spec", "port", "targetPort") == "" {
+			r.refuse("spec.port.targetPort", "required")
+		}
+		numberPort(&spec.Port.TargetPort)
+	}
+	if spec.TLS != nil {
+		r.routeTLS(spec)
+	}
+	if spec.HTTPHeaders != nil {
+		r.headerActions("spec.httpHeaders.actions.request", spec.HTTPHeaders.Actions.Request)
+		r.headerActions("spec.httpHeaders.actions.response", spec.HTTPHeaders.Actions.Response)
+	}
+}
+
+// numberPort reads "8080" as 8080: no port's name is all digits.
+func numberPort(port *intstr.IntOrString) {
+	if n, err := strconv.ParseUint(port.StrVal, 10, 16); err == nil {
+		*port = intstr.FromInt32(int32(n))
+	}
+}
+
+func (r *review) backend(field string, b *routev1.RouteTargetReference) {
+	oneOf(r, field+".kind", &b.Kind, "Service")
+	if b.Name == "" {
+		r.refuse(field+".name", "required")
+	}
+	if b.Weight == nil {
+		b.Weight = new(int32(defaultWeight))
+	} else if *b.Weight < 0 || *b.Weight > maxWeight {
+		r.refuse(field+".weight", "%d is not from 0 to %d", *b.Weight, maxWeight)
+	}
+}
+
+func (r *review) routeTLS(spec *routev1.RouteSpec) {
+	tls := spec.TLS
+	oneOf(r, "spec.tls.termination", &tls.Termination, "edge", "reencrypt", "passthrough")
+	oneOf(r, "spec.tls.insecureEdgeTerminationPolicy", &tls.InsecureEdgeTerminationPolicy, "", "None", "Allow", "Redirect")
+	if tls.Certificate != "" && tls.ExternalCertificate != nil && tls.ExternalCertificate.Name != "" {
+		r.refuse("spec.tls.externalCertificate", "cannot be given together with spec.tls.certificate")
+	}
+	if tls.Termination != routev1.TLSTerminationPassthrough {
+		return
+	}
+	if tls.InsecureEdgeTerminationPolicy == routev1.InsecureEdgeTerminationPolicyAllow {
+		r.refuse("spec.tls.insecureEdgeTerminationPolicy", "Allow is not possible with passthrough")
+	}
+	if spec.HTTPHeaders != nil {
+		r.refuse("spec.httpHeaders", "not possible with passthrough")
+	}
+}
+
+// headerActions checks the shape of a list. The compiler parses the values.
+func (r *review) headerActions(field string, actions []routev1.RouteHTTPHeader) {
+	if len(actions) > maxActions {
+		r.refuse(field, "at most %d are allowed", maxActions)
+		return
+	}
+	for i := range actions {
+		field, header := indexed(field, i), &actions[i]
+		switch {
+		case header.Name == "":
+			r.refuse(field+".name", "required")
+		case slices.Contains([]string{"strict-transport-security", "proxy", "cookie", "set-cookie"}, strings.ToLower(header.Name)):
+			r.refuse(field+".name", "%s may not be changed by a header action", header.Name)
+		}
+		if header.Action.Type == "" {
+			r.refuse(field+".action.type", "required")
+			continue
+		}
+		oneOf(r, field+".action.type", &header.Action.Type, "Set", "Delete")
+		if (header.Action.Type == routev1.Set) != (header.Action.Set != nil) {
+			r.refuse(field+".action.set", "required when the type is Set, and forbidden otherwise")
+		}
+	}
+}
