@@ -20,8 +20,10 @@ help: ## List the targets
 build: ## Build ./zonerouter
 	go build -o zonerouter ./cmd/zonerouter
 
-test: build ## Run the tests with the race detector (PACKAGES=./lb/...)
+test: build ## Run the tests with the race detector, then those that it would distort
 	$(with_binary) CGO_ENABLED=1 go test -race $(PACKAGES)
+	go test -tags portable ./internal/wire/netio
+	go test -run Alloc ./internal/proxy
 
 e2e: build conformance ## Run what needs network namespaces or outside programs
 	$(with_binary) go test -tags e2e -count 1 -p 1 $(E2E_PACKAGES)

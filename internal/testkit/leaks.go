@@ -1,0 +1,17 @@
+package testkit
+
+import (
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+// Main runs a package's tests, and then fails if a goroutine is left over.
+//
+//	func TestMain(m *testing.M) { testkit.Main(m) }
+func Main(m *testing.M, more ...goleak.Option) {
+	goleak.VerifyTestMain(m, append(more,
+		// The pollers last as long as the process.
+		goleak.IgnoreAnyFunction("github.com/zonerouter/zonerouter/internal/wire/netio.(*poller).run"),
+	)...)
+}
