@@ -1,0 +1,152 @@
+package annotations
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/zonerouter/zonerouter/internal/nearmiss"
+)
+
+// Warning is something about a route that its author would want to know.
+type Warning struct {
+	Kind Kind `json:"kind"`
+	// Field is an annotation's name, or a path that starts with "spec.".
+	Field string `json:"field"`
+	// Message continues a sentence that Field begins.
+	Message string `json:"message"`
+}
+
+// String returns the whole sentence.
+func (w Warning) String() string { return w.Field + " " + w.Message }
+
+// Kind sorts warnings.
+type Kind string
+
+// The kinds of warning.
+const (
+	// BadValue is a value that is ignored, or that cannot be what was meant.
+	BadValue Kind = "BadValue"
+	// Unknown is a name that looks like one of the router's, but is not.
+	Unknown Kind = "Unknown"
+	// NoEffect is a setting that does nothing on this route.
+	NoEffect Kind = "NoEffect"
+	// Foreign is an annotation for another ingress controller.
+	Foreign Kind = "Foreign"
+	// Differs marks a route that the stock router treats differently.
+	Differs Kind = "Differs"
+)
+
+// maxStrangers bounds the warnings that one route's unknown names can cause.
+const maxStrangers = 32
+
+func (p *parser) warn(kind Kind, field, format string, args ...any) {
+	p.Warnings = append(p.Warnings, Warning{Kind: kind, Field: field, Message: fmt.Sprintf(format, args...)})
+}
+
+// warnIfSet warns of those annotations that the route has in vain, unless
+// they have a warning already for being on the wrong kind of route.
+func (p *parser) warnIfSet(circumstance string, names ...string) {
+	for _, name := range names {
+		if p.route.Annotations[name] != "" && byName[name].kinds.has(p.Termination) {
+			p.warn(NoEffect, name, "has no effect %s", circumstance)
+		}
+	}
+}
+
+// quote makes a tenant's text safe and short enough for a message.
+func quote(s string) string {
+	const limit = 80
+	if len(s) > limit {
+		return strconv.Quote(strings.ToValidUTF8(s[:limit], "")) + "..."
+	}
+	return strconv.Quote(s)
+}
+
+// equivalents maps the annotations of other controllers to what does their job here.
+var equivalents = map[string]map[string]string{
+	"nginx.ingress.kubernetes.io/": {
+		"affinity":                "the sticky cookie, which is on by default",
+		"allowlist-source-range":  allowlist,
+		"backend-protocol":        "spec.tls.termination: reencrypt, or appProtocol: h2c on the Service's port",
+		"canary":                  "spec.alternateBackends",
+		"canary-weight":           "spec.alternateBackends",
+		"custom-headers":          "spec.httpHeaders",
+		"force-ssl-redirect":      redirect,
+		"limit-connections":       rateConcurrent,
+		"limit-rpm":               rateHTTP,
+		"limit-rps":               rateHTTP,
+		"load-balance":            balance,
+		"proxy-read-timeout":      timeout,
+		"proxy-send-timeout":      timeout,
+		"rewrite-target":          rewriteTarget,
+		"session-cookie-name":     cookieName,
+		"session-cookie-samesite": cookieSameSite,
+		"ssl-passthrough":         "spec.tls.termination: passthrough",
+		"ssl-redirect":            redirect,
+		"upstream-hash-by":        balance + ": source",
+		"upstream-vhost":          "a spec.httpHeaders action that sets Host",
+		"whitelist-source-range":  allowlist,
+	},
+	"ingress.bluemix.net/": {
+		"global-rate-limit":       rateLimit,
+		"hsts":                    hstsHeader,
+		"proxy-add-headers":       "spec.httpHeaders",
+		"proxy-read-timeout":      timeout,
+		"redirect-to-https":       redirect,
+		"response-add-headers":    "spec.httpHeaders",
+		"response-remove-headers": "spec.httpHeaders",
+		"rewrite-path":            rewriteTarget,
+		"service-rate-limit":      rateLimit,
+		"ssl-services":            "spec.tls.termination: reencrypt",
+		"sticky-cookie-services":  "the sticky cookie, which is on by default",
+	},
+}
+
+const redirect = "spec.tls.insecureEdgeTerminationPolicy: Redirect"
+
+var (
+	prefixes = []string{haproxyPrefix, routerPrefix, ownPrefix}
+	// shortNames are the annotations' names without their prefixes, in the
+	// table's order, and fullNames leads back from them.
+	shortNames, fullNames = func() (short []string, full map[string]string) {
+		full = map[string]string{}
+		for _, a := range rows {
+			_, name := splitName(a.name)
+			short, full[name] = append(short, name), a.name
+		}
+		return short, full
+	}()
+)
+
+func splitName(name string) (prefix, short string) {
+	i := strings.LastIndexByte(name, '/') + 1
+	return name[:i], name[i:]
+}
+
+// warnOfStranger looks at an annotation that is not in the table. Most belong
+// to other software and are none of the router's business.
+func (p *parser) warnOfStranger(name string) {
+	if len(p.Warnings) >= maxStrangers {
+		return
+	}
+	prefix, short := splitName(name)
+	if known, foreign := equivalents[prefix]; foreign {
+		if equivalent, ok := known[short]; ok {
+			p.warn(Foreign, name, "is for another ingress controller, and is not supported; use %s", equivalent)
+		} else {
+			p.warn(Foreign, name, "is for another ingress controller, and is not supported")
+		}
+		return
+	}
+
+	closest, resembles := nearmiss.Closest(prefix, prefixes)
+	if !resembles && !strings.HasPrefix(prefix, "haproxy.openshift.") && !strings.HasPrefix(prefix, "haproxy.router.") {
+		return
+	}
+	if meant, ok := nearmiss.Closest(short, shortNames); ok {
+		p.warn(Unknown, name, "is not a known annotation; did you mean %q?", fullNames[meant])
+	} else if prefix == closest {
+		p.warn(Unknown, name, "is not a known annotation")
+	}
+}

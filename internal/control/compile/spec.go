@@ -1,0 +1,164 @@
+package compile
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	routev1 "github.com/openshift/api/route/v1"
+
+	"github.com/zonerouter/zonerouter/internal/control/admit"
+	"github.com/zonerouter/zonerouter/internal/control/annotations"
+	"github.com/zonerouter/zonerouter/internal/control/object"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/tls/certs"
+)
+
+// spec is one version of a Route, parsed: all that follows from the route
+// alone, without a look at any other object.
+type spec struct {
+	origin object.Origin
+	direct *object.Direct
+	terms  admit.Terms
+	// wildcard is what the route asks for, and terms has what it can get.
+	wildcard bool
+	// screened is a refusal that comes before ownership, and so claims nothing.
+	screened admit.Refusal
+
+	// route lacks its certificate, and backend its services.
+	route      *table.Route
+	backend    table.Backend
+	zonePolicy *table.ZonePolicy
+	targets    []target
+	// port is spec.port.targetPort, or empty for every port.
+	port     string
+	warnings []annotations.Warning
+
+	// tlsFaults are the faults of spec.tls outside its certificates.
+	tlsFaults []string
+	// secret names an external certificate, which issuers is to complete.
+	// Without one, chain is the route's own. Either memo entry may be nil.
+	secret, issuers string
+	chain           *memoEntry[*table.Certificate]
+	authority       *memoEntry[*table.Authority]
+}
+
+// target is a service that a route names.
+type target struct {
+	name   string
+	weight int
+}
+
+// parse reads a Route. The result holds memo entries until it is released.
+func (c *Compiler) parse(id table.ID, e *object.Event) *spec {
+	options, in := &c.cfg.Admission, e.Route
+	s := &spec{
+		origin:   e.Origin,
+		direct:   e.Direct,
+		wildcard: in.Spec.WildcardPolicy == routev1.WildcardPolicySubdomain,
+		targets:  targetsOf(&in.Spec),
+		route:    &table.Route{ID: id, Host: in.Spec.Host, Path: in.Spec.Path},
+	}
+	out := s.route
+	if in.Spec.Port != nil {
+		s.port = in.Spec.Port.TargetPort.String()
+	}
+	out.Termination, out.Insecure, s.tlsFaults = options.CheckTLS(in)
+
+	switch {
+	case s.direct == nil:
+		out.Host = options.Host(in)
+		s.screened = options.Screen(out.Host, in.Spec.WildcardPolicy)
+	case s.direct.Listener != nil:
+		out.Termination, out.Listener = table.TCP, s.direct.Listener
+	}
+	// A host of one label has no parent to be a wildcard under.
+	out.Wildcard = s.wildcard && strings.Contains(out.Host, ".")
+	s.terms = admit.Terms{
+		ID: id, Created: created(e), UID: string(in.UID),
+		Host: out.Host, Path: out.Path, Wildcard: out.Wildcard, Termination: out.Termination,
+	}
+
+	s.readAnnotations(in, &c.cfg.Defaults)
+	if tls := in.Spec.TLS; tls != nil && out.Termination.IsHTTP() {
+		if s.secret = options.SecretName(in); s.secret != "" {
+			s.issuers = tls.CACertificate
+		} else {
+			s.chain = c.holdChain(certs.Input{Certificate: tls.Certificate, Key: tls.Key, CACertificate: tls.CACertificate})
+		}
+		if out.Termination == table.Reencrypt {
+			s.authority = c.holdAuthority(tls.DestinationCACertificate)
+		}
+	}
+	s.warnOfIdleFields(in)
+	return s
+}
+
+// created ranks a route by age. The operator's own routes come before every
+// tenant's, and a manifest that has never been stored after every one that has.
+func created(e *object.Event) int64 {
+	switch {
+	case e.Direct != nil:
+		return math.MinInt64
+	case e.Route.CreationTimestamp.IsZero():
+		return math.MaxInt64
+	}
+	return e.Route.CreationTimestamp.Unix()
+}
+
+func targetsOf(spec *routev1.RouteSpec) []target {
+	targets := make([]target, 0, 1+len(spec.AlternateBackends))
+	for _, ref := range append([]routev1.RouteTargetReference{spec.To}, spec.AlternateBackends...) {
+		t := target{name: ref.Name, weight: 1}
+		if ref.Weight != nil {
+			t.weight = min(max(int(*ref.Weight), 0), 256)
+		}
+		if i := slices.IndexFunc(targets, func(other target) bool { return other.name == t.name }); i >= 0 {
+			targets[i] = t
+		} else {
+			targets = append(targets, t)
+		}
+	}
+	return targets
+}
+
+func (s *spec) readAnnotations(in *routev1.Route, defaults *annotations.Defaults) {
+	weighted := 0
+	for _, t := range s.targets {
+		weighted += min(t.weight, 1)
+	}
+	traits := annotations.Traits{Termination: s.route.Termination, Insecure: s.route.Insecure, Split: weighted > 1}
+	settings := annotations.Parse(in, traits, defaults)
+	s.route.Policy, s.backend, s.zonePolicy, s.warnings = settings.Policy, settings.Backend, settings.ZonePolicy, settings.Warnings
+	if d := s.direct; d != nil {
+		s.backend.SendProxy = d.SendProxy
+		check := &s.backend.Check
+		check.Port, check.Trust, check.Always = d.CheckPort, d.CheckTrust, d.CheckPort != 0 || d.CheckTrust != nil
+	}
+}
+
+// warnOfIdleFields points out what the API accepts and no router acts on.
+func (s *spec) warnOfIdleFields(in *routev1.Route) {
+	warn := func(field, message string) {
+		s.warnings = append(s.warnings, annotations.Warning{Kind: annotations.NoEffect, Field: field, Message: message})
+	}
+	if s.route.Termination == table.Passthrough && s.route.Path != "" {
+		warn("spec.path", "keeps a passthrough route from being served: its paths are encrypted")
+	}
+	if s.wildcard && !s.route.Wildcard && s.route.Host != "" {
+		warn("spec.wildcardPolicy", "has no effect on a host of one label")
+	}
+	if tls := in.Spec.TLS; tls != nil && s.route.Termination.IsHTTP() && s.secret == "" && tls.Certificate == "" {
+		if tls.Key != "" {
+			warn("spec.tls.key", "has no effect without spec.tls.certificate; the default certificate is served")
+		}
+		if tls.ExternalCertificate != nil && tls.ExternalCertificate.Name != "" {
+			warn("spec.tls.externalCertificate", "has no effect, as this router does not read Secrets; the default certificate is served")
+		}
+	}
+}
+
+// usesServices is false for a route whose endpoints the operator listed.
+func (s *spec) usesServices() bool {
+	return s.direct == nil || s.direct.Listener != nil && len(s.direct.Endpoints) == 0
+}

@@ -1,0 +1,135 @@
+// Package grammar parses the small languages that annotations, header actions
+// and the router's settings share, into the forms of package table.
+//
+// Every parser takes the whole value, untrimmed, as the stock router does. An
+// error says what was expected; the caller adds the name and the value.
+package grammar
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+)
+
+// MaxTime is the longest time that the stock router can be given.
+const MaxTime = (1<<31 - 1) * time.Millisecond
+
+var timeUnits = map[string]time.Duration{
+	"":   time.Millisecond,
+	"us": time.Microsecond,
+	"ms": time.Millisecond,
+	"s":  time.Second,
+	"m":  time.Minute,
+	"h":  time.Hour,
+	"d":  24 * time.Hour,
+}
+
+// Time parses a positive whole number with at most one unit. A bare number
+// counts milliseconds, and a time beyond [MaxTime] is cut down to it.
+func Time(s string) (time.Duration, error) {
+	suffix := strings.TrimLeft(s, "0123456789")
+	digits := s[:len(s)-len(suffix)]
+	unit, ok := timeUnits[suffix]
+	if !ok || digits == "" || digits[0] == '0' {
+		return 0, errors.New("expected a positive whole number with one unit of us, ms, s, m, h or d, such as 90s")
+	}
+	n, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil || n > int64(MaxTime/unit) {
+		return MaxTime, nil
+	}
+	// HAProxy counts in milliseconds, and rounds up.
+	return (time.Duration(n)*unit + time.Millisecond - 1).Truncate(time.Millisecond), nil
+}
+
+// oneOf returns the constant that s names, given the names in the order of
+// their constants.
+func oneOf[T ~uint8](s string, names ...string) (T, error) {
+	for i, name := range names {
+		if s == name {
+			return T(i), nil
+		}
+	}
+	last := len(names) - 1
+	return 0, errors.New("expected " + strings.Join(names[:last], ", ") + " or " + names[last])
+}
+
+// Algorithm parses the name of a balancing algorithm.
+func Algorithm(s string) (table.Algorithm, error) {
+	return oneOf[table.Algorithm](s, "random", "roundrobin", "leastconn", "source")
+}
+
+// Forwarded parses a policy for the forwarded headers.
+func Forwarded(s string) (table.Forwarded, error) {
+	return oneOf[table.Forwarded](s, "append", "replace", "if-none", "never")
+}
+
+// ZonePolicy parses the name of a zone policy.
+func ZonePolicy(s string) (table.ZonePolicy, error) {
+	return oneOf[table.ZonePolicy](s, "balanced", "local", "off")
+}
+
+// SameSite checks the value of a cookie's SameSite attribute.
+func SameSite(s string) (string, error) {
+	if _, err := oneOf[uint8](s, "Lax", "Strict", "None"); err != nil {
+		return "", err
+	}
+	return s, nil
+}
+
+var cookieName = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
+
+// CookieName checks the name of a sticky cookie.
+func CookieName(s string) (string, error) {
+	if !cookieName.MatchString(s) {
+		return "", errors.New("expected only letters, digits, _ and -")
+	}
+	return s, nil
+}
+
+const (
+	hstsFlag      = `(?:includeSubDomains|preload)`
+	hstsSeparator = `[ \t]*;[ \t]*`
+	hstsMaxAge    = `max-age[ \t]*=[ \t]*(?:\d+|"\d+")`
+)
+
+var hsts = regexp.MustCompile(`(?i)^(?:` + hstsFlag + hstsSeparator + `)*` + hstsMaxAge + `(?:` + hstsSeparator + hstsFlag + `)*$`)
+
+// HSTS checks a value for Strict-Transport-Security (RFC 6797, 6.1).
+func HSTS(s string) (string, error) {
+	if !hsts.MatchString(s) {
+		return "", errors.New("expected max-age=SECONDS, with includeSubDomains or preload joined by semicolons")
+	}
+	return s, nil
+}
+
+// ProbePath checks the target of an HTTP health check. What passes can name
+// no other host and cannot end the request line.
+func ProbePath(s string) (string, error) {
+	if !strings.HasPrefix(s, "/") || len(s) > 1024 || !message.IsTarget(s) {
+		return "", errors.New("expected a path of at most 1024 bytes that starts with / and has no blank, # or control character")
+	}
+	return s, nil
+}
+
+// Bool parses a boolean as [strconv.ParseBool] does.
+func Bool(s string) (bool, error) {
+	b, err := strconv.ParseBool(s)
+	if err != nil {
+		return false, errors.New("expected true or false")
+	}
+	return b, nil
+}
+
+// Int parses a whole number, which may have a sign.
+func Int(s string) (int, error) {
+	n, err := strconv.Atoi(s)
+	if err != nil {
+		return 0, errors.New("expected a whole number")
+	}
+	return n, nil
+}
