@@ -72,6 +72,8 @@ type Endpoint struct {
 	// Pod is empty when the endpoint is not a pod.
 	Pod  string
 	Zone string
+	// Node is empty when it is not known.
+	Node string
 	Addr netip.AddrPort
 	// H2C asks for HTTP/2 with prior knowledge.
 	H2C bool

@@ -5,6 +5,8 @@
 // exchange ends; whoever keeps one longer must strings.Clone it.
 package message
 
+import "unsafe"
+
 // Version is the protocol in which a message arrived.
 type Version uint8
 
@@ -38,6 +40,8 @@ type Head struct {
 	HasBody bool
 	// Upgrade is the protocol that a request asks for or a 101 switches to.
 	Upgrade string
+	// Spellings maps header names to the case in which HTTP/1 should write them.
+	Spellings map[string]string
 }
 
 // Request is the head of a request.
@@ -74,6 +78,10 @@ func (r *Request) Path() string {
 
 // Interim reports whether a final response is still to come.
 func (r *Response) Interim() bool { return r.Status < 200 && r.Status != 101 }
+
+// Borrow returns b as a string without copying it. The string is valid only for
+// as long as b stays unchanged.
+func Borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // AllowsBody reports whether a response with this status, to a request with
 // this method, can have content (RFC 9110, 6.4.1).

@@ -217,6 +217,14 @@ func (c *Conn) StopRead() { c.notify(reading.stopped) }
 // StopWrite is StopRead for writes.
 func (c *Conn) StopWrite() { c.notify(writing.stopped) }
 
+// Resume undoes StopRead and StopWrite, but not Close.
+func (c *Conn) Resume() {
+	stopped := reading.stopped | writing.stopped
+	if c.state.And(^stopped); c.users.Load()&closing != 0 {
+		c.notify(stopped)
+	}
+}
+
 // CloseWrite tells the peer that nothing more will be sent.
 func (c *Conn) CloseWrite() error {
 	if err := c.endTLS(); err != nil {

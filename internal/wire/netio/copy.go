@@ -48,9 +48,6 @@ func Copy(dst, src *Conn, limit int64) (copied int64, err error) {
 func copyOnce(dst, src *Conn, want int) (int, error) {
 	buffer := GetBuffer()
 	defer buffer.Release()
-	if dst.tls != nil {
-		want = min(want, gatherSize)
-	}
 	n, err := src.TryRead(buffer[:min(want, BufferSize)])
 	if n == 0 {
 		return 0, err

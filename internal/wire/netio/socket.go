@@ -11,10 +11,11 @@ import (
 
 // Delivery is the part of TCP_INFO that tells a silent peer from a slow one.
 type Delivery struct {
-	Unacked     int // segments in flight
-	Retransmits int // timeouts in a row
-	Unsent      int // bytes still queued here
-	SendWindow  int // bytes that the peer last offered to take
+	Unacked     int    // segments in flight
+	Retransmits int    // timeouts in a row
+	Acked       uint64 // bytes, since the connection began
+	Unsent      int    // bytes still queued here
+	SendWindow  int    // bytes that the peer last offered to take
 	// SinceSent counts retransmissions as sending.
 	SinceAck, SinceSent time.Duration
 	RTT                 time.Duration
@@ -67,8 +68,8 @@ func (c *Conn) Linger(silence time.Duration) {
 	if c.CloseWrite() != nil {
 		return
 	}
-	c.state.And(^reading.stopped)
-	for err := error(nil); err == nil && c.users.Load()&closing == 0 && Now() < c.deadline; {
+	c.Resume()
+	for err := error(nil); err == nil && Now() < c.deadline; {
 		buffer := GetBuffer()
 		_, err = c.tryReadRaw(buffer[:])
 		buffer.Release()

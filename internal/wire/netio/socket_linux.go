@@ -42,6 +42,7 @@ func (c *Conn) Delivery() (d Delivery, ok bool) {
 			d = Delivery{
 				Unacked:     int(info.Unacked),
 				Retransmits: int(info.Retransmits),
+				Acked:       info.Bytes_acked,
 				Unsent:      int(info.Notsent_bytes),
 				SendWindow:  int(info.Snd_wnd),
 				SinceAck:    time.Duration(info.Last_ack_recv) * time.Millisecond,
@@ -55,6 +56,7 @@ func (c *Conn) Delivery() (d Delivery, ok bool) {
 
 // ProbePeer has the kernel send a keep-alive every interval (in whole seconds),
 // and fail the connection once the peer has acknowledged nothing for limit.
+// A limit of zero leaves that to the kernel's own count of probes.
 func (c *Conn) ProbePeer(interval, limit time.Duration) error {
 	seconds := max(1, int(interval/time.Second))
 	return c.control(func(fd int) error {

@@ -68,11 +68,12 @@ func (t *tlsLayer) tryRead(p []byte) (n int, err error) {
 	return 0, err
 }
 
-const (
-	recordSize = 16 << 10
-	// gatherSize leaves room in a Buffer for the overhead of small records.
-	gatherSize = BufferSize - 2<<10
-)
+const recordSize = 16 << 10
+
+// gatherBuffer holds a Buffer's worth of records with their overhead.
+type gatherBuffer [BufferSize + 8<<10]byte
+
+var gatherBuffers = sync.Pool{New: func() any { return new(gatherBuffer) }}
 
 // write sends several records in one system call, where crypto/tls would make
 // one for each.
@@ -80,15 +81,15 @@ func (t *tlsLayer) write(p []byte) (sent int, err error) {
 	if len(p) <= recordSize {
 		return t.conn.Write(p)
 	}
-	buffer := GetBuffer()
-	defer buffer.Release()
+	buffer := gatherBuffers.Get().(*gatherBuffer)
+	defer gatherBuffers.Put(buffer)
 	for sent < len(p) && err == nil {
 		t.mu.Lock()
 		t.gather = buffer[:0]
 		t.mu.Unlock()
 
 		var n int
-		n, err = t.conn.Write(p[sent:min(len(p), sent+gatherSize)])
+		n, err = t.conn.Write(p[sent:min(len(p), sent+BufferSize)])
 
 		t.mu.Lock()
 		if err == nil {

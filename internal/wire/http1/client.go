@@ -1,0 +1,180 @@
+package http1
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+)
+
+// Client is a connection to a pod. It is the [message.Upstream] of one exchange
+// at a time.
+type Client struct {
+	body
+	output
+	maxHead int
+
+	// Of the current exchange.
+	request    *message.Request
+	response   message.Response
+	timeout    time.Duration
+	answered   bool // a byte of a response has come
+	persistent bool
+	stopped    atomic.Bool
+
+	reusable bool
+	hijacked bool
+}
+
+// NewClient speaks HTTP/1.1 on conn, and refuses response heads over maxHead bytes.
+func NewClient(conn *netio.Conn, maxHead int) *Client {
+	c := &Client{maxHead: maxHead, reusable: true}
+	c.body.conn, c.output.conn, c.maxTrailers = conn, conn, maxHead
+	return c
+}
+
+// Conn returns the connection beneath.
+func (c *Client) Conn() *netio.Conn { return c.output.conn }
+
+// Watch sets the pod's timeout and the watcher.
+func (c *Client) Watch(timeout time.Duration, w message.Watcher) {
+	c.timeout = timeout
+	c.Conn().SetWatcher(w)
+	c.Conn().SetWriteTimeout(timeout)
+}
+
+// WriteHead begins a request, which must stay valid until Close.
+func (c *Client) WriteHead(req *message.Request, _ bool) error {
+	c.request, c.reusable, c.ended, c.end = req, false, false, nil
+	if req.HasBody {
+		c.Conn().SetReadTimeout(0) // the pod may well wait for all of it
+	} else {
+		c.Conn().SetReadTimeout(c.timeout)
+	}
+	c.appendRequest(req)
+	return nil
+}
+
+// WriteBody sends content.
+func (c *Client) WriteBody(p []byte) error { return c.awaitAnswerIf(c.output.WriteBody(p)) }
+
+// Flush sends what has been held back.
+func (c *Client) Flush() error { return c.awaitAnswerIf(c.output.Flush()) }
+
+// End completes the request.
+func (c *Client) End(trailers message.Fields) error {
+	err := c.output.End(trailers)
+	c.Conn().SetReadTimeout(c.timeout)
+	return err
+}
+
+// awaitAnswerIf starts the pod's clock when a failed write has ended the request.
+func (c *Client) awaitAnswerIf(err error) error {
+	if err != nil {
+		c.Conn().SetReadTimeout(c.timeout)
+	}
+	return err
+}
+
+// ReadHead returns the next response head.
+func (c *Client) ReadHead() (*message.Response, error) {
+	data, err := c.nextHead()
+	if err != nil {
+		return nil, err
+	}
+	resp := &c.response
+	control, err := parseResponse(resp, data)
+	switch {
+	case err != nil:
+		return nil, err
+	case resp.Status == 101 && (resp.Upgrade == "" || !message.HasElement(c.request.Upgrade, resp.Upgrade)):
+		return nil, errSwitch
+	case resp.Status != 101:
+		resp.Upgrade = ""
+	}
+	resp.HasBody = resp.Length != 0 && message.AllowsBody(c.request.Method, resp.Status)
+	if resp.Status >= 200 {
+		c.expect(&resp.Head, control)
+		// A 204 that declares content may yet send it, into the next exchange.
+		doubtful := resp.Status == 204 && (resp.Length > 0 || control.chunked)
+		c.persistent = control.persistent(resp.Version) && c.body.framing != untilClose && !doubtful
+	}
+	return resp, nil
+}
+
+func (c *Client) nextHead() ([]byte, error) {
+	for {
+		if !c.empty() {
+			c.answered = true
+			n := c.headLength()
+			if n > c.maxHead || n == 0 && len(c.unread()) >= c.maxHead {
+				return nil, errHeadTooLarge
+			}
+			if n > 0 {
+				return c.take(n), nil
+			}
+			if err := checkPartialResponse(c.unread()); err != nil {
+				return nil, err
+			}
+		}
+		switch err := c.fill(); {
+		case err == nil:
+		case !c.answered && !errors.Is(err, os.ErrDeadlineExceeded):
+			return nil, fmt.Errorf("%w: %w", message.ErrNoResponse, err)
+		case err == io.EOF:
+			return nil, io.ErrUnexpectedEOF
+		default:
+			return nil, err
+		}
+	}
+}
+
+// Abort closes the connection.
+func (c *Client) Abort() { c.Conn().Close() }
+
+// StopBody ends a write in progress.
+func (c *Client) StopBody() {
+	c.stopped.Store(true)
+	c.Conn().StopWrite()
+}
+
+// Hijack hands over the connection after a 101, with the bytes already read
+// from it. The caller closes it.
+func (c *Client) Hijack() (conn *netio.Conn, buffered []byte) {
+	c.hijacked = true
+	c.Conn().SetWatcher(nil)
+	return c.Conn(), c.detach()
+}
+
+// Close ends the exchange. It keeps the connection only if both messages ended
+// exactly and nothing is left over; Reusable tells.
+func (c *Client) Close() {
+	if c.request != nil {
+		c.reusable = c.persistent && c.ended && c.complete() && c.empty()
+	}
+	if c.stopped.Load() { // the request may have ended just before
+		c.stopped.Store(false)
+		c.Conn().Resume()
+	}
+	c.body.release()
+	c.output.release()
+	// An idle connection must not keep borrowed buffers alive.
+	clear(c.response.Fields[:cap(c.response.Fields)])
+	c.request, c.response.Reason, c.trailers, c.answered, c.persistent = nil, "", nil, false, false
+	if c.hijacked {
+		return
+	}
+	c.Conn().SetWatcher(nil)
+	if !c.reusable {
+		c.Conn().Close()
+	}
+}
+
+// Reusable reports, after Close, whether the connection can carry another
+// exchange. If not, it has been closed or hijacked.
+func (c *Client) Reusable() bool { return c.reusable }

@@ -1,0 +1,190 @@
+package http1
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"strings"
+
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+)
+
+// parseFields appends the header lines in data, which ends with the empty line.
+// It lowercases names and unfolds values in place.
+func parseFields(fields message.Fields, data []byte) (message.Fields, error) {
+	for at := 0; lineBreak(data, at) == 0; {
+		if len(fields) == message.MaxFields {
+			return fields, errTooManyFields
+		}
+		start := at
+		for ; at < len(data); at++ {
+			c := message.LowerToken(data[at])
+			if c == 0 {
+				break
+			}
+			data[at] = c
+		}
+		if at == start || at == len(data) || data[at] != ':' {
+			return fields, errFieldName
+		}
+		name := message.Borrow(data[start:at])
+		end, next := valueEnd(data, at+1)
+		if next == 0 {
+			return fields, errFieldValue
+		}
+		fields.Add(name, message.TrimBlanks(message.Borrow(data[at+1:end])))
+		at = next
+	}
+	return fields, nil
+}
+
+// lineBreak returns the length of the line break at data[at:], if there is one.
+// A bare LF counts, as it does for the stock router (RFC 9112, 2.2).
+func lineBreak(data []byte, at int) int {
+	switch {
+	case at < len(data) && data[at] == '\n':
+		return 1
+	case at+1 < len(data) && data[at] == '\r' && data[at+1] == '\n':
+		return 2
+	}
+	return 0
+}
+
+// valueEnd finds the end of the value that starts at data[at:], and the start
+// of the next line, which is zero if the value holds a control byte.
+func valueEnd(data []byte, at int) (end, next int) {
+	for {
+		at = nextControl(data, at)
+		n := lineBreak(data, at)
+		switch {
+		case n == 0 && at < len(data) && data[at] == '\t':
+			at++
+		case n == 0:
+			return 0, 0
+		case at+n < len(data) && (data[at+n] == ' ' || data[at+n] == '\t'):
+			at += copy(data[at:at+n], "  ") // a folded line (RFC 9112, 5.2)
+		default:
+			return at, at + n
+		}
+	}
+}
+
+// nextControl returns the index of the first control byte from at, or len(data).
+// It looks at eight bytes a step, since values make up most of a head.
+func nextControl(data []byte, at int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; at+8 <= len(data); at += 8 {
+		word := binary.LittleEndian.Uint64(data[at:])
+		// A borrow can mark a byte wrongly only above one that is rightly marked.
+		if marks := ((word - ones*' ') | ((word ^ ones*0x7f) - ones)) &^ word & highs; marks != 0 {
+			return at + bits.TrailingZeros64(marks)/8
+		}
+	}
+	for at < len(data) && data[at] >= ' ' && data[at] != 0x7f {
+		at++
+	}
+	return at
+}
+
+// control is what the hop-by-hop headers of a message say.
+type control struct {
+	close, keepAlive bool
+	chunked          bool
+	// ambiguous marks a message with both framings. Chunked wins, but another
+	// hop may have thought otherwise, so its connection ends (RFC 9112, 6.1).
+	ambiguous       bool
+	acceptsTrailers bool
+}
+
+// persistent reports whether the connection may carry another message.
+func (c control) persistent(version message.Version) bool {
+	return !c.close && !c.ambiguous && (c.keepAlive || version == message.HTTP11)
+}
+
+// takeControl moves the hop-by-hop headers out of head.Fields, and sets Length
+// and Upgrade from them.
+func takeControl(head *message.Head) (c control, err error) {
+	head.Length, head.Upgrade = message.UnknownLength, ""
+	var nominated []string // by Connection
+	upgrading, kept := false, head.Fields[:0]
+	for _, f := range head.Fields {
+		if !message.IsHopByHop(f.Name) {
+			kept = append(kept, f)
+			continue
+		}
+		switch f.Name {
+		case "content-length":
+			if head.Length, err = mergeLength(head.Length, f.Value); err != nil {
+				return c, err
+			}
+		case "transfer-encoding":
+			if c.chunked || !strings.EqualFold(f.Value, "chunked") {
+				return c, errCoding
+			}
+			c.chunked = true
+		case "te":
+			c.acceptsTrailers = c.acceptsTrailers || message.HasElement(f.Value, "trailers")
+		case "upgrade":
+			head.Upgrade = f.Value
+		case "connection":
+			for list, option := f.Value, ""; list != ""; {
+				switch option, list = message.NextElement(list); {
+				case strings.EqualFold(option, "keep-alive"):
+					c.keepAlive = true
+				case strings.EqualFold(option, "close"):
+					c.close = true
+				case strings.EqualFold(option, "upgrade"):
+					upgrading = true
+				case len(nominated) == message.MaxFields:
+					return c, errTooManyFields
+				case option != "" && !strings.EqualFold(option, "host"):
+					nominated = append(nominated, strings.ToLower(option))
+				}
+			}
+		}
+	}
+	head.Fields = kept
+	for _, name := range nominated {
+		head.Fields.Delete(name)
+	}
+	if !upgrading {
+		head.Upgrade = ""
+	}
+	if c.chunked {
+		if head.Version == message.HTTP10 {
+			return c, errChunkedHTTP10
+		}
+		c.ambiguous, head.Length = head.Length >= 0, message.UnknownLength
+	}
+	return c, nil
+}
+
+// mergeLength accepts repeats of one value (RFC 9110, 8.6).
+func mergeLength(length int64, list string) (int64, error) {
+	for more := true; more; {
+		var element string
+		element, list, more = strings.Cut(list, ",")
+		n, ok := message.ParseLength(message.TrimBlanks(element))
+		if !ok || length >= 0 && n != length {
+			return 0, errLength
+		}
+		length = n
+	}
+	return length, nil
+}
+
+// parseVersion reads an HTTP-version. A later 1.x is read as 1.1 (RFC 9110, 2.5).
+func parseVersion(s string) (message.Version, bool) {
+	if len(s) != 8 || s[:7] != "HTTP/1." || s[7]-'0' > 9 {
+		return 0, false
+	}
+	if s[7] == '0' {
+		return message.HTTP10, true
+	}
+	return message.HTTP11, true
+}
+
+// cutLine splits off the first line of data, without its line break.
+func cutLine(data []byte) (line string, rest []byte, found bool) {
+	line, after, found := strings.Cut(message.Borrow(data), "\n")
+	return strings.TrimSuffix(line, "\r"), data[len(data)-len(after):], found
+}

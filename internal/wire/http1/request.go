@@ -1,0 +1,159 @@
+package http1
+
+import (
+	"strings"
+
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+)
+
+// parseRequest parses a whole head into req, whose strings then alias data.
+func parseRequest(req *message.Request, data []byte) (c control, err error) {
+	line, rest, _ := cutLine(data)
+	if err = parseRequestLine(req, line); err != nil {
+		return c, err
+	}
+	if req.Fields, err = parseFields(req.Fields[:0], rest); err != nil {
+		return c, err
+	}
+	if c, err = takeControl(&req.Head); err != nil {
+		return c, err
+	}
+	if err = takeHost(req); err != nil {
+		return c, err
+	}
+	if req.Upgrade != "" && (req.Version == message.HTTP10 || namesHTTP2(req.Upgrade)) {
+		req.Upgrade = ""
+	}
+	req.HasBody, req.AcceptsTrailers = c.chunked || req.Length > 0, c.acceptsTrailers
+	return c, nil
+}
+
+func parseRequestLine(req *message.Request, line string) error {
+	method, rest, _ := strings.Cut(line, " ")
+	target, version, found := strings.Cut(rest, " ")
+	if !found || !message.IsToken(method) {
+		return errRequestLine
+	}
+	req.Method = method
+	var ok bool
+	if req.Version, ok = parseVersion(version); !ok {
+		return errVersion
+	}
+	if !message.IsTarget(target) {
+		return errTarget
+	}
+	req.Target = target
+	switch {
+	case method == "CONNECT":
+		return errConnect
+	case target[0] == '/', target == "*" && method == "OPTIONS":
+		return nil
+	}
+	return splitAbsolute(req)
+}
+
+// splitAbsolute moves the scheme and authority of a target to req.Origin.
+func splitAbsolute(req *message.Request) error {
+	scheme, rest, found := strings.Cut(req.Target, "://")
+	if !found || defaultPort(scheme) == "" {
+		return errTarget
+	}
+	end := strings.IndexAny(rest, "/?")
+	if end < 0 {
+		end = len(rest)
+	}
+	if end == 0 || !message.IsHost(rest[:end]) {
+		return errTarget
+	}
+	req.Origin, req.Target = req.Target[:len(scheme)+len("://")+end], rest[end:]
+	if !strings.HasPrefix(req.Target, "/") {
+		req.Target = "/" + req.Target
+	}
+	return nil
+}
+
+func defaultPort(scheme string) string {
+	switch strings.ToLower(scheme) {
+	case "http", "ws":
+		return ":80"
+	case "https", "wss":
+		return ":443"
+	}
+	return ""
+}
+
+// takeHost moves the Host header to req.Host, once every mention of the host
+// is seen to agree.
+func takeHost(req *message.Request) (err error) {
+	seen := false
+	req.Fields.DeleteFunc(func(f message.Field) bool {
+		if f.Name != "host" {
+			return false
+		}
+		if seen && !strings.EqualFold(f.Value, req.Host) {
+			err = errHostConflict
+		}
+		req.Host, seen = f.Value, true
+		return true
+	})
+	if req.Origin != "" {
+		scheme, authority, _ := strings.Cut(req.Origin, "://")
+		port := defaultPort(scheme)
+		if !seen {
+			req.Host = authority
+		} else if !strings.EqualFold(strings.TrimSuffix(authority, port), strings.TrimSuffix(req.Host, port)) {
+			err = errHostConflict
+		}
+	}
+	if !message.IsHost(req.Host) {
+		return errHost
+	}
+	return err
+}
+
+// namesHTTP2 reports whether an Upgrade header offers HTTP/2. A tunnel that
+// carried it would take requests past every policy.
+func namesHTTP2(offer string) bool {
+	offer = strings.ToLower(offer)
+	for protocol := range strings.FieldsFuncSeq(offer, func(r rune) bool { return r == ',' || r == ';' || r <= ' ' }) {
+		if name, _, _ := strings.Cut(protocol, "/"); name == "h2" || name == "h2c" || name == "http" ||
+			strings.HasPrefix(name, "h2c-") {
+			return true
+		}
+	}
+	return false
+}
+
+// checkPartialRequest refuses an unfinished head that cannot become a request,
+// so that a client that speaks something else is not kept waiting.
+func checkPartialRequest(data []byte) error {
+	if data[0] != '\r' && message.LowerToken(data[0]) == 0 {
+		return errRequestLine
+	}
+	return nil
+}
+
+func (o *output) appendRequest(req *message.Request) {
+	o.begin(&req.Head)
+	o.buf = append(append(o.buf, req.Method...), ' ')
+	o.buf = append(append(o.buf, req.Origin...), req.Target...)
+	o.buf = append(o.buf, " HTTP/1.1\r\n"...)
+	o.appendField("host", req.Host)
+	o.appendFields(req.Fields)
+
+	switch {
+	case req.HasBody:
+		o.appendFraming(&req.Head, true)
+	case req.Length >= 0, req.Version == message.HTTP2 && expectsBody(req.Method):
+		o.appendLength(0)
+	}
+	if req.AcceptsTrailers {
+		o.appendField("te", "trailers")
+	}
+	o.appendUpgrade(req.Upgrade)
+	o.endHead()
+}
+
+// expectsBody reports whether servers want a length even for empty content
+// (RFC 9110, 8.6).
+func expectsBody(method string) bool { return method == "POST" || method == "PUT" || method == "PATCH" }

@@ -1,0 +1,266 @@
+package http1
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+)
+
+// Config is shared by the servers of all connections.
+type Config struct {
+	// MaxHead limits a request head, and a trailer section, in bytes.
+	MaxHead int
+	// HeadTimeout is the total time for a head: from the start of the connection
+	// for the first, and from its first byte for the others.
+	HeadTimeout time.Duration
+	// IdleTimeout limits the wait between requests.
+	IdleTimeout time.Duration
+	// ClientTimeout limits silence while the client should send or read.
+	ClientTimeout time.Duration
+	// FinTimeout limits silence while a connection is being closed.
+	FinTimeout time.Duration
+	// KeepIdleOnDrain lets an idle connection make one more request.
+	KeepIdleOnDrain bool
+}
+
+// Server serves one client connection. Between requests, all that there is of
+// the connection is this struct: no goroutine and no buffer.
+type Server struct {
+	conn      *netio.Conn
+	config    *Config
+	handler   message.Handler
+	idleUntil netio.Instant // zero during an exchange
+	served    bool
+	draining  atomic.Bool
+}
+
+// Outcome is why [Server.Serve] returned.
+type Outcome uint8
+
+// The outcomes of [Server.Serve].
+const (
+	// Closed means that the connection has ended.
+	Closed Outcome = iota
+	// Parked means that the task will run when there is more to do, perhaps
+	// already. The caller must not touch the server again.
+	Parked
+	// Preface means that a client in clear began HTTP/2. Its bytes are unread.
+	Preface
+)
+
+// Init prepares s. Only Drain may have been called before.
+func (s *Server) Init(conn *netio.Conn, config *Config, handler message.Handler) {
+	s.conn, s.config, s.handler = conn, config, handler
+	s.idleUntil = netio.Now().Add(config.HeadTimeout)
+	conn.SetTimeout(config.ClientTimeout)
+}
+
+// Drain makes the next response the last, and has an idle connection closed when
+// it next wakes. Any goroutine may call it.
+func (s *Server) Drain() { s.draining.Store(true) }
+
+// Serve serves requests until the connection ends or falls idle. In the second
+// case, resume is what must call Serve again.
+func (s *Server) Serve(resume netio.Task) Outcome {
+	for {
+		if s.conn.Readable() {
+			x := getStream(s)
+			outcome, idle := x.serveArrived()
+			x.release() // not after a panic: an upload may still be using it
+			if !idle {
+				return outcome
+			}
+		}
+		now := netio.Now()
+		if s.idleUntil == 0 {
+			s.idleUntil = now.Add(s.config.IdleTimeout)
+		}
+		if now >= s.idleUntil || s.served && s.draining.Load() && !s.config.KeepIdleOnDrain {
+			s.closeIdle()
+			return Closed
+		}
+		if s.conn.Park(resume, now, s.idleUntil) {
+			return Parked
+		}
+	}
+}
+
+func (s *Server) closeIdle() {
+	if s.served {
+		s.conn.SetTimeout(s.config.FinTimeout)
+		s.conn.Finish()
+		return
+	}
+	x := getStream(s)
+	x.reject(408, ErrEmpty)
+	x.release()
+}
+
+// serveArrived serves the requests that have begun to arrive.
+func (x *stream) serveArrived() (outcome Outcome, idle bool) {
+	s := x.server
+	for {
+		x.skipEmptyLines()
+		if x.empty() {
+			got, err := x.tryFill()
+			switch {
+			case err == io.EOF && !s.served:
+				x.reject(400, ErrEmpty)
+				return Closed, false
+			case err != nil:
+				s.conn.Close()
+				return Closed, false
+			case !got:
+				return Closed, true
+			case s.idleUntil != 0 && len(bytes.TrimLeft(x.unread(), "\r\n")) == 0:
+				return Closed, true // blank lines do not stop the clock
+			}
+			continue
+		}
+		switch err := x.readHead(); {
+		case err == errPreface:
+			s.conn.Unread(x.unread())
+			return Preface, false
+		case err != nil:
+			x.rejectHead(err)
+			return Closed, false
+		}
+		s.idleUntil = 0
+		s.handler.Serve(x)
+		s.served = true
+		if !x.finish() {
+			return Closed, false
+		}
+		if x.empty() && !s.conn.Readable() {
+			return Closed, true
+		}
+		x.reset()
+	}
+}
+
+// skipEmptyLines drops the line breaks that some clients send after a body
+// (RFC 9112, 2.2).
+func (x *stream) skipEmptyLines() {
+	for !x.empty() && (x.unread()[0] == '\r' || x.unread()[0] == '\n') {
+		x.take(1)
+	}
+}
+
+const prefaceHead = "PRI * HTTP/2.0\r\n\r\n"
+
+var errPreface = errors.New("HTTP/2 preface")
+
+// readHead reads and parses a head of which at least one byte is buffered.
+func (x *stream) readHead() error {
+	s := x.server
+	n := x.headLength()
+	if n == 0 {
+		var err error
+		if n, err = x.awaitHead(); err != nil {
+			return err
+		}
+	}
+	if n == 0 || n > s.config.MaxHead {
+		if bytes.IndexByte(x.unread()[:s.config.MaxHead], '\n') < 0 {
+			return errTargetTooLarge
+		}
+		return errHeadTooLarge
+	}
+	if !s.served && string(x.unread()[:n]) == prefaceHead {
+		if _, secure := s.conn.TLS(); !secure {
+			return errPreface
+		}
+	}
+	// The head outlives the buffer, which the body needs and an idle wait must not hold.
+	x.head = append(x.head[:0], x.take(n)...)
+	control, err := parseRequest(&x.request, x.head)
+	if err != nil {
+		return err
+	}
+	x.expect(&x.request.Head, control)
+	x.persistent = control.persistent(x.request.Version)
+	x.buffered = x.body.framing == sized && x.body.remaining <= int64(len(x.unread()))
+	if x.empty() {
+		x.body.release()
+	}
+	return nil
+}
+
+// awaitHead waits for the rest of a head, and returns zero if it grows too large.
+func (x *stream) awaitHead() (n int, err error) {
+	s, began := x.server, netio.Now()
+	if err := checkPartialRequest(x.unread()); err != nil {
+		return 0, err
+	}
+	deadline := s.idleUntil
+	if s.served {
+		deadline = began.Add(s.config.HeadTimeout)
+	}
+	s.conn.SetDeadline(deadline)
+	s.conn.SetReadTimeout(0)
+	for n == 0 && err == nil && len(x.unread()) < s.config.MaxHead {
+		err = x.fill()
+		n = x.headLength()
+	}
+	s.conn.SetDeadline(0)
+	s.conn.SetReadTimeout(s.config.ClientTimeout)
+	x.headTime = netio.Now().Sub(began)
+	if err == io.EOF {
+		err = errHeadCut
+	}
+	return n, err
+}
+
+func (x *stream) rejectHead(err error) {
+	status := 400
+	if syntax, ok := errors.AsType[*syntaxError](err); ok {
+		status = syntax.status
+	} else if errors.Is(err, os.ErrDeadlineExceeded) {
+		status = 408
+	}
+	x.reject(status, err)
+}
+
+// reject has the handler answer a request that cannot be served, and closes.
+func (x *stream) reject(status int, cause error) {
+	x.persistent, x.request.HasBody = false, false
+	x.buffered, x.end = cause == ErrEmpty, nil
+	x.server.handler.Reject(x, status, cause)
+	x.finish()
+}
+
+// finish ends an exchange, and reports whether the connection goes on.
+func (x *stream) finish() bool {
+	conn, fin := x.server.conn, x.server.config.FinTimeout
+	if x.stopped.Load() { // the body may have ended just before
+		conn.Resume()
+	}
+	switch {
+	case x.hijacked:
+		conn.Close()
+		return false
+	case !x.ended:
+		x.Abort()
+		return false
+	case x.buffered && x.end == nil:
+		x.take(int(x.body.remaining))
+		x.end = io.EOF
+	}
+	switch {
+	case x.persistent:
+		return true
+	case x.complete() && x.empty() && !x.cutShort && conn.Quiet():
+		conn.SetTimeout(fin)
+		conn.Finish()
+	default:
+		x.body.release()
+		conn.Linger(fin)
+	}
+	return false
+}
