@@ -1,0 +1,104 @@
+package direct
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/zonerouter/zonerouter/internal/table"
+)
+
+// material is the text that a Spec's references stood for when they were read.
+type material struct {
+	pairs map[string]keyPair
+	cas   map[PEM]*table.Authority
+}
+
+type keyPair struct{ certificate, key string }
+
+// load reads every reference. Where one fails, it keeps what old has.
+func load(certificates []Certificate, entries []*entry, old material) (material, error) {
+	m := material{pairs: map[string]keyPair{}, cas: map[PEM]*table.Authority{}}
+	var errs []error
+	for _, c := range certificates {
+		pair, err := readPair(c)
+		if err != nil {
+			errs, pair = append(errs, err), old.pairs[c.Name]
+		}
+		m.pairs[c.Name] = pair
+	}
+	loadCA := func(at place, field string, source PEM) {
+		if _, done := m.cas[source]; done || source == (PEM{}) {
+			return
+		}
+		ca, err := readCA(source)
+		if err != nil {
+			errs = append(errs, at.errorf(field, "%w", err))
+		}
+		if was := old.cas[source]; err != nil || was != nil && was.Digest == ca.Digest {
+			ca = was
+		}
+		m.cas[source] = ca
+	}
+	for _, e := range entries {
+		loadCA(e.at, "ca", e.verify.CA)
+		loadCA(e.at, "check.ca", e.check.CA)
+	}
+	return m, errors.Join(errs...)
+}
+
+func readPEM(source PEM) (string, error) {
+	text, err := source.Read()
+	switch {
+	case err != nil || strings.Contains(text, "-----BEGIN "):
+		return strings.TrimPrefix(text, "\ufeff"), err
+	case source.Text != "":
+		return "", errors.New("expected PEM text, {file: PATH} or {env: NAME}")
+	}
+	return "", errors.New(source.String() + " holds no PEM text")
+}
+
+func readPair(c Certificate) (pair keyPair, err error) {
+	if pair.certificate, err = readPEM(c.Certificate); err != nil {
+		return pair, c.at.errorf("certificate", "%w", err)
+	}
+	if c.Key != (PEM{}) {
+		if pair.key, err = readPEM(c.Key); err != nil {
+			return pair, c.at.errorf("key", "%w", err)
+		}
+	}
+	if _, err := tls.X509KeyPair([]byte(pair.certificate), []byte(pair.key+"\n"+pair.certificate)); err != nil {
+		return pair, c.at.errorf("", "%w", err)
+	}
+	return pair, nil
+}
+
+func readCA(source PEM) (*table.Authority, error) {
+	text, err := readPEM(source)
+	if err != nil {
+		return nil, err
+	}
+	ca := &table.Authority{Pool: x509.NewCertPool(), Digest: sha256.Sum256([]byte(text))}
+	if !ca.Pool.AppendCertsFromPEM([]byte(text)) {
+		return nil, errors.New(source.String() + " holds no certificate")
+	}
+	return ca, nil
+}
+
+// Files returns the files that s refers to.
+func (s Spec) Files() []string {
+	var files []string
+	for _, r := range s.Routes {
+		files = append(files, r.CA.File, r.Check.CA.File)
+	}
+	for _, l := range s.Listeners {
+		files = append(files, l.Check.CA.File)
+	}
+	for _, c := range s.Certificates {
+		files = append(files, c.Certificate.File, c.Key.File)
+	}
+	return slices.DeleteFunc(files, func(file string) bool { return file == "" })
+}
