@@ -1,0 +1,217 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/control/admit"
+	"github.com/zonerouter/zonerouter/internal/secret"
+	"github.com/zonerouter/zonerouter/tls/profile"
+)
+
+// clusterShutdownDelay gives a load balancer time to notice a failing readiness probe.
+const clusterShutdownDelay = 45 * time.Second
+
+// minHead is the least that the buffer sizes must leave for a message head.
+const minHead = 1024
+
+// complete checks the settings against each other, and derives what follows
+// from several of them.
+func (s *Settings) complete() error {
+	for _, step := range []func() error{
+		s.chooseSource, s.completeShard, s.completeListen, s.checkZones, s.completeHTTP, s.completeTLS, s.completeObserving,
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Settings) chooseSource() error {
+	c := &s.Cluster
+	switch {
+	case s.source == "cluster" && len(s.Manifests) > 0:
+		return fmt.Errorf("%s is cluster, but %s replaces the cluster; drop one of them", s.origin("source"), s.origin("manifests"))
+	case s.source != "auto":
+		s.Standalone = s.source == "standalone"
+	case len(s.Manifests) > 0:
+		s.Standalone = true
+	default:
+		// $KUBECONFIG alone says nothing: it is set in many a shell, and trying
+		// a --route there must not write to that cluster.
+		refersToCluster := s.Direct.NeedsServices() || c.ServiceNamespace != "" || c.Kubeconfig != "" ||
+			c.Overrides.CurrentContext != "" || c.Overrides.ClusterInfo.Server != ""
+		s.Standalone = !s.Direct.Empty() && !refersToCluster
+	}
+	if s.Timeouts.ShutdownDelay == Auto {
+		s.Timeouts.ShutdownDelay = clusterShutdownDelay
+		if s.Standalone {
+			s.Timeouts.ShutdownDelay = 0
+		}
+	}
+	if c.DrainOnCordon && !s.Standalone && c.NodeName == "" {
+		return fmt.Errorf("%s needs the name of this router's Node; set NODE_NAME from spec.nodeName", s.origin("drain-on-cordon"))
+	}
+	if c.PodName == "" {
+		c.PodName, _ = os.Hostname() // Without a name, the zone is reported as unknown.
+	}
+	return nil
+}
+
+func (s *Settings) completeShard() (err error) {
+	if s.Admission.Shard, err = admit.ParseShard(s.Selectors); err == nil {
+		err = s.Admission.Validate()
+	}
+	return s.rephrased(err)
+}
+
+func (s *Settings) completeListen() error {
+	l, a := &s.Listen, &s.Admin
+	if a.Address == "" && a.port > 0 {
+		host := "0.0.0.0"
+		if len(l.Addresses) > 0 {
+			host = l.Addresses[0].String()
+		}
+		a.Address = net.JoinHostPort(host, strconv.Itoa(a.port))
+	}
+	if len(l.Addresses) == 0 {
+		l.Addresses = map[string][]netip.Addr{
+			"v4":   {netip.IPv4Unspecified()},
+			"v6":   {netip.IPv6Unspecified()},
+			"v4v6": {netip.IPv4Unspecified(), netip.IPv6Unspecified()},
+		}[l.ipMode]
+	}
+	// A plain TCP balancer has no use for these ports, may lack the right to
+	// open them, and may want them for its listeners.
+	if s.Standalone && len(s.Manifests) == 0 && len(s.Direct.Routes) == 0 && len(s.Direct.Listeners) > 0 {
+		if l.HTTPPort == 80 {
+			l.HTTPPort = Off
+		}
+		if l.HTTPSPort == 443 {
+			l.HTTPSPort = Off
+		}
+	}
+	if l.HTTPPort > 0 && l.HTTPPort == l.HTTPSPort {
+		return fmt.Errorf("%s and %s are both %d; HTTP and HTTPS need a port each", s.origin("http-port"), s.origin("https-port"), l.HTTPPort)
+	}
+	return nil
+}
+
+func (s *Settings) checkZones() error {
+	if z := s.Zones; z.Zone != "" && len(z.RouterZones) > 0 && !slices.Contains(z.RouterZones, z.Zone) {
+		return fmt.Errorf("%s lacks this router's own zone, %q; list the zone of every router, this one included", s.origin("router-zones"), z.Zone)
+	}
+	return nil
+}
+
+func (s *Settings) completeHTTP() error {
+	h := &s.HTTP
+	if h.MaxHead = h.bufferSize - h.rewriteSize; h.MaxHead < minHead {
+		return fmt.Errorf("%s (%d) less %s (%d) must leave at least %d bytes for a message head",
+			s.origin("buffer-size"), h.bufferSize, s.origin("max-rewrite-size"), h.rewriteSize, minHead)
+	}
+	if h.UniqueIDHeader == "" && h.UniqueIDFormat != "" {
+		s.warn("unique-id-format", "has no effect without --unique-id-header")
+		h.UniqueIDFormat = ""
+	}
+	if h.UniqueIDHeader != "" && h.UniqueIDFormat == "" {
+		s.warn("unique-id-header", "has no effect without --unique-id-format")
+		h.UniqueIDHeader = ""
+	}
+	return nil
+}
+
+func (s *Settings) completeTLS() (err error) {
+	t, a := &s.TLS, &s.Admin
+	t.Default.Domain = s.Admission.Domain
+	if t.Profile, err = profile.Parse(t.profile); err != nil {
+		return s.rephrased(err)
+	}
+	if a.Profile, err = profile.ParseMetrics(a.profile); err != nil {
+		return s.rephrased(err)
+	}
+	for _, warning := range slices.Concat(t.Profile.Warnings, a.Profile.Warnings) {
+		s.Notes = append(s.Notes, Note{Warning: true, Message: s.rephrase(warning)})
+	}
+	for _, name := range []string{"client-ca", "client-crl", "client-subject-filter"} {
+		if t.Clients.Mode == "" && s.entries[name].origin != "" {
+			s.warn(name, "has no effect without --client-auth: no client is asked for a certificate")
+		}
+	}
+	if (a.CertFile == "") != (a.KeyFile == "") {
+		return fmt.Errorf("%s and %s go together; give both or neither", s.origin("metrics-tls-cert-file"), s.origin("metrics-tls-key-file"))
+	}
+	return nil
+}
+
+func (s *Settings) completeObserving() error {
+	if a := &s.Access; a.SyslogAddress != "" && a.SyslogLevel != "info" && a.SyslogLevel != "debug" {
+		s.warn("syslog-address", "gets no access lines at the level %s; set --syslog-level or ROUTER_LOG_LEVEL to info", a.SyslogLevel)
+		a.SyslogAddress = ""
+	}
+	// From 7 on, client-go logs headers and then bodies, which hold keys.
+	s.Log.Verbosity = min(s.Log.Verbosity, 6)
+	return nil
+}
+
+// readSecrets follows the config file's references, and the stats port's files.
+func (s *Settings) readSecrets() error {
+	for _, r := range s.rows() {
+		if e := s.entries[r.name]; e.reference != (secret.Value{}) {
+			text, err := e.reference.Read()
+			if err == nil {
+				err = r.kind.set(strings.TrimRight(text, "\r\n")) // Editors add the line break.
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", e.origin, err)
+			}
+		}
+	}
+	a := &s.Admin
+	for name, field := range map[string]*string{"stats-user-file": &a.Username, "stats-password-file": &a.Password} {
+		if e := s.entries[name]; len(e.items) > 0 {
+			content, err := os.ReadFile(e.items[0])
+			if err != nil {
+				return fmt.Errorf("%s: %w", e.origin, err)
+			}
+			*field = string(content)
+		}
+	}
+	if (a.Username == "") != (a.Password == "") {
+		s.warn("stats-user", "and the password go together; with only one of them, basic authentication is off")
+		a.Username, a.Password = "", ""
+	}
+	return nil
+}
+
+var variableName = regexp.MustCompile(`\b[A-Z][A-Z0-9]*(_[A-Z0-9]+)+\b`)
+
+// rephrase takes another package's message, which calls settings by their
+// variables, and calls them as the operator did.
+func (s *Settings) rephrase(message string) string {
+	rows := s.rows()
+	return variableName.ReplaceAllStringFunc(message, func(variable string) string {
+		for _, r := range rows {
+			if origin := s.entries[r.name].origin; r.variables == variable && origin != "" {
+				return origin
+			}
+		}
+		return variable
+	})
+}
+
+func (s *Settings) rephrased(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(s.rephrase(err.Error()))
+}
