@@ -278,6 +278,11 @@ func (e *entry) checkVerify(prefix string, v Verify) {
 func (e *entry) annotate(b Backend, traits annotations.Traits) {
 	e.route.Annotations = map[string]string{}
 	maps.Copy(e.route.Annotations, b.Annotations)
+	for _, name := range slices.Sorted(maps.Keys(b.Annotations)) {
+		if !strings.Contains(name, "/") {
+			e.fail("annotations["+name+"]", "needs its prefix, such as haproxy.router.openshift.io/")
+		}
+	}
 	fields := map[string]string{}
 	for _, short := range []struct{ field, value, annotation string }{
 		{"balance", e.choice("balance", b.Balance, "random", "roundrobin", "leastconn", "source"), "haproxy.router.openshift.io/balance"},

@@ -1,14 +1,12 @@
 package direct
 
 import (
-	"crypto/sha256"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"slices"
 	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/tls/certs"
 )
 
 // material is the text that a Spec's references stood for when they were read.
@@ -70,8 +68,9 @@ func readPair(c Certificate) (pair keyPair, err error) {
 			return pair, c.at.errorf("key", "%w", err)
 		}
 	}
-	if _, err := tls.X509KeyPair([]byte(pair.certificate), []byte(pair.key+"\n"+pair.certificate)); err != nil {
-		return pair, c.at.errorf("", "%w", err)
+	// What admission would refuse must not replace a pair that is being served.
+	if _, err := certs.Validate(certs.Input{Certificate: pair.certificate, Key: pair.key}); err != nil {
+		return pair, c.at.errorf("", "%s", strings.ReplaceAll(err.Error(), "spec.tls.", ""))
 	}
 	return pair, nil
 }
@@ -81,11 +80,8 @@ func readCA(source PEM) (*table.Authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	ca := &table.Authority{Pool: x509.NewCertPool(), Digest: sha256.Sum256([]byte(text))}
-	if !ca.Pool.AppendCertsFromPEM([]byte(text)) {
-		return nil, errors.New(source.String() + " holds no certificate")
-	}
-	return ca, nil
+	ca, err := certs.ParseAuthority(source.String(), text)
+	return (*table.Authority)(ca), err
 }
 
 // Files returns the files that s refers to.

@@ -54,7 +54,7 @@ type Route struct {
 type Listener struct {
 	Name    string `json:"name,omitempty" doc:"Its name in logs and metrics, after tcp:. By default it is its address."`
 	Listen  string `json:"listen" required:"" doc:"PORT or IP:PORT."`
-	Service string `json:"service,omitempty" doc:"NAMESPACE/SERVICE:PORT, instead of to. PORT is the name of a Service's port, or the number of its pods'."`
+	Service string `json:"service,omitempty" doc:"NAMESPACE/SERVICE:PORT, instead of to. PORT is the name or number of one of its ports."`
 	Backend
 	AcceptProxy bool   `json:"acceptProxy,omitempty" doc:"Requires a PROXY protocol header from every client."`
 	SendProxy   string `json:"sendProxy,omitempty" enum:"v1,v2" doc:"Sends a PROXY protocol header of this version."`

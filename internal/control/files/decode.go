@@ -99,7 +99,11 @@ func (p *parser) decode(d *document, n *yamldoc.Node, kind object.Kind) {
 		d.report(w.Line, true, "%s: %v", describe(r.key), w)
 	}
 	if len(r.faults) == 0 {
-		d.objects = append(d.objects, placed{object.Origin{File: d.origin.File, Line: n.Line}, e})
+		origin := object.Origin{File: d.origin.File, Line: n.Line}
+		d.objects = append(d.objects, placed{origin, e})
+		if p.nodes != nil && kind == object.Route {
+			p.nodes[definition{r.key, origin}] = n
+		}
 		return
 	}
 	var faults []string

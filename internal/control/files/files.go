@@ -22,6 +22,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/control/object"
 	"github.com/zonerouter/zonerouter/internal/watch"
+	"github.com/zonerouter/zonerouter/internal/yamldoc"
 )
 
 // rescanInterval is how often every file's size and time are compared, for
@@ -45,6 +46,22 @@ type Contents struct {
 	Problems []object.Problem
 	// Others are the objects of the further kinds that Read was asked for.
 	Others []Other
+
+	nodes map[definition]*yamldoc.Node
+}
+
+type definition struct {
+	key    object.Key
+	origin object.Origin
+}
+
+// Locate returns the place of one field, such as spec.to.name, of the Route
+// with that key and origin. For any other object it returns the origin.
+func (c Contents) Locate(key object.Key, origin object.Origin, field string) object.Origin {
+	if n := c.nodes[definition{key, origin}]; n != nil {
+		origin.Line = yamldoc.LineOf(n, field)
+	}
+	return origin
 }
 
 // Read reads the files once, and logs nothing. Objects of otherKinds, which the
@@ -55,8 +72,9 @@ func Read(config Config, otherKinds ...string) (Contents, error) {
 	if err != nil {
 		return Contents{}, err
 	}
-	s.parser.otherKinds = otherKinds
-	return Contents{Events: s.rescan(), Problems: s.Problems(), Others: s.parser.others}, nil
+	s.parser.otherKinds, s.parser.nodes = otherKinds, map[definition]*yamldoc.Node{}
+	events := s.rescan()
+	return Contents{Events: events, Problems: s.Problems(), Others: s.parser.others, nodes: s.parser.nodes}, nil
 }
 
 // Source follows the files as they change.

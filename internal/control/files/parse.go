@@ -25,9 +25,12 @@ type Other struct {
 
 // parser turns documents into objects.
 type parser struct {
-	domain     string
+	domain string
+
+	// The rest is used only when the files are read once.
 	otherKinds []string
 	others     []Other
+	nodes      map[definition]*yamldoc.Node
 }
 
 // document is what one document held, at the place where it was parsed.
