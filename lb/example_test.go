@@ -1,0 +1,31 @@
+package lb_test
+
+import (
+	"fmt"
+
+	"github.com/zonerouter/zonerouter/lb"
+)
+
+type server string
+
+func (server) Load() int { return 0 }
+
+func Example() {
+	here := lb.Locality{Zone: "a", Routers: []string{"a", "b"}}
+	web := lb.Service[server]{Name: "web", Weight: 1, Endpoints: []lb.Endpoint[server]{
+		{Target: "10.0.1.1:80", Zone: "a"},
+		{Target: "10.0.2.1:80", Zone: "b"},
+	}}
+	picker := lb.New(lb.RoundRobin, here, []lb.Service[server]{web}, nil)
+
+	target, reason := picker.Pick(0)
+	fmt.Println(target, reason == lb.ReasonLocal)
+	// Output: 10.0.1.1:80 true
+}
+
+func ExamplePlan() {
+	here := lb.Locality{Zone: "a", Routers: []string{"a", "b", "c"}}
+	plan := lb.Plan(here, lb.Balanced, map[string]float64{"a": 1, "b": 4, "c": 4})
+	fmt.Printf("a %.2f, b %.2f, c %.2f\n", plan["a"], plan["b"], plan["c"])
+	// Output: a 0.40, b 0.30, c 0.30
+}
