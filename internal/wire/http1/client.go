@@ -60,12 +60,6 @@ func (c *Client) WriteHead(req *message.Request, _ bool) error {
 	return nil
 }
 
-// WriteBody sends content.
-func (c *Client) WriteBody(p []byte) error { return c.awaitAnswerIf(c.output.WriteBody(p)) }
-
-// Flush sends what has been held back.
-func (c *Client) Flush() error { return c.awaitAnswerIf(c.output.Flush()) }
-
 // End completes the request.
 func (c *Client) End(trailers message.Fields) error {
 	err := c.output.End(trailers)
@@ -73,12 +67,14 @@ func (c *Client) End(trailers message.Fields) error {
 	return err
 }
 
-// awaitAnswerIf starts the pod's clock when a failed write has ended the request.
-func (c *Client) awaitAnswerIf(err error) error {
-	if err != nil {
-		c.Conn().SetReadTimeout(c.timeout)
-	}
-	return err
+// Sent reports whether End has succeeded.
+func (c *Client) Sent() bool { return c.ended }
+
+// CloseWrite passes on a client's end of input, after End. The connection will
+// not be reused.
+func (c *Client) CloseWrite() error {
+	c.ended = false
+	return c.Conn().CloseWrite()
 }
 
 // ReadHead returns the next response head.

@@ -34,6 +34,7 @@ var (
 	errCoding         = &syntaxError{400, "Transfer-Encoding is not just chunked"}
 	errChunkedHTTP10  = &syntaxError{400, "Transfer-Encoding in HTTP/1.0"}
 	errHeadCut        = &syntaxError{400, "the connection ended inside a head"}
+	errNoEmptyLine    = &syntaxError{400, "no empty line ends the head"}
 	errHeadTooLarge   = &syntaxError{431, "the head is too large"}
 	errTargetTooLarge = &syntaxError{414, "the request line is too long"}
 	errChunk          = &syntaxError{400, "malformed chunk"}

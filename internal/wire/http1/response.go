@@ -33,6 +33,20 @@ func parseResponse(resp *message.Response, data []byte) (c control, err error) {
 	return c, err
 }
 
+// ParseResponse parses a response that is wholly in data. Whatever follows the
+// head is the body, regardless of the headers. The results alias data.
+func ParseResponse(data []byte) (resp *message.Response, body []byte, err error) {
+	in := input{buf: data, w: len(data)}
+	n := in.headLength()
+	if n == 0 {
+		return nil, nil, errNoEmptyLine
+	}
+	resp = new(message.Response)
+	c, err := parseResponse(resp, data[:n])
+	resp.Close = c.close
+	return resp, data[n:], err
+}
+
 // checkPartialResponse is checkPartialRequest for a response.
 func checkPartialResponse(data []byte) error {
 	const start = "HTTP/1."

@@ -255,7 +255,7 @@ func (x *stream) finish() bool {
 	switch {
 	case x.persistent:
 		return true
-	case x.complete() && x.empty() && !x.cutShort && conn.Quiet():
+	case x.complete() && x.empty() && !x.cutShort && !conn.Readable():
 		conn.SetTimeout(fin)
 		conn.Finish()
 	default:

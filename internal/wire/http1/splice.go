@@ -35,13 +35,17 @@ func Splice(dst message.BodyWriter, src message.BodyReader) error {
 		return err
 	}
 	b.release()
-	n, err := netio.Copy(o.conn, b.conn, b.remaining)
+	limit := b.remaining
+	if _, upload := src.(*stream); upload {
+		limit-- // ReadBody must see the end before the pod can, and answer
+	}
+	n, err := netio.Copy(o.conn, b.conn, limit)
 	b.remaining, b.consumed = b.remaining-n, b.consumed+n
 	o.remaining, o.sent = o.remaining-n, o.sent+n
-	if b.end = err; err == nil {
-		b.end = io.EOF
-	} else if failed, ok := errors.AsType[*netio.WriteError](err); ok {
+	if failed, ok := errors.AsType[*netio.WriteError](err); ok {
 		o.err = failed.Err
+	} else if b.end = err; b.remaining == 0 {
+		b.end = io.EOF
 	}
 	return o.err
 }

@@ -109,7 +109,7 @@ func (x *stream) WriteHead(resp *message.Response) error {
 	// After an early response the rest of the request may never be read. The
 	// client has to be told now, or it would send its next request into the void.
 	early := !x.buffered && !x.uploaded.Load()
-	if x.persistent && (early || x.output.framing == untilClose || x.server.draining.Load()) {
+	if x.persistent && (early || resp.Close || x.output.framing == untilClose || x.server.draining.Load()) {
 		x.persistent, x.cutShort = false, true
 	}
 	switch {

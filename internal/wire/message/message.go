@@ -64,6 +64,9 @@ type Response struct {
 	Status int
 	// Reason is empty when the response came over HTTP/2.
 	Reason string
+	// Close makes this the last response on an HTTP/1 connection. It is never
+	// set on a pod's response.
+	Close bool
 }
 
 // Path returns the target up to its query.

@@ -13,9 +13,10 @@ var tokenLower = func() (table [256]byte) {
 }()
 
 // hostByte holds the bytes of an authority without user information
-// (RFC 3986, 3.2.2 and 3.2.3).
+// (RFC 3986, 3.2.2 and 3.2.3), less the separators of the Forwarded header,
+// into which a host goes unquoted.
 var hostByte = func() (table [256]bool) {
-	for _, c := range []byte("-._~!$&'()*+,;=%:[]0123456789") {
+	for _, c := range []byte("-._~!$&'()*+%:[]0123456789") {
 		table[c] = true
 	}
 	for c := 'a'; c <= 'z'; c++ {
