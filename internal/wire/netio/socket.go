@@ -17,8 +17,8 @@ type Delivery struct {
 	Unsent      int    // bytes still queued here
 	SendWindow  int    // bytes that the peer last offered to take
 	// SinceSent counts retransmissions as sending.
-	SinceAck, SinceSent time.Duration
-	RTT                 time.Duration
+	SinceAck, SinceData, SinceSent time.Duration
+	RTT                            time.Duration
 }
 
 // Quiet reports whether an idle connection is still open and has received

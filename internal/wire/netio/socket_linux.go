@@ -46,6 +46,7 @@ func (c *Conn) Delivery() (d Delivery, ok bool) {
 				Unsent:      int(info.Notsent_bytes),
 				SendWindow:  int(info.Snd_wnd),
 				SinceAck:    time.Duration(info.Last_ack_recv) * time.Millisecond,
+				SinceData:   time.Duration(info.Last_data_recv) * time.Millisecond,
 				SinceSent:   time.Duration(info.Last_data_sent) * time.Millisecond,
 				RTT:         time.Duration(info.Rtt) * time.Microsecond,
 			}
