@@ -1,0 +1,252 @@
+package upstream
+
+import (
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/zonerouter/zonerouter/healthcheck"
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+	"github.com/zonerouter/zonerouter/lb"
+)
+
+// Want describes an exchange.
+type Want struct {
+	// Cookie is the value of the sticky cookie, in either form. It is borrowed until End.
+	Cookie string
+	// Client and Dialled are for source hashing and the PROXY header.
+	Client, Dialled netip.AddrPort
+	// Replayable marks a GET, HEAD or OPTIONS without a body.
+	Replayable bool
+	// Fresh asks for an unused connection, where that would be HTTP/1.1.
+	Fresh bool
+	// HTTP1 rules out HTTP/2, as an upgrade or NTLM does.
+	HTTP1 bool
+	// Private may be nil.
+	Private *Private
+	// Timeout is how long the endpoint may be silent.
+	Timeout time.Duration
+	// Watcher, if not nil, is consulted during every wait.
+	Watcher message.Watcher
+	// Start is the time now, if the caller has just read the clock.
+	Start netio.Instant
+}
+
+// Lease is one exchange's hold on an endpoint. It can be used again after End.
+// Only Waiting may be called from several goroutines.
+type Lease struct {
+	backend *Backend
+	view    *view
+	// member is the latest chosen. While held, the lease counts in its load.
+	member *member
+	// loyalTo is the member that the client's cookie names, if that is in use.
+	loyalTo *member
+	conn    *conn
+	stream  message.Upstream
+	want    Want
+	reason  lb.Reason
+	phase   record.Phase
+
+	held, limited bool
+	// bound says that the client is tied to the member, and waits for it.
+	bound                      bool
+	reused, private, givenAway bool
+	answered, vanished         bool
+
+	// sent is when the request could first be written, and responded when its
+	// final head came.
+	began, sent, responded netio.Instant
+	// trouble is nil for an exchange that has neither queued nor failed.
+	trouble *trouble
+}
+
+// Begin starts an exchange on b. End must follow.
+func (l *Lease) Begin(b *Backend, want Want) {
+	l.backend, l.want, l.began = b, want, want.Start
+	if l.began == 0 {
+		l.began = netio.Now()
+	}
+}
+
+// Open returns a stream to an endpoint, on which Watch has been called.
+func (l *Lease) Open() (message.Upstream, error) {
+	if err := l.acquire(true); err != nil {
+		if l.trouble != nil && l.trouble.replayed && l.trouble.failure == err {
+			err = fmt.Errorf("%w, and then: %w", message.ErrNoResponse, err)
+		}
+		return nil, err
+	}
+	l.stream.Watch(l.want.Timeout, l)
+	return l.stream, nil
+}
+
+// Dial returns a new connection to an endpoint. The caller closes it.
+func (l *Lease) Dial() (*netio.Conn, error) {
+	if err := l.acquire(false); err != nil {
+		return nil, err
+	}
+	l.givenAway, l.answered = true, true
+	l.observe(l.sent, l.sent.Sub(l.began), false)
+	return l.conn.socket, nil
+}
+
+// reuse takes an open connection to m, if there is one that will do.
+func (l *Lease) reuse(m *member) bool {
+	var c *conn
+	if p := l.want.Private; p != nil && p.inUse.Load() {
+		c = p.take(m)
+	}
+	if l.private = c != nil; c == nil && !l.want.Fresh {
+		c = m.endpoint.takeIdle(l.want.HTTP1)
+	}
+	if c == nil {
+		return false
+	}
+	l.conn, l.stream, l.reused = c, c.http1, true
+	return true
+}
+
+// Waiting implements [message.Watcher] for the lease's own connection.
+func (l *Lease) Waiting() error {
+	// A replayable request has no body, so no second goroutine gets to these fields.
+	if l.conn.lost() && l.want.Replayable && !l.answered {
+		l.vanished = true
+		l.conn.socket.Reset()
+	}
+	return l.consult()
+}
+
+func (l *Lease) consult() error {
+	if l.want.Watcher == nil {
+		return nil
+	}
+	return l.want.Watcher.Waiting()
+}
+
+// Responded notes the arrival of the final head.
+func (l *Lease) Responded(status int) {
+	l.answered, l.responded = true, netio.Now()
+	l.observe(l.responded, l.responded.Sub(l.sent), status >= 500)
+	if e := l.member.endpoint; e.health.load() != healthcheck.Up {
+		e.mu.Lock()
+		e.heardAt = l.responded
+		e.mu.Unlock()
+	}
+}
+
+func (l *Lease) observe(now netio.Instant, latency time.Duration, failed bool) {
+	m := l.member
+	if m.shifter != nil && m.shifter.Observe(time.Duration(now), m.place == placeLocal, latency, failed) {
+		l.backend.registry.keeper.refreshSoon(l.backend)
+	}
+}
+
+// KeepPrivate reserves the connection for this client, because it has carried
+// NTLM or Negotiate authentication.
+func (l *Lease) KeepPrivate() { l.private = true }
+
+// Hijack takes over the connection after a 101, with the bytes that followed
+// the head. The caller closes it. The exchange counts as in flight until End.
+func (l *Lease) Hijack() (*netio.Conn, []byte) {
+	socket, buffered := l.conn.http1.Hijack()
+	socket.SetWatcher(nil)
+	l.givenAway = true
+	l.conn.served.Store(true)
+	return socket, buffered
+}
+
+// Cookie returns the endpoint's cookie value, and whether the request's own
+// cookie chose that endpoint.
+func (l *Lease) Cookie() (value string, pinned bool) {
+	if l.member == nil {
+		return "", false
+	}
+	return l.member.seat.cookies.value(l.backend.registry.config.HashedCookies), l.pinned()
+}
+
+func (l *Lease) pinned() bool { return l.loyalTo != nil && l.loyalTo.seat == l.member.seat }
+
+// Unreachable reports whether the latest endpoint has been found unreachable,
+// which is then the cause of a failed stream.
+func (l *Lease) Unreachable() bool {
+	return l.vanished || l.member != nil && l.member.state() == healthcheck.Unreachable
+}
+
+// End closes the stream, pools its connection if that can be used again, and
+// gives back the lease's place on the endpoint.
+func (l *Lease) End() {
+	l.closeStream()
+	l.release()
+	*l = Lease{}
+}
+
+func (l *Lease) closeStream() {
+	c := l.conn
+	switch {
+	case c == nil:
+		return
+	case l.givenAway:
+		c.forget()
+	default:
+		l.stream.Close()
+		switch {
+		case !c.http1.Reusable() || l.private && l.want.Private == nil:
+			c.close()
+		case l.private:
+			l.want.Private.put(l.member.seat, c)
+		default:
+			c.putIdle()
+		}
+	}
+	l.conn, l.stream = nil, nil
+}
+
+// Report fills in r.Upstream and, if no connection was made, r.Phase.
+func (l *Lease) Report(r *record.Record) {
+	u := &r.Upstream
+	*u = record.Upstream{Local: u.Local, Reused: l.reused, Connect: record.NotReached, Response: record.NotReached}
+	if t := l.trouble; t != nil {
+		u.Retries, u.Replayed, u.QueuedBehind, u.Queue = t.retries, t.replayed, t.queuedBehind, t.queued
+		u.Moved = len(t.tried) > 0 && l.member != nil && t.tried[0].seat != l.member.seat
+	}
+	if l.sent != 0 {
+		u.Connect = l.sent.Sub(l.began) - u.Queue
+	} else if l.phase != record.PhaseRequest {
+		r.Phase = l.phase
+	}
+	if l.responded != 0 {
+		u.Response = l.responded.Sub(l.sent)
+	}
+	if m := l.member; m != nil {
+		u.Endpoint, u.Service, u.Counters, u.Crossing = m.spec, m.service.Name, &m.seat.counters, l.crossing()
+	} else {
+		u.Queue = record.NotReached
+	}
+}
+
+var crossings = [...]record.Crossing{
+	// A local pick ends elsewhere only when its endpoint is at its limit.
+	lb.ReasonLocal:     record.CrossingCapacity,
+	lb.ReasonUnzoned:   record.CrossingOff,
+	lb.ReasonSource:    record.CrossingSource,
+	lb.ReasonNoLocal:   record.CrossingNoLocal,
+	lb.ReasonCapacity:  record.CrossingCapacity,
+	lb.ReasonSlow:      record.CrossingSlow,
+	lb.ReasonYardstick: record.CrossingSample,
+}
+
+func (l *Lease) crossing() record.Crossing {
+	switch {
+	case l.member.place == placeLocal:
+		return record.CrossingNone
+	case l.member.place == placeUnknown:
+		return record.CrossingUnknown
+	case l.pinned():
+		return record.CrossingCookie
+	case l.trouble != nil && len(l.trouble.tried) > 0:
+		return record.CrossingFailover
+	}
+	return crossings[l.reason]
+}

@@ -1,0 +1,201 @@
+package upstream
+
+import (
+	"slices"
+	"time"
+
+	"github.com/zonerouter/zonerouter/healthcheck"
+	"github.com/zonerouter/zonerouter/internal/wire/http1"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+)
+
+// A conn is a connection to an endpoint, from the end of its dial.
+type conn struct {
+	socket   *netio.Conn
+	endpoint *endpoint
+	// http1 is nil for a relayed connection.
+	http1 *http1.Client
+
+	// These are guarded by endpoint.mu.
+	index int32 // in pool.conns; -1 once forgotten
+	// age counts the sweeps that have found it idle.
+	age int32
+	// retired means that it takes no further request.
+	retired bool
+
+	hearing
+}
+
+// protocol is what an endpoint speaks when it has the choice.
+type protocol uint8
+
+const (
+	protocolUnknown protocol = iota
+	protocolHTTP1
+	protocolHTTP2
+)
+
+func (e *endpoint) assumedProtocol() protocol {
+	return protocolHTTP1
+}
+
+// pool is the connections of one endpoint. It is guarded by endpoint.mu.
+type pool struct {
+	// idle ends with the one used last, so that a surplus ages and goes.
+	idle []*conn
+	// allowance is the part of Config.MaxIdle that this endpoint has claimed. It
+	// is given back by sweeps, so that exchanges do not touch a shared counter.
+	allowance int32
+	protocol  protocol
+	// used says that an exchange has ended since the last sweep, and listed that
+	// the keeper will sweep.
+	used, listed bool
+	// conns is every open connection, idle or not.
+	conns []*conn
+}
+
+// adopt takes note of a connection whose dial has just succeeded.
+func (e *endpoint) adopt(socket *netio.Conn) *conn {
+	c := &conn{socket: socket, endpoint: e}
+	c.openedAt = netio.Now()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	// Where connections must announce their client, none can be shared.
+	c.retired = e.retired.Load() || e.sendProxy != 0
+	c.index, e.conns = int32(len(e.conns)), append(e.conns, c)
+	e.triedAt, e.heardAt = c.openedAt, c.openedAt
+	if !e.listed {
+		e.listed = true
+		k := &e.registry.keeper
+		k.mu.Lock()
+		k.connected = append(k.connected, e)
+		k.mu.Unlock()
+	}
+	return c
+}
+
+// takeIdle returns an idle HTTP/1.1 connection, or nil. Unless the exchange
+// insists on that version, an endpoint that may prefer HTTP/2 has none.
+func (e *endpoint) takeIdle(insist bool) *conn {
+	for {
+		e.mu.Lock()
+		last := len(e.idle) - 1
+		if last < 0 || e.protocol != protocolHTTP1 && !insist {
+			e.mu.Unlock()
+			return nil
+		}
+		c := e.idle[last]
+		e.idle[last], e.idle = nil, e.idle[:last]
+		e.mu.Unlock()
+		// Whatever came while it was idle would pass for the next response.
+		if c.socket.Quiet() {
+			return c
+		}
+		c.close()
+	}
+}
+
+// putIdle pools a connection whose exchange has ended exactly, or closes it.
+func (c *conn) putIdle() {
+	e := c.endpoint
+	if !c.served.Load() {
+		c.served.Store(true)
+	}
+	e.mu.Lock()
+	e.used = true
+	if c.retired || len(e.idle) >= int(e.allowance) && !e.claimRoom() {
+		e.mu.Unlock()
+		c.close()
+		return
+	}
+	c.age, e.idle = 0, append(e.idle, c)
+	e.mu.Unlock()
+}
+
+func (e *endpoint) claimRoom() bool {
+	r := e.registry
+	if int(e.allowance) >= r.config.MaxIdlePerEndpoint {
+		return false
+	}
+	if r.idleRoom.Add(-1) < 0 {
+		r.idleRoom.Add(1)
+		return false
+	}
+	e.allowance++
+	return true
+}
+
+// close closes a connection that is not in the idle list.
+func (c *conn) close() {
+	c.socket.Close()
+	c.forget()
+}
+
+// forget takes a connection off its endpoint's books, and leaves it open.
+func (c *conn) forget() {
+	c.endpoint.mu.Lock()
+	defer c.endpoint.mu.Unlock()
+	c.endpoint.remove(c)
+}
+
+// The methods below are called with endpoint.mu held, except for sweep.
+
+func (p *pool) remove(c *conn) {
+	if c.index < 0 {
+		return
+	}
+	last := len(p.conns) - 1
+	p.conns[c.index], p.conns[last].index = p.conns[last], c.index
+	p.conns[last], p.conns, c.index = nil, p.conns[:last], -1
+}
+
+// closeIdle closes the idle connections for which drop holds.
+func (p *pool) closeIdle(drop func(*conn) bool) {
+	p.idle = slices.DeleteFunc(p.idle, func(c *conn) bool {
+		if !drop(c) {
+			return false
+		}
+		c.socket.Close()
+		p.remove(c)
+		return true
+	})
+}
+
+// retireConns closes the idle connections now, and the others when they fall idle.
+func (p *pool) retireConns() {
+	for _, c := range p.conns {
+		c.retired = true
+	}
+	p.closeIdle(func(*conn) bool { return true })
+}
+
+func (r *Registry) sweepInterval() time.Duration {
+	return max(min(time.Second, r.config.IdleTimeout/2), time.Millisecond)
+}
+
+// sweep closes the idle connections that have expired or been closed by the
+// endpoint, and reports whether there is any connection left.
+func (e *endpoint) sweep(now netio.Instant) bool {
+	r := e.registry
+	maxAge := int32(r.config.IdleTimeout / r.sweepInterval())
+	// When room is short, endpoints that were busy once must not keep it from
+	// those that are busy now. Those of a busy one are its only signs of life.
+	if int(r.idleRoom.Load()) <= r.config.MaxIdle/8 && e.health.load() != healthcheck.Busy {
+		maxAge = 1
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.closeIdle(func(c *conn) bool {
+		c.age++
+		return c.age > maxAge || !c.socket.Quiet()
+	})
+	r.idleRoom.Add(e.allowance - int32(len(e.idle)))
+	e.allowance = int32(len(e.idle))
+	if e.used {
+		e.used, e.triedAt = false, now
+	}
+	if e.listed = len(e.conns) > 0; !e.listed {
+		e.idle, e.conns = nil, nil
+	}
+	return e.listed
+}

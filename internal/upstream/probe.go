@@ -1,0 +1,181 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/zonerouter/zonerouter/healthcheck"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+	"github.com/zonerouter/zonerouter/internal/wire/proxyproto"
+)
+
+// errInconclusive ends a probe that neither passes nor fails.
+var errInconclusive = errors.New("inconclusive")
+
+// probeWithin asks for one probe out of turn.
+func (e *endpoint) probeWithin(delay time.Duration) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.idled && !e.health.stopped {
+		e.health.asked = true
+		e.health.planned().Within(delay)
+	}
+}
+
+// probe is the monitor's task.
+func (m *monitor) probe(ctx context.Context) (pause time.Duration) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	e := m.endpoint
+	e.mu.Lock()
+	m.apply(healthcheck.TimePassed, nil)
+	wanted := !m.stopped && (m.asked || m.pause() > 0)
+	m.asked, m.cancel = false, cancel
+	e.mu.Unlock()
+
+	start, err := netio.Now(), errInconclusive
+	if wanted {
+		err = m.describeProbe().Run(ctx)
+	}
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	m.cancel = nil
+	if wanted {
+		e.triedAt = start
+	}
+	switch counts := &e.registry.counts; {
+	case ctx.Err() != nil || errors.Is(err, errInconclusive) || ownFault(err):
+	case err == nil:
+		counts.probesPassed.Add(1)
+		m.lastProbe = netio.Now().Sub(start)
+		m.apply(healthcheck.ProbePassed, nil)
+	default:
+		counts.probesFailed.Add(1)
+		if m.lastProbe = netio.Now().Sub(start); m.load() < healthcheck.Down {
+			m.failures++
+		}
+		m.apply(healthcheck.ProbeFailed, err)
+	}
+	return m.pause()
+}
+
+func (m *monitor) describeProbe() healthcheck.Probe {
+	e := m.endpoint
+	p, trust := healthcheck.Probe{Addr: e.addr, Dial: e.dialOwnProbe}, e.trust
+	if c := m.custom; c != nil {
+		p.Addr, p.Dial = netip.AddrPortFrom(e.addr.Addr(), cmp.Or(c.port, e.addr.Port())), e.dialCustomProbe
+		p.Path, trust = c.path, cmp.Or(c.trust, trust)
+	}
+	if trust != nil {
+		p.TLS = e.registry.tlsConfig(trust)
+		if trust == e.trust && p.Addr == e.addr {
+			p.TLS.ClientSessionCache = &e.session
+		}
+		if trust.SendSNI {
+			p.Host = trust.Name
+		}
+	}
+	return p
+}
+
+// dialOwnProbe treats silence as a matter for judge, and not as a failure.
+func (e *endpoint) dialOwnProbe(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+	e.mu.Lock()
+	confirming := e.doubtedAt != 0
+	e.mu.Unlock()
+	limit := time.Second
+	// Thousands of lost endpoints must not each hold a socket all the time. The
+	// occasional full wait finds one whose round trip has become long.
+	if e.health.load() == healthcheck.Unreachable && rand.N(8) != 0 {
+		limit = 0
+	}
+	socket, err := e.dialProbe(ctx, addr, func(start netio.Instant) error {
+		if !confirming {
+			e.suspect(errSilentDial)
+			return errInconclusive
+		}
+		if e.judge(start); netio.Now().Sub(start) < limit {
+			return nil
+		}
+		return errInconclusive
+	})
+	switch {
+	case noRoute(err) && confirming:
+		e.judge(netio.Now())
+		return nil, errInconclusive
+	case noRoute(err):
+		e.suspect(err)
+		return nil, errInconclusive
+	case !errors.Is(err, errInconclusive) && !ownFault(err):
+		e.answered(err != nil)
+	}
+	return socket, err
+}
+
+func (e *endpoint) dialCustomProbe(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+	if e.health.load() == healthcheck.Unreachable {
+		return nil, errInconclusive
+	}
+	noticed := false
+	return e.dialProbe(ctx, addr, func(start netio.Instant) error {
+		switch {
+		case addr == e.addr:
+			e.suspect(errSilentDial)
+			return errInconclusive
+		case !noticed: // a firewall may hide this port alone
+			noticed = true
+			e.probeWithin(0)
+		}
+		if netio.Now().Sub(start) < min(e.registry.config.ConnectTimeout, 2*time.Second) {
+			return nil
+		}
+		return os.ErrDeadlineExceeded
+	})
+}
+
+// dialProbe calls silent once the dial has outlasted the endpoint's patience,
+// and then again and again until the dial ends or silent returns an error.
+func (e *endpoint) dialProbe(ctx context.Context, addr netip.AddrPort, silent func(start netio.Instant) error) (net.Conn, error) {
+	socket, err := netio.Connect(addr)
+	if err != nil {
+		return nil, err
+	}
+	start := netio.Now()
+	stop := context.AfterFunc(ctx, func() { socket.Close() })
+	for err = socket.Connected(start.Add(e.patience())); err == netio.ErrPending; {
+		if err = silent(start); err == nil {
+			err = socket.Connected(netio.Now().Add(watchInterval))
+		}
+	}
+	if !stop() {
+		err = errInconclusive
+	}
+	if err == nil && addr == e.addr {
+		e.measure(socket, netio.Now().Sub(start))
+		if e.sendProxy != 0 {
+			_, err = socket.Write(proxyproto.Append(nil, e.sendProxy, proxyproto.Header{}))
+		}
+	}
+	if err != nil {
+		socket.Close()
+		return nil, err
+	}
+	return probeConn{socket}, nil
+}
+
+// probeConn is the net.Conn of a probe, which sets no deadline: it closes the
+// connection to end a wait.
+type probeConn struct{ *netio.Conn }
+
+func (c probeConn) LocalAddr() net.Addr            { return net.TCPAddrFromAddrPort(c.Conn.LocalAddr()) }
+func (c probeConn) RemoteAddr() net.Addr           { return net.TCPAddrFromAddrPort(c.Conn.RemoteAddr()) }
+func (probeConn) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
+func (probeConn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
+func (probeConn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }

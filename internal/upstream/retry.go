@@ -1,0 +1,212 @@
+package upstream
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/zonerouter/zonerouter/healthcheck"
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+)
+
+// maxRetries limits an exchange's failed connects, and likewise its refused streams.
+const maxRetries = 3
+
+// trouble is the part of a lease that a smooth exchange does without.
+type trouble struct {
+	// tried lists the members that failed or were outrun, in order.
+	tried []*member
+	// failure is the latest failed connect, which began at dialled.
+	failure error
+	dialled netio.Instant
+
+	retries, refusals int
+	replayed          bool
+	queuedBehind      int
+	queued            time.Duration
+}
+
+func (l *Lease) troubled() *trouble {
+	if l.trouble == nil {
+		l.trouble = new(trouble)
+	}
+	return l.trouble
+}
+
+// acquire sets l.conn, and for HTTP also l.stream.
+func (l *Lease) acquire(isHTTP bool) error {
+	l.sent = 0
+	for {
+		if !l.held {
+			if err := l.choose(); err != nil {
+				return err
+			}
+		}
+		if isHTTP && l.reuse(l.member) {
+			if l.sent = l.began; l.trouble != nil {
+				l.sent = netio.Now()
+			}
+			return nil
+		}
+		l.phase, l.reused = record.PhaseConnect, false
+		dialled := netio.Now()
+		err := l.connect(isHTTP)
+		if err == nil {
+			l.sent = netio.Now()
+			return nil
+		}
+		if !errors.Is(err, ErrConnect) && !errors.Is(err, ErrHandshake) && !errors.Is(err, ErrUnreachable) {
+			return err
+		}
+		t := l.troubled()
+		t.failure, t.dialled = err, dialled
+		l.observe(dialled, 0, true)
+		l.giveUpMember()
+		if t.retries == maxRetries {
+			return err
+		}
+	}
+}
+
+func (l *Lease) giveUpMember() {
+	l.troubled().tried = append(l.trouble.tried, l.member)
+	l.release()
+}
+
+// choose finds the next member to try, and takes a place on it.
+func (l *Lease) choose() error {
+	if l.trouble == nil || len(l.trouble.tried) == 0 {
+		m := l.first(false)
+		if m == nil {
+			return ErrNoEndpoint
+		}
+		return l.admit(m)
+	}
+
+	t := l.trouble
+	m := l.other(rankDown)
+	if m == nil && t.failure != nil && l.again() != nil {
+		if err := l.pause(t.dialled.Add(min(time.Second, l.backend.registry.config.ConnectTimeout))); err != nil {
+			return err
+		}
+		m = l.other(rankDown)
+	}
+	if l.bound = m == nil; m == nil {
+		if m = l.again(); m == nil {
+			t.failure = cmp.Or(t.failure, ErrNoEndpoint)
+			return t.failure
+		}
+	}
+	if t.failure != nil {
+		t.retries++
+		l.backend.registry.counts.retries.Add(1)
+	}
+	return l.admit(m)
+}
+
+// again returns a member that has been tried and is worth another try, or nil.
+func (l *Lease) again() (best *member) {
+	for _, tried := range l.trouble.tried {
+		m := tried.seat.member.Load()
+		if m == nil {
+			continue
+		}
+		// Where there are regular probes, the stock router would not even have
+		// tried once. Elsewhere, its retries bridge a pod's restart.
+		state := m.state()
+		if state != healthcheck.Unreachable && (state != healthcheck.Down || !l.view.probed) && (best == nil || state < best.state()) {
+			best = m
+		}
+	}
+	return best
+}
+
+func (l *Lease) pause(until netio.Instant) error {
+	for now := netio.Now(); now < until; now = netio.Now() {
+		time.Sleep(min(until.Sub(now), watchInterval))
+		if err := l.consult(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Retry closes the stream, which has failed with err, and reports whether to
+// call Open and send the request again. The caller must be able to.
+func (l *Lease) Retry(err error) bool {
+	if l.conn == nil || l.answered {
+		l.closeStream()
+		return false
+	}
+	l.closeStream()
+	aborted := errors.Is(err, message.ErrAborted) || errors.Is(err, net.ErrClosed)
+	if aborted && !l.vanished || l.consult() != nil {
+		return false // the client's doing
+	}
+	t, counts := l.troubled(), &l.backend.registry.counts
+	inUse := l.member.seat.member.Load() != nil && l.member.rank(true) <= l.view.rank && !l.vanished
+	if errors.Is(err, message.ErrRefused) && t.refusals < maxRetries {
+		// One refusal is a connection on its way out. A second is the endpoint's.
+		if t.refusals++; t.refusals > 1 || !inUse {
+			l.giveUpMember()
+		}
+		t.failure, l.vanished = nil, false
+		counts.retries.Add(1)
+		return true
+	}
+
+	// An endpoint may close an idle connection just as a request sets out.
+	raced := l.reused && inUse && errors.Is(err, message.ErrNoResponse)
+	if !raced {
+		l.observe(netio.Now(), 0, true)
+	}
+	switch {
+	case !l.want.Replayable || !errors.Is(err, message.ErrNoResponse):
+		return false
+	case t.replayed:
+		l.backend.replays.spend()
+		return false
+	case !l.vanished && l.backend.replays.exhausted():
+		counts.replaysDenied.Add(1)
+		return false
+	}
+	if raced {
+		l.want.Fresh = true
+	} else {
+		l.giveUpMember()
+	}
+	t.replayed, t.failure, l.vanished = true, nil, false
+	counts.replays.Add(1)
+	return true
+}
+
+// replayBudget stops replays where they do not help, as when a request crashes
+// every pod that gets it. Only a replay that fails too is charged, so however
+// many requests a lost zone takes with it, there is room for all of them.
+type replayBudget struct {
+	mu sync.Mutex
+	// paidOff is when the charges so far will have been forgiven.
+	paidOff netio.Instant
+}
+
+const (
+	replayCost   = 100 * time.Millisecond
+	replayCredit = 100 * replayCost
+)
+
+func (b *replayBudget) spend() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := netio.Now()
+	b.paidOff = min(max(b.paidOff, now).Add(replayCost), now.Add(2*replayCredit))
+}
+
+func (b *replayBudget) exhausted() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.paidOff.Sub(netio.Now()) > replayCredit
+}

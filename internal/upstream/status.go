@@ -1,0 +1,203 @@
+package upstream
+
+import (
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/zonerouter/zonerouter/healthcheck"
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+	"github.com/zonerouter/zonerouter/lb"
+)
+
+// Nothing in this file changes any state.
+
+// States is the number of values of [healthcheck.State].
+const States = int(healthcheck.Unreachable) + 1
+
+// EndpointStatus is one endpoint of one route.
+type EndpointStatus struct {
+	Endpoint *table.Endpoint
+	Service  string
+	// Counters is live, and has the load.
+	Counters *record.Counters
+	State    healthcheck.State
+	// Cause says why State is not Up. It may quote the endpoint.
+	Cause error
+	// Share is the planned part of the route's requests without a cookie.
+	Share float64
+	// Cookie is the value that names this endpoint. It is empty unless the route is HTTP.
+	Cookie string
+	// Probed says that it gets regular probes. ProbeFailures counts those that
+	// failed while it was not yet down, and LastProbe is how long the latest took.
+	Probed        bool
+	ProbeFailures uint64
+	LastProbe     time.Duration
+	// Downtime is the total time spent ejected, down or unreachable.
+	Downtime time.Duration
+	// Open and Idle count the endpoint's connections, for all its routes.
+	Open, Idle int
+}
+
+// Up reports whether the stock router's metrics would call the endpoint up.
+func (s EndpointStatus) Up() bool { return s.State < healthcheck.Ejected }
+
+// AppendEndpoints appends the route's endpoints to dst, in the table's order.
+func (b *Backend) AppendEndpoints(dst []EndpointStatus) []EndpointStatus {
+	v, now := b.view.Load(), netio.Now()
+	shares := map[*member]float64{}
+	if v.picker != nil {
+		for m, share := range v.picker.Shares {
+			shares[m] = share
+		}
+	}
+	for i := range v.members {
+		m := &v.members[i]
+		s := m.status(now)
+		s.Share, s.Probed = shares[m], v.probed && !m.service.Idled
+		dst = append(dst, s)
+	}
+	return dst
+}
+
+func (m *member) status(now netio.Instant) EndpointStatus {
+	e, b := m.endpoint, m.seat.backend
+	s := EndpointStatus{Endpoint: m.spec, Service: m.service.Name, Counters: &m.seat.counters}
+	if b.isHTTP {
+		s.Cookie = m.seat.cookies.value(b.registry.config.HashedCookies)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	s.Open, s.Idle = len(e.conns), len(e.idle)
+	for _, mon := range [...]*monitor{&e.health, m.check} {
+		if mon == nil {
+			continue
+		}
+		if state := mon.load(); state > s.State {
+			s.State, s.Cause = state, mon.cause
+		}
+		downtime := mon.downtime
+		if mon.downSince != 0 {
+			downtime += max(now.Sub(mon.downSince), 0)
+		}
+		s.ProbeFailures, s.LastProbe, s.Downtime = s.ProbeFailures+mon.failures, mon.lastProbe, max(s.Downtime, downtime)
+	}
+	return s
+}
+
+// Queued returns how many exchanges wait for room, and the most that ever did.
+func (b *Backend) Queued() (current, peak int) {
+	b.queue.mu.Lock()
+	defer b.queue.mu.Unlock()
+	return b.queue.waiters.Len(), b.queue.peak
+}
+
+// Advice returns how a service's zone plan is being corrected for slowness.
+func (b *Backend) Advice(service string) lb.Advice {
+	v := b.view.Load()
+	for i := range v.members {
+		if m := &v.members[i]; m.service.Name == service && m.shifter != nil {
+			return m.shifter.Advice()
+		}
+	}
+	return lb.Advice{}
+}
+
+// Choice is where a request would go.
+type Choice struct {
+	EndpointStatus
+	// Pinned says that the request's cookie chose the endpoint, and Certain that
+	// neither chance nor rotation has any part in it.
+	Pinned, Certain bool
+	Crossing        record.Crossing
+}
+
+// WouldPick runs the choice of a real exchange, and reports false where that
+// would end in [ErrNoEndpoint].
+func (b *Backend) WouldPick(cookie string, client netip.Addr) (Choice, bool) {
+	l := Lease{backend: b, want: Want{Cookie: cookie, Client: netip.AddrPortFrom(client, 0)}}
+	if l.member = l.first(true); l.member == nil {
+		return Choice{}, false
+	}
+	c := Choice{EndpointStatus: l.member.status(netio.Now()), Pinned: l.pinned(), Crossing: l.crossing()}
+	if l.view.picker != nil {
+		for m, share := range l.view.picker.Shares {
+			if m == l.member {
+				c.Share = share
+			}
+		}
+	}
+	c.Probed, c.Certain = l.view.probed && !l.member.service.Idled, l.bound || c.Share == 1
+	return c, true
+}
+
+// Failover is an endpoint's leaving or returning. Passing suspicions are left out.
+type Failover struct {
+	Time                          time.Time
+	Namespace, Service, Pod, Zone string
+	Addr                          netip.AddrPort
+	From, To                      healthcheck.State
+	// Cause is empty for a return.
+	Cause string
+}
+
+// Failovers returns the latest ones, newest first.
+func (r *Registry) Failovers() []Failover {
+	r.keeper.mu.Lock()
+	defer r.keeper.mu.Unlock()
+	latest := slices.Clone(r.keeper.failovers)
+	slices.Reverse(latest)
+	return latest
+}
+
+type counts struct {
+	retries, secondDials, replays, replaysDenied atomic.Uint64
+	probesPassed, probesFailed                   atomic.Uint64
+	changes                                      [States]atomic.Uint64
+}
+
+// Totals are the registry's figures.
+type Totals struct {
+	// Retries counts new tries after a failed connect or a refused stream.
+	// ReplaysDenied counts the replays that the budget did not allow.
+	Retries, SecondDials, Replays, ReplaysDenied uint64
+	ProbesPassed, ProbesFailed                   uint64
+	// Changes counts how often an endpoint entered each state.
+	Changes [States]uint64
+	// Zones counts the endpoints now in each zone and state, once however many
+	// routes share them, and by the worst of their probes.
+	Zones map[string][States]int
+	// Open and Idle count connections.
+	Open, Idle int
+}
+
+// Totals visits every endpoint.
+func (r *Registry) Totals() Totals {
+	c := &r.counts
+	t := Totals{
+		Retries: c.retries.Load(), SecondDials: c.secondDials.Load(), Replays: c.replays.Load(), ReplaysDenied: c.replaysDenied.Load(),
+		ProbesPassed: c.probesPassed.Load(), ProbesFailed: c.probesFailed.Load(), Zones: map[string][States]int{},
+	}
+	for state := range c.changes {
+		t.Changes[state] = c.changes[state].Load()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, e := range r.endpoints {
+		state := e.health.load()
+		for _, check := range e.checks {
+			state = max(state, check.load())
+		}
+		zone := e.users[0].seat.member.Load().spec.Zone
+		inZone := t.Zones[zone]
+		inZone[state]++
+		t.Zones[zone] = inZone
+		e.mu.Lock()
+		t.Open, t.Idle = t.Open+len(e.conns), t.Idle+len(e.idle)
+		e.mu.Unlock()
+	}
+	return t
+}
