@@ -1,0 +1,178 @@
+package proxy
+
+import (
+	"errors"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/upstream"
+	"github.com/zonerouter/zonerouter/internal/wire/http1"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+	"github.com/zonerouter/zonerouter/internal/wire/proxyproto"
+	"github.com/zonerouter/zonerouter/tls/clientauth"
+	"github.com/zonerouter/zonerouter/tls/sni"
+)
+
+// client is a downstream connection.
+type client struct {
+	record.Connection
+	server   *Server
+	listener *listener
+
+	list           *clientList
+	previous, next *client
+
+	started bool
+	h1      http1.Server
+	alpnH2  bool
+
+	ip, port  string               // as the forwarded headers give them
+	identity  *clientauth.Identity // nil unless client certificates are in use
+	private   upstream.Private
+	lastEnd   netio.Instant // of the previous HTTP/1 exchange
+	exchanges atomic.Int64
+}
+
+func (s *Server) open(l *listener, socket *netio.Conn) {
+	c := &client{server: s, listener: l, port: l.port}
+	c.Connection = record.Connection{
+		Socket: socket, Frontend: l.frontend,
+		Client: socket.RemoteAddr(), Dialled: l.Addr(), Accepted: netio.Now(),
+	}
+	s.running.Add(1)
+	s.clients.add(c)
+	if s.draining.Load() {
+		c.drain()
+	}
+	if s.clients.cut.Load() {
+		socket.Close()
+	}
+	socket.Go(c)
+}
+
+// Run serves the connection until it ends or falls idle. It is called again
+// each time that an idle connection has something to do.
+func (c *client) Run() {
+	parked := false
+	defer func() {
+		if value := recover(); value != nil {
+			c.server.logPanic(value)
+		}
+		if !parked {
+			c.close()
+		}
+	}()
+	if !c.started {
+		c.started = true
+		c.server.config.Observer.Opened(&c.Connection)
+		if !c.begin() {
+			return
+		}
+	}
+	parked = c.h1.Serve(c) == http1.Parked
+}
+
+// begin does all that comes before HTTP, and reports whether HTTP follows.
+func (c *client) begin() bool {
+	config, tcp := &c.server.config, c.listener.route.Load()
+	if tcp == nil && config.ProxyProtocol || tcp != nil && tcp.Listener.AcceptProxy {
+		if !c.readProxyHeader() {
+			return false
+		}
+	}
+	relayed := tcp
+	if c.Frontend == record.FrontendHTTPS {
+		if !c.readServerName() {
+			return false
+		}
+		if relayed = c.server.routes.passthrough(c.SNI); relayed == nil && !c.handshake() {
+			return false
+		}
+	}
+	c.Socket.SetDeadline(0)
+	c.lastEnd = netio.Now()
+	c.Handshake = c.lastEnd.Sub(c.Accepted)
+	if relayed != nil {
+		c.relay(relayed)
+		return false
+	}
+	c.ip = c.Client.Addr().String()
+	c.h1.Init(c.Socket, &c.server.http1, c)
+	return true
+}
+
+func (c *client) readProxyHeader() bool {
+	c.Socket.SetDeadline(c.Accepted.Add(c.server.config.HeadTimeout))
+	return c.inspect(record.CauseBadProxyHeader, func(data []byte) (used int, more bool, err error) {
+		header, n, err := proxyproto.Parse(data)
+		if err == nil && header.Source.IsValid() {
+			c.Client, c.Dialled = header.Source, header.Destination
+			c.port = strconv.Itoa(int(c.Dialled.Port()))
+		}
+		return n, errors.Is(err, proxyproto.ErrIncomplete), err
+	})
+}
+
+func (c *client) readServerName() bool {
+	c.Socket.SetDeadline(netio.Now().Add(c.server.config.InspectDelay))
+	return c.inspect(record.CauseClientHandshake, func(data []byte) (used int, more bool, err error) {
+		c.SNI, err = sni.Parse(data)
+		return 0, errors.Is(err, sni.ErrIncomplete), err
+	})
+}
+
+// inspect shows parse the connection's first bytes for as long as it asks for
+// more, and puts back those that it did not use. No buffer is held while waiting.
+func (c *client) inspect(cause record.Cause, parse func([]byte) (used int, more bool, err error)) bool {
+	var earlier []byte
+	for {
+		if c.Socket.WaitRead() != nil {
+			return c.failEarly(cause, len(earlier))
+		}
+		buffer := netio.GetBuffer()
+		n, err := c.Socket.TryRead(buffer[:])
+		data, used, more := buffer[:n], 0, err == nil
+		if earlier != nil {
+			earlier = append(earlier, data...)
+			data = earlier
+		}
+		if n > 0 {
+			used, more, err = parse(data)
+		}
+		if more && earlier == nil {
+			earlier = append(earlier, data...)
+		} else if !more && err == nil {
+			c.Socket.Unread(data[used:])
+		}
+		buffer.Release()
+		if !more {
+			return err == nil || c.failEarly(cause, len(data))
+		}
+	}
+}
+
+func (c *client) failEarly(cause record.Cause, received int) bool {
+	if c.Cause = cause; received == 0 {
+		c.Cause = record.CauseEmptyConnection
+	}
+	return false
+}
+
+// drain asks the connection to end as soon as that harms no request.
+func (c *client) drain() {
+	c.h1.Drain()
+	c.Socket.Wake()
+}
+
+func (c *client) close() {
+	s := c.server
+	c.private.Close()
+	c.Exchanges = c.exchanges.Load()
+	c.In, c.Out = c.Socket.Traffic()
+	s.config.Observer.Closed(&c.Connection)
+	c.Socket.Close()
+	s.clients.remove(c)
+	<-s.slots
+	s.running.Done()
+}

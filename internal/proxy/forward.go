@@ -1,0 +1,225 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/upstream"
+	"github.com/zonerouter/zonerouter/internal/wire/http1"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+)
+
+// forward sends the request to a pod, and its response to the client.
+func (x *exchange) forward() {
+	req, c := x.Request, x.client
+	replayable := !req.HasBody && (req.Method == "GET" || req.Method == "HEAD" || req.Method == "OPTIONS")
+	want := upstream.Want{
+		Cookie: x.sticky, Client: c.Client, Dialled: c.Dialled,
+		Replayable: replayable,
+		// A client retries by itself when a reused connection fails, but not a new one.
+		Fresh:   !replayable && x.down.First(),
+		HTTP1:   req.Upgrade != "",
+		Timeout: x.route.Policy.ServerTimeout, Watcher: x, Start: x.Start,
+	}
+	if req.Version != message.HTTP2 {
+		want.Private = &c.private
+	}
+	x.lease.Begin(x.route.backend, want)
+	x.leased = true
+
+	resp, err := x.roundTrip()
+	for err != nil && x.mayResend(err) && x.lease.Retry(err) {
+		resp, err = x.roundTrip()
+	}
+	if err != nil {
+		x.failUpstream(err)
+		return
+	}
+	x.respond(resp)
+}
+
+// roundTrip makes one attempt, up to the final response head.
+func (x *exchange) roundTrip() (*message.Response, error) {
+	x.Phase, x.up = record.PhaseConnect, nil
+	up, err := x.lease.Open()
+	if err != nil {
+		return nil, err
+	}
+	x.Phase, x.up = record.PhaseResponse, up
+	x.down.OnGone(up)
+	if hasConnectionAuth(x.Request.Fields, "authorization") {
+		x.lease.KeepPrivate()
+	}
+	// A pod that stopped reading may have answered, and if not, ReadHead says why.
+	if err := x.sendRequest(); err != nil && endsExchange(err) {
+		return nil, err
+	}
+	for {
+		resp, err := up.ReadHead()
+		if err != nil || !resp.Interim() {
+			return resp, err
+		}
+		resp.Spellings = x.server.spellings
+		if err := x.down.WriteHead(resp); err != nil {
+			return nil, &clientError{err}
+		}
+	}
+}
+
+func (x *exchange) sendRequest() error {
+	if err := x.up.WriteHead(x.Request, x.client.Secure); err != nil {
+		return err
+	}
+	if x.upload != nil {
+		return x.upload.resume(x.up)
+	}
+	if x.Request.HasBody {
+		content, whole := x.down.BufferedBody()
+		if !whole {
+			x.startUpload()
+			return nil
+		}
+		if err := x.up.WriteBody(content); err != nil {
+			return err
+		}
+	}
+	return x.up.End(nil)
+}
+
+// mayResend reports whether the proxy could send the request again after err.
+// Whether it should is the lease's decision.
+func (x *exchange) mayResend(err error) bool {
+	if x.up == nil || isClientError(err) {
+		return false
+	}
+	if reset, _ := x.down.Gone(); reset || x.halfClosed {
+		return false
+	}
+	if x.upload != nil && (!errors.Is(err, message.ErrRefused) || !x.upload.pause()) {
+		return false
+	}
+	x.down.OnGone(nil)
+	x.up = nil // the lease is about to close it
+	return true
+}
+
+// hasConnectionAuth reports whether such a header names a scheme that
+// authenticates the connection, and not the request.
+func hasConnectionAuth(fields message.Fields, name string) bool {
+	for _, f := range fields {
+		if f.Name != name {
+			continue
+		}
+		for list, element := f.Value, ""; list != ""; {
+			if element, list = message.NextElement(list); hasPrefixFold(element, "ntlm") || hasPrefixFold(element, "negotiate") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// respond relays a final response.
+func (x *exchange) respond(resp *message.Response) {
+	status, podVersion := resp.Status, resp.Version
+	x.lease.Responded(status)
+	if x.upload != nil {
+		x.upload.answered.Store(true)
+	}
+	x.server.config.Observer.Responded(&x.Record, resp)
+	if status == 401 && hasConnectionAuth(resp.Fields, "www-authenticate") {
+		x.lease.KeepPrivate()
+	}
+	if !x.editResponse(resp) {
+		x.fail(record.CauseHeadOverflow, nil)
+		return
+	}
+	var body message.BodyWriter = x.down
+	if x.gzip && compressible(resp, x.server.config.CompressTypes) {
+		body = x.compress(resp)
+	}
+
+	x.Status, x.Phase = status, record.PhaseData
+	var podErr error
+	clientErr := x.down.WriteHead(resp)
+	switch {
+	case clientErr != nil:
+	case status == 101:
+		x.switchProtocols()
+		return
+	case resp.HasBody:
+		podErr, clientErr = copyBody(body, x.up)
+	default:
+		clientErr = body.End(nil)
+	}
+	switch {
+	case clientErr != nil:
+		x.failUpstream(&clientError{clientErr})
+	case podErr != nil:
+		_ = body.Flush() // what did arrive is the client's, if it is still there
+		x.failUpstream(podErr)
+	case x.upload != nil && status < 300 && podVersion != message.HTTP2 && x.Request.Version == message.HTTP11:
+		x.upload.wait() // a pod may accept a request first, and read it afterwards
+	}
+}
+
+// copyBody moves a body and its trailers. It flushes whenever src would wait, so
+// nothing is held back, and what arrived together leaves together.
+func copyBody(dst message.BodyWriter, src message.BodyReader) (readErr, writeErr error) {
+	for {
+		if writeErr = http1.Splice(dst, src); writeErr == nil && !src.BodyReady() {
+			writeErr = dst.Flush()
+		}
+		if writeErr != nil {
+			return nil, writeErr
+		}
+		p, err := src.ReadBody()
+		if len(p) > 0 {
+			if writeErr = dst.WriteBody(p); writeErr != nil {
+				return nil, writeErr
+			}
+		}
+		if err == io.EOF {
+			return nil, dst.End(src.Trailers())
+		}
+		if err != nil {
+			return err, nil
+		}
+	}
+}
+
+// Waiting is consulted while the pod keeps the exchange waiting, so that a client
+// that has gone does not hold a long poll open.
+func (x *exchange) Waiting() error {
+	var reset, closed bool
+	if x.down != nil {
+		reset, closed = x.down.Gone()
+	} else {
+		reset, closed = x.client.Socket.PeerGone()
+	}
+	if reset {
+		return errClientGone
+	}
+	if !closed || !x.server.config.AbortOnClose || x.down == nil || x.Request.Version == message.HTTP2 {
+		return nil
+	}
+	return x.passOnClose()
+}
+
+// passOnClose cancels a request that has no pod yet, and otherwise lets the pod
+// see the client's end of input.
+func (x *exchange) passOnClose() error {
+	if x.upload != nil && !x.upload.finished.Load() || x.halfClosed {
+		return nil
+	}
+	pod, ok := x.up.(*http1.Client)
+	if !ok {
+		return errClientGone
+	}
+	if pod.Sent() {
+		x.halfClosed = true
+		_ = pod.CloseWrite() // the read that is waiting reports a failure
+	}
+	return nil
+}

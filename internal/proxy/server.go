@@ -1,0 +1,112 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/wire/http1"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+)
+
+// Server carries traffic for the routes that it has been given.
+type Server struct {
+	config    Config
+	http1     http1.Config
+	tls       *tls.Config
+	spellings map[string]string
+
+	routes             routes
+	defaultCertificate atomic.Pointer[table.Certificate]
+	pages              atomic.Pointer[customPages]
+
+	listeners listeners
+	clients   clientSet
+	slots     chan struct{} // one for each open connection
+	draining  atomic.Bool
+	stopped   chan struct{}
+	stop      sync.Once
+	running   sync.WaitGroup // accept loops and connections
+}
+
+// New returns a server with no routes and no listeners.
+func New(config Config) *Server {
+	config.setDefaults()
+	config.DisableHTTP2 = true
+	config.UniqueIDHeader = strings.ToLower(config.UniqueIDHeader)
+	s := &Server{
+		config:  config,
+		slots:   make(chan struct{}, config.MaxConnections),
+		stopped: make(chan struct{}),
+		http1: http1.Config{
+			MaxHead:         config.MaxHead(),
+			HeadTimeout:     config.HeadTimeout,
+			IdleTimeout:     config.KeepAliveTimeout,
+			ClientTimeout:   config.ClientTimeout,
+			FinTimeout:      config.ClientFinTimeout,
+			KeepIdleOnDrain: config.IdleCloseOnResponse,
+		},
+	}
+	for _, name := range config.HeaderCase {
+		if s.spellings == nil {
+			s.spellings = map[string]string{}
+		}
+		if message.IsToken(name) {
+			s.spellings[strings.ToLower(name)] = name
+		}
+	}
+	s.tls = s.newTLSConfig()
+	s.pages.Store(new(customPages))
+	return s
+}
+
+// Shutdown closes the listeners and lets the exchanges in progress finish. When
+// ctx ends, it cuts whatever is left and returns how many connections that was.
+func (s *Server) Shutdown(ctx context.Context) (cut int) {
+	s.stop.Do(func() { close(s.stopped) })
+	s.draining.Store(true)
+	s.listeners.closeAll()
+	s.clients.each((*client).drain)
+
+	done := make(chan struct{})
+	go func() {
+		s.running.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-ctx.Done():
+		s.clients.cut.Store(true)
+		s.clients.each(func(c *client) {
+			c.Socket.Close()
+			cut++
+		})
+		<-done
+	}
+	s.routes.close()
+	return cut
+}
+
+// Connections returns how many client connections are open, and the limit.
+func (s *Server) Connections() (open, limit int) { return len(s.slots), cap(s.slots) }
+
+func (s *Server) logPanic(value any) {
+	s.config.Log.Error("a connection ended in a panic; please report this",
+		zap.Any("panic", value), zap.StackSkip("stack", 1))
+}
+
+// nobody is the observer of a server that has none.
+type nobody struct{}
+
+func (nobody) Opened(*record.Connection)                   {}
+func (nobody) Secured(*record.Connection)                  {}
+func (nobody) Closed(*record.Connection)                   {}
+func (nobody) Requested(*record.Record)                    {}
+func (nobody) Responded(*record.Record, *message.Response) {}
+func (nobody) Done(*record.Record)                         {}

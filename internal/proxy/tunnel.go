@@ -1,0 +1,131 @@
+package proxy
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/upstream"
+	"github.com/zonerouter/zonerouter/internal/wire/http1"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+)
+
+// relay carries a passthrough or TCP connection to a pod, unopened.
+func (c *client) relay(r *route) {
+	x := c.newExchange(nil)
+	defer x.end()
+	x.route, x.Route = r, r.Route
+	if x.Cause = x.admit(); x.Cause != record.CauseNone {
+		return
+	}
+	want := upstream.Want{Client: c.Client, Dialled: c.Dialled, Watcher: x, Start: x.Start}
+	if r.Listener != nil { // a PROXY header may have to give it
+		want.Dialled = c.DialledAddr()
+	}
+	x.lease.Begin(r.backend, want)
+	x.leased, x.Phase = true, record.PhaseConnect
+	pod, err := x.lease.Dial()
+	if err != nil {
+		x.Cause, x.Err = causeOf(err), err
+		return
+	}
+	x.tunnel(c.Socket, pod, nil, nil)
+}
+
+// switchProtocols turns an exchange into a tunnel, after its 101.
+func (x *exchange) switchProtocols() {
+	if x.upload != nil {
+		x.upload.wait()
+	}
+	// Only an HTTP/1.1 request can ask for an upgrade, and only that gets a 101.
+	client, fromClient := x.down.(http1.Hijacker).Hijack()
+	pod, fromPod := x.lease.Hijack()
+	x.tunnel(client, pod, fromClient, fromPod)
+}
+
+// tunnel copies both ways until both have ended, beginning with the bytes that
+// were already read from each side.
+func (x *exchange) tunnel(client, pod *netio.Conn, fromClient, fromPod []byte) {
+	defer pod.Close()
+	x.Phase = record.PhaseData
+	client.SetTimeout(x.route.Policy.TunnelTimeout)
+	pod.SetTimeout(x.route.Policy.TunnelTimeout)
+
+	t := &tunnel{server: x.server}
+	t.up = flow{tunnel: t, src: client, dst: pod, first: fromClient, fin: x.server.config.ServerFinTimeout}
+	t.down = flow{tunnel: t, src: pod, dst: client, first: fromPod, fin: x.server.config.ClientFinTimeout}
+	t.running.Add(2)
+	client.Go(&t.up)
+	t.down.Run()
+	t.running.Wait()
+
+	x.In, x.Out, x.Err = t.up.copied, t.down.copied, t.err
+	if t.err != nil {
+		if x.Cause = causeOf(t.err); errors.Is(t.err, os.ErrDeadlineExceeded) {
+			x.Cause = record.CauseTunnelTimeout
+		}
+	}
+}
+
+type tunnel struct {
+	server   *Server
+	up, down flow
+	running  sync.WaitGroup
+	// The first flow to end decides how the tunnel is said to have ended.
+	decide sync.Once
+	err    error
+}
+
+// flow is one direction of a tunnel.
+type flow struct {
+	*tunnel
+	src, dst *netio.Conn
+	first    []byte
+	// fin is how long dst may be silent once this flow has ended.
+	fin    time.Duration
+	copied int64
+}
+
+// Run copies until src ends, and passes that end on.
+func (f *flow) Run() {
+	defer f.running.Done()
+	defer func() {
+		if value := recover(); value != nil {
+			f.server.logPanic(value)
+			f.cut()
+		}
+	}()
+	err := f.copy()
+	_, writeFailed := errors.AsType[*netio.WriteError](err)
+	f.decide.Do(func() {
+		if f.err = err; err != nil && writeFailed == (f == &f.down) {
+			f.err = &clientError{err}
+		}
+	})
+	switch {
+	case err == nil:
+		_ = f.dst.CloseWrite() // the other flow meets the same failure
+		f.dst.SetReadTimeout(f.fin)
+	case writeFailed && !errors.Is(err, os.ErrDeadlineExceeded):
+		f.dst.SetReadTimeout(f.fin) // its last words may still be unread
+	default:
+		f.cut()
+	}
+}
+
+func (f *flow) copy() error {
+	n, err := f.dst.Write(f.first)
+	if f.copied, f.first = int64(n), nil; err != nil {
+		return &netio.WriteError{Err: err}
+	}
+	rest, err := netio.Copy(f.dst, f.src, -1)
+	f.copied += rest
+	return err
+}
+
+func (f *flow) cut() {
+	f.src.Close()
+	f.dst.Close()
+}
