@@ -1,27 +1,221 @@
 package record
 
-import "sync/atomic"
+import (
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+)
 
 // Counters are the running totals of a route, or of one endpoint on a route.
 // They live as long as it does, whatever edits it goes through. The zero value
 // is ready for use.
+//
+// They fill one cache line, which is all that the usual exchange touches: a 2xx
+// answer on a reused connection. Everything else is counted in a second part,
+// allocated when it is first needed.
 type Counters struct {
-	current, peak atomic.Int32
+	Gauge
+	usual, in, out atomic.Uint64
+	// latency holds two averages as float32: response above, connect below.
+	latency atomic.Uint64
+	rate    Rate
+	more    atomic.Pointer[moreCounters]
 }
 
-// Enter counts an exchange as in flight, and returns how many now are.
-func (c *Counters) Enter() int {
-	n := c.current.Add(1)
-	for peak := c.peak.Load(); n > peak && !c.peak.CompareAndSwap(peak, n); {
-		peak = c.peak.Load()
+type moreCounters struct {
+	// Each exchange is counted in exactly one of these cells, or in usual.
+	// Totals are then sums, never differences, and a reader cannot see one fall.
+	fresh, reused [Classes]atomic.Uint64
+
+	connectErrors, responseErrors atomic.Uint64
+	retries, moves                atomic.Uint64
+	queueLatency, peakQueue       atomic.Uint32
+
+	failures  atomic.Pointer[Failures]
+	histogram atomic.Pointer[Histogram]
+}
+
+// lazily returns what p points to, allocating it on first use.
+func lazily[T any](p *atomic.Pointer[T]) *T {
+	if value := p.Load(); value != nil {
+		return value
 	}
-	return int(n)
+	p.CompareAndSwap(nil, new(T))
+	return p.Load()
 }
 
-// Leave undoes Enter.
-func (c *Counters) Leave() { c.current.Add(-1) }
+// Class is the first digit of a status, or ClassOther.
+type Class uint8
 
-// InFlight returns how many exchanges are in flight, and the most there were.
-func (c *Counters) InFlight() (current, peak int) {
-	return int(c.current.Load()), int(c.peak.Load())
+const (
+	// ClassOther is an exchange without a status, or with one beyond 599.
+	ClassOther Class = 0
+	// Classes is how many there are.
+	Classes = 6
+)
+
+// ClassOf returns the class of a status.
+func ClassOf(status int) Class {
+	if uint(status) >= 600 {
+		return ClassOther
+	}
+	return Class(status / 100)
+}
+
+// String returns the class as a metric label.
+func (c Class) String() string {
+	return [Classes]string{"other", "1xx", "2xx", "3xx", "4xx", "5xx"}[c]
+}
+
+// Count adds a finished exchange.
+func (c *Counters) Count(r *Record) {
+	if c.rate.Due(r.End) {
+		c.rate.Turn(r.End, c.Exchanges())
+	}
+	c.in.Add(uint64(r.In))
+	c.out.Add(uint64(r.Out))
+
+	u, class := &r.Upstream, ClassOf(r.Status)
+	var seen uint64 // a lower bound of the exchanges so far
+	if class == 2 && u.Reused {
+		seen = c.usual.Add(1)
+	} else {
+		cells := &lazily(&c.more).fresh
+		if u.Reused {
+			cells = &c.more.Load().reused
+		}
+		seen = cells[class].Add(1)
+	}
+	if r.Cause != CauseNone || u.Retries > 0 || u.Queue > 0 {
+		c.countTrouble(r)
+	}
+	if u.Endpoint == nil || u.Connect < 0 || u.Response < 0 && r.Request != nil {
+		return
+	}
+	if seen < averageWindow {
+		seen = c.Exchanges()
+	}
+	c.average(u, 1/float32(min(seen, averageWindow)))
+}
+
+func (c *Counters) countTrouble(r *Record) {
+	more, u := lazily(&c.more), &r.Upstream
+	switch r.Cause {
+	case CauseNoEndpoint, CauseConnectFailed, CausePodHandshake, CausePodUnreachable:
+		more.connectErrors.Add(1)
+	case CausePodClosed, CausePodTimeout, CauseBadResponse:
+		more.responseErrors.Add(1)
+	}
+	// The endpoint that a request moved to is not the one that failed it.
+	if !u.Moved || c != u.Counters {
+		more.retries.Add(uint64(u.Retries))
+		if u.Moved {
+			more.moves.Add(1)
+		}
+	}
+	if u.Queue > 0 {
+		raise(&more.peakQueue, uint32(u.QueuedBehind+1))
+	}
+}
+
+// averageWindow is the number of exchanges that the stock averages cover.
+const averageWindow = 1024
+
+// average moves the sliding averages. Of two updates that race one is lost,
+// which an average can afford.
+func (c *Counters) average(u *Upstream, weight float32) {
+	old := c.latency.Load()
+	response, connect := slide(uint32(old>>32), u.Response, weight), slide(uint32(old), u.Connect, weight)
+	c.latency.Store(uint64(response)<<32 | uint64(connect))
+	if more := c.more.Load(); more != nil {
+		if old := more.queueLatency.Load(); old != 0 || u.Queue > 0 {
+			more.queueLatency.Store(slide(old, u.Queue, weight))
+		}
+	}
+}
+
+func slide(bits uint32, sample time.Duration, weight float32) uint32 {
+	average := math.Float32frombits(bits)
+	if average += (float32(max(sample, 0)) - average) * weight; average < 1 {
+		return 0 // never a subnormal number, which is slow
+	}
+	return math.Float32bits(average)
+}
+
+// Exchanges returns how many exchanges were counted.
+func (c *Counters) Exchanges() uint64 {
+	n := c.usual.Load()
+	if more := c.more.Load(); more != nil {
+		for class := range Classes {
+			n += more.fresh[class].Load() + more.reused[class].Load()
+		}
+	}
+	return n
+}
+
+// Totals is a reading of [Counters].
+type Totals struct {
+	Current, Peak int
+	// Rate is the number of exchanges that ended in the last whole second.
+	Rate, PeakRate int
+
+	Exchanges, Reused uint64
+	ByClass           [Classes]uint64
+	In, Out           uint64
+
+	ConnectErrors, ResponseErrors uint64
+	Retries, Moves                uint64
+	PeakQueue                     int
+
+	// Queue, Connect and Response are averages over the latest exchanges.
+	Queue, Connect, Response time.Duration
+}
+
+// Read returns the totals as they are at now.
+func (c *Counters) Read(now netio.Instant) Totals {
+	duration := func(bits uint32) time.Duration { return time.Duration(math.Float32frombits(bits)) }
+	usual, latency := c.usual.Load(), c.latency.Load()
+	t := Totals{
+		Exchanges: usual, Reused: usual, In: c.in.Load(), Out: c.out.Load(),
+		Response: duration(uint32(latency >> 32)), Connect: duration(uint32(latency)),
+	}
+	t.ByClass[2] = usual
+	if more := c.more.Load(); more != nil {
+		for class := range Classes {
+			fresh, reused := more.fresh[class].Load(), more.reused[class].Load()
+			t.ByClass[class] += fresh + reused
+			t.Exchanges += fresh + reused
+			t.Reused += reused
+		}
+		t.ConnectErrors, t.ResponseErrors = more.connectErrors.Load(), more.responseErrors.Load()
+		t.Retries, t.Moves = more.retries.Load(), more.moves.Load()
+		t.Queue, t.PeakQueue = duration(more.queueLatency.Load()), int(more.peakQueue.Load())
+	}
+	t.Current, t.Peak = c.InFlight()
+	t.Rate, t.PeakRate = c.rate.Read(now, t.Exchanges)
+	return t
+}
+
+// Fail notes a failed exchange.
+func (c *Counters) Fail(r *Record) { lazily(&lazily(&c.more).failures).add(r) }
+
+// Failures returns what Fail has noted, or nil.
+func (c *Counters) Failures() *Failures {
+	if more := c.more.Load(); more != nil {
+		return more.failures.Load()
+	}
+	return nil
+}
+
+// Time adds a duration to the histogram.
+func (c *Counters) Time(d time.Duration) { lazily(&lazily(&c.more).histogram).Add(d) }
+
+// Histogram returns what Time has added, or nil.
+func (c *Counters) Histogram() *Histogram {
+	if more := c.more.Load(); more != nil {
+		return more.histogram.Load()
+	}
+	return nil
 }

@@ -5,6 +5,7 @@ package record
 import (
 	"crypto/tls"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -113,6 +114,12 @@ type Record struct {
 	// Notes belongs to the observer, from Requested to Done. It arrives empty,
 	// with the capacity that earlier exchanges left.
 	Notes []byte
+}
+
+// Path returns Target without its query.
+func (r *Record) Path() string {
+	path, _, _ := strings.Cut(r.Target, "?")
+	return path
 }
 
 // Phase is how far an exchange got.

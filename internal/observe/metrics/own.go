@@ -1,0 +1,126 @@
+package metrics
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/zonerouter/zonerouter/internal/control/compile"
+	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+)
+
+func (s *snapshot) writeTraffic(t *text) {
+	t.family("zonerouter_requests_total", "counter", "HTTP requests, by the class of their status.")
+	for class := range record.Class(record.Classes) {
+		var n uint64
+		for i := range s.Sections {
+			n += s.Sections[i].ByClass[class]
+		}
+		t.sample(float64(n), labels("code", class.String()))
+	}
+	t.family("zonerouter_failures_total", "counter", "Requests and connections that did not end normally.")
+	for cause := range record.Causes {
+		if cause.Failure() {
+			t.sample(float64(s.Failures[cause]), labels("cause", cause.String()))
+		}
+	}
+	t.single("zonerouter_retries_total", "counter", "Connects that failed and were tried again.", float64(s.Retries))
+	t.single("zonerouter_replays_total", "counter", "Requests that were sent a second time.", float64(s.Replays))
+
+	t.family("zonerouter_request_duration_seconds", "histogram", "From a request's head to the end of its response.")
+	t.histogram(&s.Duration, "")
+	t.family("zonerouter_connect_duration_seconds", "histogram", "Time to get a new connection to a pod.")
+	t.histogram(&s.Connect, "")
+	t.family("zonerouter_handshake_duration_seconds", "histogram", "From accepting a client to the end of its TLS handshake.")
+	t.histogram(&s.Handshake, "")
+
+	t.family("zonerouter_zone_info", "gauge", "The router's own zone, if it is known.")
+	t.sample(1, labels("router_zone", s.Zone))
+	t.single("zonerouter_cut_off", "gauge", "1 while most endpoints tried lately are unreachable.", bit(s.CutOff))
+	// Zeros are written too, or rate() would miss the first burst of a failover.
+	t.family("zonerouter_zone_requests_total", "counter", "Requests and relayed connections, by the pod's zone and the reason for going there.")
+	for _, zone := range s.Zones {
+		for reason, n := range zone.Crossings {
+			t.sample(float64(n), labels("pod_zone", zone.Name, "reason", record.Crossing(reason).String()))
+		}
+	}
+	t.family("zonerouter_endpoints", "gauge", "Endpoint addresses, by zone and health.")
+	for _, key := range slices.SortedFunc(maps.Keys(s.health), func(a, b zoneHealth) int {
+		return cmp.Or(strings.Compare(a.zone, b.zone), strings.Compare(a.health, b.health))
+	}) {
+		t.sample(float64(s.health[key]), labels("pod_zone", key.zone, "health", key.health))
+	}
+}
+
+// writeRoutes leaves out what is normal, so that a healthy route costs no series.
+func (s *snapshot) writeRoutes(t *text) {
+	t.family("zonerouter_route_failures_total", "counter", "A route's failures, for the causes that it has seen.")
+	for i := range s.routes {
+		r := &s.routes[i]
+		if failures := r.route.Counters.Failures(); failures != nil {
+			for cause := range record.Causes {
+				if n := failures.Count(cause); n > 0 {
+					t.sample(float64(n), r.name, labels("cause", cause.String()))
+				}
+			}
+		}
+	}
+	t.family("zonerouter_route_unavailable", "gauge", "1 for each admitted route that has no healthy endpoint.")
+	for i := range s.routes {
+		if r := &s.routes[i]; !r.available {
+			t.sample(1, r.name)
+		}
+	}
+	t.family("zonerouter_route_request_duration_seconds", "histogram", "From a request's head to the end of its response, by route.")
+	for i := range s.routes {
+		if h := s.routes[i].route.Counters.Histogram(); h != nil {
+			var d record.Distribution
+			h.AddTo(&d)
+			t.histogram(&d, s.routes[i].name)
+		}
+	}
+	t.family("zonerouter_certificate_expiry_timestamp_seconds", "gauge", "When a route's certificate expires. The default one has no route.")
+	if c := s.DefaultCertificate; c != nil {
+		t.sample(float64(c.NotAfter), labels("namespace", "", "route", ""))
+	}
+	for i := range s.routes {
+		if c := s.routes[i].route.Certificate; c != nil {
+			t.sample(float64(c.NotAfter), s.routes[i].name)
+		}
+	}
+}
+
+func (s *snapshot) writeControl(t *text, verdicts []*compile.Verdict) {
+	counts, warned := map[string]int{"Admitted": 0}, 0
+	t.family("zonerouter_route_rejected", "gauge", "1 for each route that is refused, with the reason.")
+	for _, v := range verdicts {
+		if len(v.Warnings) > 0 {
+			warned++
+		}
+		if v.Admitted {
+			counts["Admitted"]++
+			continue
+		}
+		counts[string(v.Reason)]++
+		t.sample(1, labels("namespace", v.ID.Namespace, "route", v.ID.Name, "reason", string(v.Reason)))
+	}
+	t.family("zonerouter_routes", "gauge", "Routes in the shard: Admitted, or the reason for refusing them.")
+	for _, verdict := range slices.Sorted(maps.Keys(counts)) {
+		t.sample(float64(counts[verdict]), labels("verdict", verdict))
+	}
+	t.single("zonerouter_routes_with_warnings", "gauge", "Routes with an annotation or field that does not do what it seems to.", float64(warned))
+	t.single("zonerouter_ready", "gauge", "1 while the readiness probe passes.", bit(s.Unready == nil))
+	t.single("zonerouter_watch_stale_seconds", "gauge", "How long the watch of the cluster has been broken; 0 while it works.", s.Stale.Seconds())
+	t.family("zonerouter_apply_duration_seconds", "histogram", "From learning of a change until it is served.")
+	t.histogram(&s.Applied, "")
+}
+
+func writeAccessLog(t *text, log *accesslog.Logger) {
+	t.family("zonerouter_access_log_lines_total", "counter", "Access log lines, written or dropped.")
+	for _, lines := range log.Lines() {
+		t.sample(float64(lines.Written), labels("sink", lines.Sink, "outcome", "written"))
+		t.sample(float64(lines.Dropped), labels("sink", lines.Sink, "outcome", "dropped"))
+	}
+}
