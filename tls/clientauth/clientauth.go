@@ -130,6 +130,9 @@ func (v *Verifier) reloadBundle() error {
 	if err != nil {
 		return fmt.Errorf("client CA bundle: %w", err)
 	}
+	if b.pool.Equal(v.bundle.pool) {
+		return nil
+	}
 	v.bundle = b
 	select {
 	case v.bundleChanged <- struct{}{}:
