@@ -20,9 +20,6 @@ import (
 // clusterShutdownDelay gives a load balancer time to notice a failing readiness probe.
 const clusterShutdownDelay = 45 * time.Second
 
-// minHead is the least that the buffer sizes must leave for a message head.
-const minHead = 1024
-
 // complete checks the settings against each other, and derives what follows
 // from several of them.
 func (s *Settings) complete() error {
@@ -115,10 +112,6 @@ func (s *Settings) checkZones() error {
 
 func (s *Settings) completeHTTP() error {
 	h := &s.HTTP
-	if h.MaxHead = h.bufferSize - h.rewriteSize; h.MaxHead < minHead {
-		return fmt.Errorf("%s (%d) less %s (%d) must leave at least %d bytes for a message head",
-			s.origin("buffer-size"), h.bufferSize, s.origin("max-rewrite-size"), h.rewriteSize, minHead)
-	}
 	if h.UniqueIDHeader == "" && h.UniqueIDFormat != "" {
 		s.warn("unique-id-format", "has no effect without --unique-id-header")
 		h.UniqueIDFormat = ""

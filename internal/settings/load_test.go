@@ -43,7 +43,7 @@ func TestBadValuesNameTheSettingAndWhatIsExpected(t *testing.T) {
 		"ROUTER_CAPTURE_HTTP_REQUEST_HEADERS=Host":     "such as Host:64",
 		"SSL_MIN_VERSION=1.2":                          `SSL_MIN_VERSION "1.2"`,
 		"--tls-min-version=1.2":                        `--tls-min-version "1.2"`,
-		"--buffer-size=8192":                           "--buffer-size (8192) less --max-rewrite-size (8192)",
+		"--buffer-size=8":                              "from 1024 to",
 		"--http-port=443":                              "need a port each",
 		"--zone=c --router-zones=a,b":                  `--router-zones lacks this router's own zone, "c"`,
 		"--source=cluster --manifests=x":               "drop one of them",

@@ -120,8 +120,7 @@ type Timeouts struct {
 
 // HTTP holds the policies that apply to all routes.
 type HTTP struct {
-	// MaxHead is the size of the largest message head.
-	MaxHead                         int
+	BufferSize, RewriteSize         int
 	DisableHTTP2, StockALPN         bool
 	HashedCookies                   bool
 	RequestActions, ResponseActions []table.HeaderAction
@@ -134,8 +133,6 @@ type HTTP struct {
 	ErrorFile503, ErrorFile404     string
 
 	IgnoreProbes, AbortOnClose, IdleCloseOnResponse bool
-
-	bufferSize, rewriteSize int
 }
 
 // TLS concerns the HTTPS port, and the CA for re-encrypting.

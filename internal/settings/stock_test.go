@@ -103,7 +103,7 @@ func TestTheOperatorsEnvironment(t *testing.T) {
 		{fmt.Sprint(s.Access.RequestHeaders, s.Access.Cookie), "[{Host 15} {Referer 90}] {id= 64}"},
 		{fmt.Sprintln(s.HTTP.ResponseActions[0].Value[0].Text, s.HTTP.ResponseActions[1].Name), "a,b server\n"},
 		{fmt.Sprint(s.Defaults.TunnelTimeout, s.Defaults.CheckInterval, s.Timeouts.Drain), "5m49s 2s 20s"},
-		{fmt.Sprint(s.HTTP.MaxHead, s.Listen.MaxConnections, s.Log.Verbosity), "24576 -1 2"},
+		{fmt.Sprint(s.HTTP.BufferSize, s.Listen.MaxConnections, s.Log.Verbosity), "32768 -1 2"},
 		{fmt.Sprint(s.Admission.SkipExtendedValidation, s.Admission.IgnoreExternalCertificates), "true false"},
 		{s.Selectors.Namespace, "shop"},
 	} {

@@ -1,0 +1,133 @@
+package demo
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/valyala/fasthttp"
+)
+
+const (
+	podsPerZone = 2
+	zoneHeader  = "X-Zone"
+)
+
+// site is the pods of all zones, and one in no zone that fails and restores them.
+type site struct {
+	mu      sync.Mutex
+	pods    []*pod
+	control *pod
+	failed  map[string]bool
+}
+
+func startSite() (*site, error) {
+	s := &site{failed: map[string]bool{}}
+	s.control = &pod{name: "zones", handler: s.serveControl}
+	err := s.control.start()
+	for _, zone := range zoneNames {
+		for i := range podsPerZone {
+			p := &pod{name: fmt.Sprintf("shop-%s%d", zone, i+1), zone: zone}
+			p.handler = p.greet
+			s.pods = append(s.pods, p)
+			err = errors.Join(err, p.start())
+		}
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *site) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.control.stop()
+	for _, p := range s.pods {
+		p.stop()
+	}
+}
+
+// Failed returns the zones that are failed now.
+func (s *site) Failed() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(zoneNames), func(zone string) bool { return !s.failed[zone] })
+}
+
+// SetFailed stops or starts the pods of a zone. The router is not told.
+func (s *site) SetFailed(zone string, failed bool) error {
+	if !slices.Contains(zoneNames, zone) {
+		return fmt.Errorf("there is no zone %q, only %s", zone, strings.Join(zoneNames, ", "))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failed[zone] = failed
+	var err error
+	for _, p := range s.pods {
+		switch {
+		case p.zone != zone:
+		case failed:
+			p.stop()
+		default:
+			err = errors.Join(err, p.start())
+		}
+	}
+	return err
+}
+
+func (s *site) serveControl(c *fasthttp.RequestCtx) {
+	zone, action, _ := strings.Cut(strings.TrimPrefix(string(c.Path()), "/"), "/")
+	state, known := map[string]string{"fail": "down", "restore": "up"}[action]
+	if !c.IsPost() || !known {
+		c.Error("POST to /ZONE/fail or /ZONE/restore\n", fasthttp.StatusNotFound)
+		return
+	}
+	if err := s.SetFailed(zone, action == "fail"); err != nil {
+		c.Error(err.Error()+"\n", fasthttp.StatusBadRequest)
+		return
+	}
+	fmt.Fprintf(c, "Zone %s is %s.\n", zone, state)
+}
+
+func (s *site) manifests() []byte {
+	text := fmt.Appendf(nil, `apiVersion: route.openshift.io/v1
+kind: Route
+metadata:
+  name: shop
+spec:
+  host: %s
+  to: {name: shop}
+  tls: {termination: edge, insecureEdgeTerminationPolicy: Allow}
+---
+apiVersion: route.openshift.io/v1
+kind: Route
+metadata:
+  name: zones
+spec:
+  host: %s
+  to: {name: zones}
+`, shopHost, controlHost)
+	for _, p := range append(slices.Clone(s.pods), s.control) {
+		service, _, _ := strings.Cut(p.name, "-")
+		text = fmt.Appendf(text, `---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata:
+  name: %[1]s
+  labels: {kubernetes.io/service-name: %[2]s}
+addressType: IPv4
+ports: [{name: http, port: %[3]d}]
+endpoints:
+- addresses: [%[4]s]
+  targetRef: {kind: Pod, name: %[1]s}
+`, p.name, service, p.port, loopback)
+		if p.zone != "" {
+			text = fmt.Appendf(text, "  zone: %s\n", p.zone)
+		}
+	}
+	return text
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/router"
+)
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "zonerouter",
+		Short: "An ingress router for OpenShift Routes that keeps traffic in its zone",
+		Long: `zonerouter carries HTTP, TLS and TCP traffic to the pods that OpenShift Routes name. It keeps
+traffic in its zone where that is safe, and applies changes without a reload.
+
+Without flags it watches a cluster, and takes the stock router's variables.`,
+		Example: `  # See it work
+  zonerouter demo
+
+  # One service, no files
+  zonerouter --http-port 8080 --https-port 8443 --route shop.test=127.0.0.1:3000
+
+  # A folder of Routes, Services and EndpointSlices
+  zonerouter --manifests routes/
+
+  # A TCP balancer over two zones
+  zonerouter --zone a --tcp :6443=192.0.2.1:6443@a,192.0.2.2:6443@b`,
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	flags := addSettings(root)
+	target := root.Flags().String("write-config", "", "Write every setting with its value in force to `PATH` (- for standard output), and exit.")
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *target != "" {
+			return writeConfig(cmd, flags, *target)
+		}
+		config, err := configure(flags)
+		if err != nil {
+			return err
+		}
+		return serve(config)
+	}
+	root.AddCommand(
+		demoCommand(),
+		versionCommand(),
+		&cobra.Command{Use: "settings", Short: "Every flag and variable", Long: "Flag beats variable beats config file.\n" + settings.Help(true)},
+	)
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.SetUsageFunc(usage)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return settings.WithNearMiss(cmd.Flags(), err) })
+	return root
+}
+
+// withSettings gives cmd the router's flags. The function that it returns reads
+// them, with the variables and the config file, once cmd runs.
+func withSettings(cmd *cobra.Command) func() (*router.Config, error) {
+	flags := addSettings(cmd)
+	return func() (*router.Config, error) { return configure(flags) }
+}
+
+func addSettings(cmd *cobra.Command) *settings.Flags {
+	flags := settings.AddFlags(cmd.Flags())
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if choices := settings.Choices(flag); choices != nil {
+			// This fails only for a flag that is missing or has been registered.
+			_ = cmd.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+		}
+	})
+	return flags
+}
+
+func configure(flags *settings.Flags) (*router.Config, error) {
+	config, err := router.Configure(flags.Args(), os.Environ())
+	if err != nil {
+		return nil, err
+	}
+	config.OwnProcess()
+	return config, nil
+}
+
+func writeConfig(cmd *cobra.Command, flags *settings.Flags, target string) error {
+	text, err := settings.Export(flags.Args(), os.Environ(), target)
+	if err != nil {
+		return err
+	}
+	if target == "-" {
+		_, err = cmd.OutOrStdout().Write(text)
+		return err
+	}
+	return os.WriteFile(target, text, 0o644)
+}

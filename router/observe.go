@@ -1,0 +1,70 @@
+package router
+
+import (
+	"context"
+	"errors"
+
+	"github.com/zonerouter/zonerouter/internal/observe"
+	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
+	"github.com/zonerouter/zonerouter/internal/observe/admin"
+	"github.com/zonerouter/zonerouter/internal/observe/metrics"
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/settings"
+)
+
+// openObserver returns what the proxy reports to. It runs before the proxy exists.
+func (r *Router) openObserver() (record.Observer, error) {
+	a, m := r.settings.Access, r.settings.Admin
+	captures := func(list []settings.Capture) (converted []accesslog.Capture) {
+		for _, c := range list {
+			converted = append(converted, accesslog.Capture(c))
+		}
+		return converted
+	}
+	observer, err := observe.New(observe.Config{
+		Access: accesslog.Config{
+			JSON: a.JSON, SyslogAddress: a.SyslogAddress, SyslogFacility: a.SyslogFacility, SyslogFormat: a.SyslogFormat,
+			SyslogMaxLength: a.SyslogMaxLength, SkipEmpty: a.SkipEmpty, Log: r.log,
+			RequestHeaders: captures(a.RequestHeaders), ResponseHeaders: captures(a.ResponseHeaders), Cookie: accesslog.Capture(a.Cookie),
+		},
+		Metrics: metrics.Config{ServerThreshold: m.ServerThreshold, Exported: m.Exported, RouteHistograms: m.RouteHistograms},
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.atExit(observer.Close)
+	return observer, nil
+}
+
+// openStatsPort runs once the registry, the proxy and the engine exist.
+func (r *Router) openStatsPort() error {
+	a := r.settings.Admin
+	server, err := admin.New(admin.Config{
+		Username: a.Username, Password: a.Password, CertFile: a.CertFile, KeyFile: a.KeyFile, Profile: a.Profile,
+		Ready: r.unready, Zone: r.cutOff, Log: r.log,
+	})
+	if err != nil {
+		return err
+	}
+	socket, err := r.listenStats()
+	if socket != nil {
+		r.spawn(func(ctx context.Context) error {
+			context.AfterFunc(ctx, func() { server.Close() })
+			return server.Serve(socket)
+		})
+	}
+	return err
+}
+
+var errCutOff = errors.New("this router cannot reach most of the pods that it has tried lately")
+
+// cutOff answers /healthz/zone.
+func (r *Router) cutOff() error {
+	if err := r.unready(); err != nil {
+		return err
+	}
+	if r.registry.CutOff() {
+		return errCutOff
+	}
+	return nil
+}
