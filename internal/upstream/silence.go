@@ -165,9 +165,9 @@ func (c *conn) listen() (s signs, ok bool) {
 		return s, false
 	}
 	s.now = netio.Now()
-	quiet := d.SinceAck
+	quiet := min(d.SinceAck, d.SinceData)
 	s.heardAt = s.now.Add(-quiet)
-	s.accepted = c.served.Load() || s.now.Add(-d.SinceAck) > c.openedAt.Add(2*tick)
+	s.accepted = c.served.Load() || s.now.Add(-d.SinceData) > c.openedAt.Add(2*tick)
 
 	windowClosed := d.Unsent > d.SendWindow
 	var age time.Duration
