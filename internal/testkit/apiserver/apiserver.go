@@ -137,9 +137,14 @@ func (s *Server) writeFiles() (err error) {
 // Token returns a user's bearer token.
 func (s *Server) Token(user User) string { return s.tokens[user] }
 
-// Config returns a new client configuration for a user.
+// Config returns a new client configuration for a user. One who has no token is
+// impersonated.
 func (s *Server) Config(user User) *rest.Config {
-	return &rest.Config{Host: s.URL, BearerToken: s.tokens[user], TLSClientConfig: rest.TLSClientConfig{CAFile: s.CAFile}}
+	config := &rest.Config{Host: s.URL, BearerToken: s.tokens[user], TLSClientConfig: rest.TLSClientConfig{CAFile: s.CAFile}}
+	if config.BearerToken == "" {
+		config.BearerToken, config.Impersonate.UserName = s.tokens[Admin], string(user)
+	}
+	return config
 }
 
 // Kubeconfig returns the path of a kubeconfig for a user.

@@ -1,0 +1,78 @@
+package kube
+
+import (
+	"time"
+
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// monitor turns the state of a source's mirrors into its start, and into one
+// log line for each fault, however often the fault recurs.
+type monitor struct {
+	*Source
+	synced bool
+	// staleSince is zero unless the view has been reported as stale.
+	staleSince time.Time
+	// logged holds the causes that have been logged, until they are past.
+	logged map[string]struct{}
+}
+
+func (m *monitor) look() error {
+	loaded, troubled := true, false
+	for _, mirror := range m.mirrors {
+		state := mirror.state()
+		if !m.synced && isFatal(state.err) {
+			return state.err
+		}
+		loaded, troubled = loaded && state.synced, troubled || state.err != nil
+		m.logOnce("cannot watch the cluster; trying again", state)
+	}
+	// The router can serve without these, so a failure is an answer too.
+	for _, mirror := range m.extras {
+		state := mirror.state()
+		loaded, troubled = loaded && (state.synced || state.err != nil), troubled || state.err != nil
+		if apierrors.IsForbidden(state.err) {
+			m.logOnce("cannot learn where this router stands; trying again", state)
+		}
+	}
+	if !troubled {
+		m.logged = nil
+	}
+
+	if m.synced {
+		m.reportStaleness()
+	} else if loaded && m.secretsAnswered() {
+		m.synced = true
+		m.sink.Synced()
+	}
+	return nil
+}
+
+// logOnce passes over a blip, such as the moment for which a restarting API
+// server forbids everything.
+func (m *monitor) logOnce(message string, state contact) {
+	if !state.repeated || time.Since(state.lost) < staleAfter {
+		return
+	}
+	cause := state.err.Error()
+	if _, done := m.logged[cause]; done {
+		return
+	}
+	if m.logged == nil {
+		m.logged = map[string]struct{}{}
+	}
+	m.logged[cause] = struct{}{}
+	m.cfg.Log.Error(message, zap.String("cause", cause))
+}
+
+func (m *monitor) reportStaleness() {
+	switch stale := m.Stale(); {
+	case stale > 0 && m.staleSince.IsZero():
+		m.staleSince = time.Now().Add(-stale)
+		m.cfg.Log.Warn("the view of the cluster is stale; serving the routes and endpoints last seen")
+	case stale == 0 && !m.staleSince.IsZero():
+		m.cfg.Log.Info("the view of the cluster is current again", zap.Duration("after", time.Since(m.staleSince).Round(time.Second)))
+		m.staleSince = time.Time{}
+	}
+}
