@@ -1,0 +1,56 @@
+package http2
+
+import (
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+)
+
+// budget limits frames that cause work and carry no message. Time forgives them
+// slowly, and useful traffic earns more, so that a busy peer is never mistaken
+// for a flood. The zero value is a full budget.
+type budget struct {
+	spent    int // negative when more has been earned
+	forgiven netio.Instant
+}
+
+const (
+	budgetBurst    = 1000
+	budgetInterval = 10 * time.Millisecond // forgives one
+	maxEarned      = 1 << 16
+)
+
+// spend takes one unit, and reports whether there was one.
+func (b *budget) spend(now netio.Instant) bool {
+	if n := now.Sub(b.forgiven) / budgetInterval; n > 0 {
+		b.forgiven = b.forgiven.Add(n * budgetInterval)
+		if b.spent > 0 {
+			b.spent -= int(min(n, time.Duration(b.spent)))
+		}
+	}
+	b.spent++
+	return b.spent <= budgetBurst
+}
+
+func (b *budget) earn(n int) { b.spent = max(b.spent-n, -maxEarned) }
+
+// chatterPerFrame is what a frame of a message earns. Peers answer one with up
+// to two WINDOW_UPDATEs, a PING that measures the path, and a PRIORITY or a reset.
+const chatterPerFrame = 4
+
+// chargeChatter pays for a frame that moves no message forward.
+func (c *conn) chargeChatter() error {
+	if !c.chatter.spend(c.now) {
+		return excess("too many frames without content")
+	}
+	return nil
+}
+
+// chargeReset pays for a stream that a client has wasted, by resetting it or by
+// making the server do so. A pod can reset only what it was asked for.
+func (c *conn) chargeReset() error {
+	if !c.client && !c.resets.spend(c.now) {
+		return excess("too many reset streams")
+	}
+	return nil
+}

@@ -1,0 +1,258 @@
+package http2
+
+import (
+	"strings"
+
+	h2 "golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
+
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+)
+
+type sectionKind uint8
+
+const (
+	unwantedSection sectionKind = iota
+	requestSection
+	responseSection
+	trailerSection
+)
+
+// The pseudo-headers, as indexes of section.pseudo.
+const (
+	pseudoMethod = iota
+	pseudoScheme
+	pseudoAuthority
+	pseudoPath
+	pseudoStatus
+	pseudoCount
+)
+
+// section is a header block as it is decoded and checked (RFC 9113, 8.2 and
+// 8.3). Nothing gets into it that could change the framing of HTTP/1.1.
+type section struct {
+	kind    sectionKind
+	fromPod bool
+	room    int // bytes left of MaxHead
+	fault   *violation
+
+	pseudo     [pseudoCount]string
+	hasPseudo  [pseudoCount]bool
+	pastPseudo bool
+
+	fields          message.Fields
+	lines           int
+	length          int64
+	host            string
+	hasHost         bool
+	acceptsTrailers bool
+	cookieAt        int    // one more than the index of the cookie in fields
+	crumbs          []byte // the cookie's value, once it has a second crumb
+}
+
+var (
+	errHeadTooLarge  = excess("header section too large")
+	errTargetTooLong = excess("request target too long")
+)
+
+// decode reads a block, appending its regular fields to fields. The result is
+// valid until the block has been handled.
+func (c *conn) decode(b *headerBlock, kind sectionKind, fields message.Fields) (*section, error) {
+	sec := &c.section
+	sec.kind, sec.fromPod, sec.room = kind, c.client, c.cfg.maxHead()
+	sec.fields, sec.length = fields, message.UnknownLength
+	c.decoder.SetEmitEnabled(kind != unwantedSection)
+	_, err := c.decoder.Write(b.encoded)
+	if err == nil {
+		err = c.decoder.Close()
+	}
+	if err != nil {
+		return nil, &violation{h2.ErrCodeCompression, "invalid header block"}
+	}
+	if sec.crumbs != nil {
+		sec.fields[sec.cookieAt-1].Value = string(sec.crumbs)
+	}
+	if b.selfDependent {
+		sec.fault = errSelfDependent
+	}
+	return sec, nil
+}
+
+func (sec *section) add(f hpack.HeaderField) {
+	switch {
+	case sec.fault != nil:
+	case f.IsPseudo():
+		sec.fault = sec.addPseudo(f.Name, f.Value)
+	default:
+		sec.pastPseudo = true
+		sec.fault = sec.addRegular(f.Name, f.Value)
+	}
+}
+
+func (sec *section) addPseudo(name, value string) *violation {
+	index, kind, valid := 0, requestSection, false
+	switch name {
+	case ":method":
+		index, valid = pseudoMethod, message.IsToken(value)
+	case ":scheme":
+		index, valid = pseudoScheme, message.IsToken(value)
+	case ":authority":
+		index, valid = pseudoAuthority, message.IsHost(value)
+	case ":path":
+		index, valid = pseudoPath, message.IsTarget(value) && (value[0] == '/' || value == "*")
+	case ":status":
+		index, kind, valid = pseudoStatus, responseSection, len(value) == 3
+	default:
+		return protocolError("unknown pseudo-header")
+	}
+	switch sec.room -= len(value); {
+	case kind != sec.kind || sec.pastPseudo || sec.hasPseudo[index]:
+		return protocolError("misplaced or repeated " + name)
+	case !valid:
+		return protocolError("invalid " + name)
+	case sec.room < 0 && index == pseudoPath:
+		return errTargetTooLong
+	case sec.room < 0:
+		return errHeadTooLarge
+	}
+	sec.pseudo[index], sec.hasPseudo[index] = value, true
+	return nil
+}
+
+func (sec *section) addRegular(name, value string) *violation {
+	if sec.kind == requestSection && name == "cookie" && sec.cookieAt != 0 {
+		sec.room -= len("; ") + len(value)
+	} else {
+		sec.room -= len(name) + len(": \r\n") + len(value)
+		sec.lines++
+	}
+	if sec.room < 0 || sec.lines > message.MaxFields {
+		return errHeadTooLarge
+	}
+	if !isLowerToken(name) {
+		return protocolError("invalid header name")
+	}
+	// Pods are forgiven outer blanks: gRPC servers leave them in grpc-message.
+	trimmed := message.TrimBlanks(value)
+	if !message.IsFieldValue(value) || len(trimmed) != len(value) && !sec.fromPod {
+		return protocolError("invalid header value")
+	}
+	value = trimmed
+
+	switch {
+	case message.IsHopByHop(name):
+		return sec.addHopByHop(name, value)
+	case name == "host" && !sec.fromPod:
+		if !message.IsHost(value) || sec.hasHost && !strings.EqualFold(value, sec.host) {
+			return protocolError("invalid or ambiguous host")
+		}
+		sec.host, sec.hasHost = value, true
+	case name == "cookie" && sec.kind == requestSection:
+		sec.addCrumb(value)
+	default:
+		sec.fields.Add(name, value)
+	}
+	return nil
+}
+
+func (sec *section) addHopByHop(name, value string) *violation {
+	switch name {
+	case "content-length":
+		n, ok := message.ParseLength(value)
+		if !ok || sec.length != message.UnknownLength && sec.length != n {
+			return protocolError("invalid or ambiguous content-length")
+		}
+		sec.length = n
+	case "te":
+		if !strings.EqualFold(value, "trailers") {
+			return protocolError("te is not trailers")
+		}
+		sec.acceptsTrailers = true
+	case "http2-settings":
+	default:
+		return protocolError("connection header " + name)
+	}
+	return nil
+}
+
+// addCrumb joins cookie fields into the one line that HTTP/1.1 allows (RFC 9113, 8.2.3).
+func (sec *section) addCrumb(value string) {
+	if sec.cookieAt == 0 {
+		sec.fields.Add("cookie", value)
+		sec.cookieAt = len(sec.fields)
+		return
+	}
+	if value == "" {
+		return
+	}
+	if sec.crumbs == nil {
+		sec.crumbs = append(make([]byte, 0, 512), sec.fields[sec.cookieAt-1].Value...)
+	}
+	if len(sec.crumbs) > 0 {
+		sec.crumbs = append(sec.crumbs, "; "...)
+	}
+	sec.crumbs = append(sec.crumbs, value...)
+}
+
+func isLowerToken(s string) bool {
+	for i := range len(s) {
+		if c := s[i]; c == 0 || message.LowerToken(c) != c {
+			return false
+		}
+	}
+	return s != ""
+}
+
+func (sec *section) head(last bool) message.Head {
+	return message.Head{Version: message.HTTP2, Fields: sec.fields, Length: sec.length, HasBody: !last}
+}
+
+// request fills r with whatever was understood, and says what is wrong with it.
+func (sec *section) request(r *message.Request, last bool) *violation {
+	*r = message.Request{
+		Head:            sec.head(last),
+		Method:          sec.pseudo[pseudoMethod],
+		Target:          sec.pseudo[pseudoPath],
+		Host:            sec.pseudo[pseudoAuthority],
+		AcceptsTrailers: sec.acceptsTrailers,
+	}
+	if !sec.hasPseudo[pseudoAuthority] {
+		r.Host = sec.host
+	}
+	switch hasScheme := sec.hasPseudo[pseudoScheme]; {
+	case sec.fault != nil:
+		return sec.fault
+	case sec.hasHost && !strings.EqualFold(sec.host, r.Host):
+		return protocolError("host differs from :authority")
+	case r.Method == "CONNECT":
+		if hasScheme || r.Target != "" || r.Host == "" {
+			return protocolError("malformed CONNECT")
+		}
+	case r.Method == "" || r.Target == "" || !hasScheme:
+		return protocolError("missing pseudo-header")
+	case r.Target == "*" && r.Method != "OPTIONS":
+		return protocolError("invalid :path")
+	case last && r.Length > 0:
+		return errLengthMismatch
+	}
+	return nil
+}
+
+// response fills r, the answer to a request with this method.
+func (sec *section) response(r *message.Response, method string, last bool) *violation {
+	status, _ := message.ParseLength(sec.pseudo[pseudoStatus])
+	*r = message.Response{Head: sec.head(last), Status: int(status)}
+	allowsBody := message.AllowsBody(method, r.Status)
+	r.HasBody = r.HasBody && allowsBody
+	switch {
+	case sec.fault != nil:
+		return sec.fault
+	case r.Status < 100 || r.Status == 101:
+		return protocolError("missing or invalid :status")
+	case last && r.Interim():
+		return protocolError("an interim response ends the stream")
+	case last && allowsBody && r.Length > 0:
+		return errLengthMismatch
+	}
+	return nil
+}

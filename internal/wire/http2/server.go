@@ -1,0 +1,181 @@
+package http2
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	h2 "golang.org/x/net/http2"
+
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+)
+
+// Server is the router's end of one client's connection.
+type Server struct {
+	conn
+	handler  message.Handler
+	handlers sync.WaitGroup
+	ended    chan error // from the reader
+
+	// The connection's lock guards these.
+	running int // handlers, which outlast their streams
+	// arrived holds the requests of this read. They start together, at its end,
+	// so that a small body is there already and a reset one costs no handler.
+	arrived    []*downstream
+	accepted   uint32    // the last stream that was given to a handler
+	skipped    [2]uint32 // the client's latest gap in stream numbers
+	idleSince  netio.Instant
+	halfClosed bool
+	drain      drain
+}
+
+const (
+	// maxHandlers limits the handlers that a client can pile up by resetting streams.
+	maxHandlers = 4 * maxStreams
+	// A reset this soon after its request, and before any response, is charged.
+	// Later ones are what deadlines cause, and maxStreams limits their rate.
+	hastyReset = 50 * time.Millisecond
+)
+
+var errConnect = errors.New("CONNECT is not supported")
+
+// NewServer takes over a connection whose next input is the [Preface].
+func NewServer(socket *netio.Conn, cfg *Config, h message.Handler) *Server {
+	s := &Server{handler: h, ended: make(chan error, 1)}
+	s.init(socket, cfg, s, &uploadWindows)
+	s.preface, s.idleSince = Preface, s.now
+	socket.SetWriteTimeout(cfg.ClientTimeout)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.greet(h2.Setting{ID: h2.SettingMaxConcurrentStreams, Val: maxStreams})
+	return s
+}
+
+// Serve returns once the connection is closed and all its handlers have returned.
+func (s *Server) Serve() {
+	defer s.handlers.Wait()
+	defer s.socket.Close()
+	defer s.contain()
+	s.socket.Go((*reader)(&s.conn))
+	err := <-s.ended
+	if err == io.EOF {
+		s.finishResponses()
+	}
+	s.hangUp(err)
+}
+
+func (s *Server) readerDone(err error) { s.ended <- err }
+
+func (s *Server) onHead(_ *stream, b *headerBlock) error {
+	switch {
+	case b.id%2 == 0:
+		return protocolError("a client's streams have odd numbers")
+	case b.id > s.lastID:
+	case s.ignores(b.id):
+		return s.skipBlock(b)
+	case s.skipped[0] < b.id && b.id < s.skipped[1]:
+		return protocolError("stream numbers must increase")
+	default:
+		return errStreamClosed
+	}
+	if b.id > s.lastID+2 {
+		s.skipped = [2]uint32{s.lastID, b.id}
+	}
+	if len(s.streams) >= maxStreams || s.running+len(s.arrived) >= maxHandlers || s.drain.phase >= refusing {
+		s.lastID = b.id
+		if err := s.skipBlock(b); err != nil {
+			return err
+		}
+		s.sendReset(b.id, h2.ErrCodeRefusedStream)
+		return s.chargeReset()
+	}
+	return s.accept(b)
+}
+
+func (s *Server) accept(b *headerBlock) error {
+	d := downstreams.Get().(*downstream)
+	sec, err := s.decode(b, requestSection, d.request.Fields)
+	if err != nil {
+		return err
+	}
+	fault := sec.request(&d.request, b.last)
+	d.conn, d.server, d.timeout = &s.conn, s, s.cfg.ClientTimeout
+	d.first, d.head = s.accepted == 0, d.request.Method == "HEAD"
+	if s.headSince != 0 {
+		d.usage.HeadTime = s.now.Sub(s.headSince)
+	}
+	d.open(b.id)
+	d.onHead(b, d.request.Length)
+	s.accepted, s.arrived = b.id, append(s.arrived, d)
+	switch {
+	case fault == errHeadTooLarge:
+		d.status, d.cause = 431, fault
+	case fault == errTargetTooLong:
+		d.status, d.cause = 414, fault
+	case fault != nil:
+		// The reset is the answer (RFC 9113, 8.1.1). The handler is told for its log.
+		d.status, d.cause = 400, fault
+		return s.streamError(b.id, fault)
+	case d.request.Method == "CONNECT":
+		d.status, d.cause = 405, errConnect
+	}
+	return nil
+}
+
+func (s *Server) onReset(st *stream, code h2.ErrCode) error {
+	st.lose(message.ResetError{Code: uint32(code)})
+	if st.sentHead || s.now.Sub(st.opened) >= hastyReset {
+		return nil
+	}
+	return s.chargeReset()
+}
+
+// onGoAway has nothing to do: the client's streams go on, and it opens no more.
+func (s *Server) onGoAway(*h2.GoAwayFrame) {}
+
+func (s *Server) settle() (netio.Instant, error) {
+	s.startHandlers()
+	headDue := netio.Never
+	if !s.greeted {
+		headDue = after(s.idleSince, s.cfg.HeadTimeout)
+	} else if s.headSince != 0 {
+		headDue = after(s.headSince, s.cfg.HeadTimeout)
+	}
+	// While requests run, this is only when to look again.
+	idleDue := after(s.now, s.cfg.IdleTimeout)
+	if s.running == 0 {
+		idleDue = after(s.idleSince, s.cfg.IdleTimeout)
+	}
+	if s.now >= min(headDue, idleDue) {
+		s.refuseMore()
+		return 0, os.ErrDeadlineExceeded
+	}
+	drainDue, err := s.advanceDrain()
+	return min(headDue, idleDue, drainDue), err
+}
+
+func (s *Server) startHandlers() {
+	for _, d := range s.arrived {
+		if d.lost != nil && d.status == 0 {
+			d.release()
+			continue
+		}
+		s.running++
+		s.handlers.Add(1)
+		s.socket.Go(d)
+	}
+	clear(s.arrived)
+	s.arrived = s.arrived[:0]
+}
+
+func (s *Server) handlerDone() {
+	if s.running--; s.running == 0 {
+		s.idleSince = netio.Now()
+		if s.drain.phase != serving {
+			s.socket.Wake()
+		}
+	}
+}

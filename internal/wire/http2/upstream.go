@@ -1,0 +1,184 @@
+package http2
+
+import (
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	h2 "golang.org/x/net/http2"
+
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+)
+
+// upstream is a stream to a pod.
+type upstream struct {
+	stream
+	client   *Client
+	head     bool // the method is HEAD
+	answered bool // a head has come, if only an interim one
+	timedOut bool
+	interim  []*message.Response
+	response message.Response
+}
+
+var (
+	_ message.Upstream = (*upstream)(nil)
+	_ message.Resetter = (*upstream)(nil)
+
+	upstreams = sync.Pool{New: func() any { return new(upstream) }}
+)
+
+// maxInterim limits the interim responses that wait to be read.
+const maxInterim = 16
+
+func (u *upstream) Watch(timeout time.Duration, w message.Watcher) { u.timeout, u.watcher = timeout, w }
+
+func (u *upstream) WriteHead(r *message.Request, secure bool) error {
+	c := u.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := u.awaitAdmission(); err != nil {
+		return err
+	}
+	u.open((c.lastID + 1) | 1)
+	if u.id == maxStreamID {
+		c.draining = true
+	}
+	u.head = r.Method == "HEAD"
+	scheme := "http"
+	if secure {
+		scheme = "https"
+	}
+	start := u.beginBlock()
+	c.encoder.write(":method", r.Method)
+	c.encoder.write(":scheme", scheme)
+	if r.Host != "" {
+		c.encoder.write(":authority", r.Host)
+	}
+	c.encoder.write(":path", r.Target)
+	if r.AcceptsTrailers {
+		c.encoder.write("te", "trailers")
+	}
+	u.sendHead(start, &r.Head, r.Length, r.HasBody)
+	return nil
+}
+
+// awaitAdmission returns once the stream may begin. Until the pod has stated its
+// limit only one does, because a refused request may have lost its body by then.
+func (u *upstream) awaitAdmission() error {
+	c := u.client
+	for quiet := (silence{}); u.sendErr == nil; {
+		switch {
+		case !c.usable() || len(c.streams) >= int(c.peerLimit):
+			u.lose(message.ErrRefused)
+		case len(c.out) <= headLimit && (c.greeted || c.lastID == 0):
+			return nil
+		default:
+			c.stall(&u.stream)
+			u.awaitPeer(&quiet)
+		}
+	}
+	return u.sendErr
+}
+
+func (u *upstream) onHead(b *headerBlock) error {
+	c, r := u.conn, &u.response
+	sec, err := c.decode(b, responseSection, r.Fields[:0])
+	if err != nil {
+		return err
+	}
+	u.answered, u.progress = true, c.now
+	method := ""
+	if u.head {
+		method = "HEAD"
+	}
+	fault := sec.response(r, method, b.last)
+	switch {
+	case fault != nil:
+		return c.streamError(u.id, fault)
+	case !r.Interim() && r.HasBody:
+		u.stream.onHead(b, r.Length)
+	case !r.Interim():
+		u.stream.onHead(b, 0)
+	case len(u.interim) == maxInterim:
+		return c.streamError(u.id, excess("too many interim responses"))
+	default:
+		interim := *r
+		interim.Fields = slices.Clone(r.Fields)
+		u.interim = append(u.interim, &interim)
+	}
+	u.receiver.wake()
+	return nil
+}
+
+func (u *upstream) ReadHead() (*message.Response, error) {
+	u.conn.mu.Lock()
+	defer u.conn.mu.Unlock()
+	for quiet := (silence{}); ; {
+		switch {
+		case u.recvErr != nil:
+			return nil, u.recvErr
+		case len(u.interim) > 0:
+			r := u.interim[0]
+			u.interim = u.interim[1:]
+			return r, nil
+		case u.gotHead:
+			return &u.response, nil
+		case u.lost != nil:
+			return nil, u.lost
+		}
+		if err := u.await(&u.receiver, &quiet); err != nil {
+			u.timedOut = err == os.ErrDeadlineExceeded
+			return nil, err
+		}
+	}
+}
+
+func (u *upstream) StopBody() {
+	u.conn.mu.Lock()
+	defer u.conn.mu.Unlock()
+	u.stopSending(message.ErrAborted)
+}
+
+func (u *upstream) Abort() { u.Reset(uint32(h2.ErrCodeCancel)) }
+
+func (u *upstream) Reset(code uint32) {
+	u.conn.mu.Lock()
+	defer u.conn.mu.Unlock()
+	reason, err := h2.ErrCode(code), message.ErrAborted
+	if reason == h2.ErrCodeNo { // a cut request must not look complete
+		reason = h2.ErrCodeCancel
+	}
+	if !u.answered {
+		err = errAbortedEarly
+	}
+	u.reset(reason, err)
+}
+
+func (u *upstream) Close() {
+	c := u.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if (u.timedOut || u.sendErr == os.ErrDeadlineExceeded) && c.stuck(u.timeout) {
+		c.draining = true
+	}
+	u.reset(h2.ErrCodeCancel, message.ErrAborted)
+	if c.leased--; c.leased == 0 {
+		c.idleSince = netio.Now()
+		c.closeIfDrained()
+	}
+	u.recycle()
+	fields := u.response.Fields
+	clear(fields)
+	*u = upstream{stream: u.stream}
+	u.response.Fields = fields[:0]
+	upstreams.Put(u)
+}
+
+// stuck reports whether the whole connection, and not one stream, has made no
+// headway for that long: the pod has never greeted, or has stopped reading.
+func (c *Client) stuck(d time.Duration) bool {
+	return !c.greeted || c.writing && netio.Now().Sub(c.wroteAt) >= d/2 && c.lastFrame < c.wroteAt
+}
