@@ -8,6 +8,8 @@
 // error: a Spec applies whole or not at all.
 package direct
 
+//go:generate go test -run TestManualListsEveryKey -update
+
 import (
 	"errors"
 	"fmt"
@@ -77,7 +79,7 @@ type Check struct {
 	Path     string `json:"path,omitempty" doc:"Asks for this path with an HTTP GET."`
 	Port     uint16 `json:"port,omitempty" doc:"Checks this port instead of each address's own."`
 	Interval string `json:"interval,omitempty" doc:"The time between checks, as in 2s."`
-	HTTPS    bool   `json:"https,omitempty" doc:"Checks over TLS. It needs one of the next three."`
+	HTTPS    bool   `json:"https,omitempty" doc:"Checks over TLS. It needs ca, serverName or insecureSkipVerify."`
 	Verify
 }
 
