@@ -48,6 +48,11 @@ type Input struct {
 	policies map[string][]policy
 	// pods holds labels by pod. It lacks those that could not be read.
 	pods map[table.ID]map[string]string
+	// homeLabels are those of the namespace that the router's traffic comes
+	// from, or nil if it was not read.
+	homeLabels map[string]string
+	// unseen lists the routes whose certificates the caller may not read.
+	unseen []table.ID
 	// findings were made while reading.
 	findings []Finding
 }
@@ -61,7 +66,6 @@ type auditor struct {
 	routes       map[table.ID]*routev1.Route
 	services     map[table.ID]*service
 	serviceNames map[string][]string
-	namespaces   map[string]map[string]string
 	// holders counts the admitted routes that have each certificate.
 	holders map[[32]byte]int
 	// certified holds the served names that some route has a certificate for,
@@ -91,7 +95,7 @@ func Run(in *Input) *Report {
 		Input: in, compiler: compile.New(in.Compile),
 		report: Report{Routes: []Route{}, Findings: append([]Finding{}, in.findings...)},
 		routes: map[table.ID]*routev1.Route{}, services: map[table.ID]*service{},
-		serviceNames: map[string][]string{}, namespaces: map[string]map[string]string{}, holders: map[[32]byte]int{},
+		serviceNames: map[string][]string{}, holders: map[[32]byte]int{},
 		certified: map[string]bool{}, relayed: map[string]bool{},
 	}
 	a.index()
@@ -103,6 +107,11 @@ func Run(in *Input) *Report {
 			a.certified[servedName(c.Route)] = true
 		} else if c.Route.Termination == table.Passthrough {
 			a.relayed[servedName(c.Route)] = true
+		}
+	}
+	for _, id := range in.unseen {
+		if route, _ := a.compiler.Served(id); route != nil {
+			a.certified[servedName(route)] = true
 		}
 	}
 	a.problems("BadInput", in.Problems)
@@ -136,8 +145,8 @@ func (a *auditor) index() {
 		switch {
 		case e.Route != nil:
 			a.routes[table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}] = e.Route
-		case e.Namespace != nil:
-			a.namespaces[e.Key.Name] = e.Namespace.Labels
+		case e.Namespace != nil && e.Key.Name == a.Router.home():
+			a.homeLabels = e.Namespace.Labels
 		case e.Service != nil:
 			serviceOf(e.Key.Namespace, e.Key.Name).object = e.Service
 		case e.EndpointSlice != nil:

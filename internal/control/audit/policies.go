@@ -25,6 +25,14 @@ type Identity struct {
 // the host network to come from.
 const hostNamespace = "openshift-host-network"
 
+// home returns the namespace that the router's traffic comes from.
+func (id Identity) home() string {
+	if id.HostNetwork {
+		return hostNamespace
+	}
+	return id.Namespace
+}
+
 // usualLabels stand in for those of a namespace that was not read.
 var usualLabels = map[string]map[string]string{
 	"openshift-ingress": {"policy-group.network.openshift.io/ingress": "", "network.openshift.io/policy-group": "ingress", "name": "openshift-ingress"},
@@ -164,12 +172,11 @@ func mayReach(ports []networkingv1.NetworkPolicyPort, port int32) bool {
 // mayBeAmong reports whether the router may be one of the peers of a policy in
 // the given namespace.
 func (a *auditor) mayBeAmong(peers []networkingv1.NetworkPolicyPeer, namespace string) bool {
-	home, pod := a.Router.Namespace, known{a.Router.Labels, true}
+	home, homeLabels, pod := a.Router.home(), a.homeLabels, known{a.Router.Labels, true}
 	if a.Router.HostNetwork {
-		home, pod.labels = hostNamespace, nil
+		pod.labels = nil
 	}
-	homeLabels, read := a.namespaces[home]
-	if !read {
+	if homeLabels == nil {
 		homeLabels = map[string]string{corev1.LabelMetadataName: home}
 		maps.Copy(homeLabels, usualLabels[home])
 	}
