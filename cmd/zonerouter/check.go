@@ -1,0 +1,188 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/zonerouter/zonerouter/internal/control/audit"
+	"github.com/zonerouter/zonerouter/internal/control/object"
+	"github.com/zonerouter/zonerouter/internal/nearmiss"
+	"github.com/zonerouter/zonerouter/router"
+)
+
+func checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Report each route's verdict, and what needs attention",
+		Long: `check reads what the router would read, with the same flags, variables and config file, and
+reports on it. It serves nothing and writes nothing. It exits 1 if there is an error.`,
+		Example: `  # Audit a cluster before switching to zonerouter
+  zonerouter check --router-domain apps.example.com
+
+  # Check files in CI
+  zonerouter check --manifests routes/ --strict`,
+	}
+	configure := withSettings(cmd)
+	var options router.CheckOptions
+	formats := []string{"text", "json"}
+	flags := cmd.Flags()
+	format := flags.StringP("output", "o", "text", "The `FORMAT`: text or json.")
+	strict := flags.Bool("strict", false, "Exit 1 on warnings too.")
+	all := flags.Bool("all", false, "List every route, and every route of a repeated finding.")
+	flags.StringVar(&options.ServiceAccount, "service-account", "router", "The `NAME` of the router's account, in --service-namespace or openshift-ingress.")
+	flags.StringToStringVar(&options.PodLabels, "pod-labels", nil, "The router's pod labels, for NetworkPolicies, as `KEY=VALUE,...`.")
+	flags.BoolVar(&options.HostNetwork, "host-network", false, "The router runs on the host network, for NetworkPolicies.")
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return fmt.Errorf("check takes no arguments; for files, give --manifests %s", args[0])
+		}
+		if !slices.Contains(formats, *format) {
+			return fmt.Errorf("--output: %q is not text or json%s", *format, nearmiss.Hint(*format, formats))
+		}
+		return nil
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		config, err := configure()
+		if err != nil {
+			return err
+		}
+		report, err := router.Check(cmd.Context(), config, options)
+		if err != nil {
+			return err
+		}
+		out := bufio.NewWriter(cmd.OutOrStdout())
+		if *format == "json" {
+			encoder := json.NewEncoder(out)
+			encoder.SetIndent("", "  ")
+			err = encoder.Encode(report)
+		} else {
+			colour := term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+			reportPrinter{out, colour, *all}.print(report)
+		}
+		if err = cmp.Or(err, out.Flush()); err == nil && (report.Summary.Errors > 0 || *strict && report.Summary.Warnings > 0) {
+			return exitCode(1)
+		}
+		return err
+	}
+	return cmd
+}
+
+// What the text shows without --all.
+const (
+	shownRoutes  = 50
+	shownRepeats = 3
+)
+
+type reportPrinter struct {
+	out         io.Writer
+	colour, all bool
+}
+
+var severityColours = map[string]string{audit.Error: "1;31", audit.Warning: "1;33", audit.Difference: "36"}
+
+func (p reportPrinter) paint(colour, text string) string {
+	if !p.colour {
+		return text
+	}
+	return "\x1b[" + colour + "m" + text + "\x1b[0m"
+}
+
+// inert spells out what a terminal would act on.
+func inert(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if strconv.IsPrint(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
+func (p reportPrinter) print(r *router.CheckReport) {
+	s := r.Summary
+	fmt.Fprintf(p.out, "%s: %d admitted, %d not admitted", p.paint("1", counted(s.Routes, "route")), s.Admitted, s.Routes-s.Admitted)
+	if s.OutsideShard > 0 {
+		fmt.Fprintf(p.out, "; %d more outside the shard", s.OutsideShard)
+	}
+	count := func(n int, severity string) string {
+		if n == 0 {
+			return counted(n, severity)
+		}
+		return p.paint(severityColours[severity], counted(n, severity))
+	}
+	fmt.Fprintf(p.out, "\n%s, %s, %s from the stock router\n", count(s.Errors, audit.Error), count(s.Warnings, audit.Warning), count(s.Differences, audit.Difference))
+	p.printFindings(r.Findings)
+	p.printRoutes(r.Routes)
+}
+
+func (p reportPrinter) printFindings(findings []audit.Finding) {
+	type kind struct{ severity, code, message string }
+	var order []kind
+	places := map[kind][]string{}
+	for _, f := range findings {
+		k := kind{f.Severity, f.Code, f.Message}
+		if places[k] == nil {
+			order = append(order, k)
+		}
+		places[k] = append(places[k], strings.TrimSpace(object.Origin(f.Place).String()+"  "+f.Route))
+	}
+	for _, k := range order {
+		fmt.Fprintf(p.out, "\n%s %s %s\n", p.paint(severityColours[k.severity], k.severity+":"), inert(k.message), p.paint("2", "["+k.code+"]"))
+		for i, place := range places[k] {
+			if more := len(places[k]) - i; i == shownRepeats && more > 1 && !p.all {
+				fmt.Fprintf(p.out, "  and %d more; --all lists them\n", more)
+				break
+			}
+			if place != "" {
+				fmt.Fprintf(p.out, "  %s\n", inert(place))
+			}
+		}
+	}
+}
+
+func (p reportPrinter) printRoutes(routes []audit.Route) {
+	total := len(routes)
+	if total > shownRoutes && !p.all {
+		routes = slices.DeleteFunc(slices.Clone(routes), func(r audit.Route) bool { return r.Admitted })
+	}
+	if len(routes) > 0 {
+		table := tabwriter.NewWriter(p.out, 0, 0, 2, ' ', 0)
+		fmt.Fprintln(table, "\nROUTE\tHOST\tTERMINATION\tVERDICT")
+		for _, r := range routes {
+			host, verdict := cmp.Or(r.Listen, r.Host, "-"), p.paint(severityColours[audit.Error], r.Reason)
+			if _, parent, ok := strings.Cut(host, "."); ok && r.Wildcard && r.Admitted {
+				host = "*." + parent
+			}
+			if r.Admitted {
+				verdict = p.paint("32", "admitted")
+			}
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", inert(r.Namespace+"/"+r.Name), inert(host+r.Path), r.Termination, verdict)
+		}
+		_ = table.Flush() // The buffer beneath keeps the error.
+	}
+	if len(routes) < total {
+		fmt.Fprintf(p.out, "\n--all also lists the %s.\n", counted(total-len(routes), "admitted route"))
+	}
+}

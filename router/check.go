@@ -1,0 +1,83 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/control/audit"
+	"github.com/zonerouter/zonerouter/internal/control/direct"
+	"github.com/zonerouter/zonerouter/internal/control/kube"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/tls/certs"
+)
+
+// CheckOptions say who the router will be in a cluster. The zero value
+// describes a router on the pod network, as "zonerouter manifests" deploys it.
+type CheckOptions struct {
+	ServiceAccount string
+	PodLabels      map[string]string
+	HostNetwork    bool
+}
+
+// CheckReport has a summary, each route's verdict, and the findings. It is
+// what "zonerouter check -o json" prints; docs/check.md lists the findings.
+type CheckReport = audit.Report
+
+// Check reads what a router would read, and reports on it. It opens no port and
+// writes nothing. The error is for what would keep that router from starting.
+func Check(ctx context.Context, config *Config, options CheckOptions) (*CheckReport, error) {
+	s := config.settings
+	in := &audit.Input{
+		Compile:     config.compileConfig(),
+		Name:        s.Cluster.Name,
+		SharedHTTP2: !s.HTTP.DisableHTTP2 && !s.HTTP.StockALPN,
+		Zoned:       !s.Standalone || s.Zones.Zone != "",
+		Now:         time.Now(),
+		Router: audit.Identity{
+			Namespace:      cmp.Or(s.Cluster.ServiceNamespace, "openshift-ingress"),
+			ServiceAccount: cmp.Or(options.ServiceAccount, "router"),
+			Labels:         options.PodLabels,
+			HostNetwork:    options.HostNetwork,
+		},
+	}
+	if in.Router.Labels == nil {
+		in.Router.Labels = map[string]string{"app.kubernetes.io/name": "zonerouter"}
+	}
+	if source := (certs.Source{Text: s.TLS.Certificate, Path: s.TLS.CertificatePath, Dir: s.TLS.CertificateDir}); source != (certs.Source{}) {
+		chain, err := source.Load()
+		if err != nil {
+			return nil, fmt.Errorf("the default certificate: %w", err)
+		}
+		in.DefaultCertificate = (*table.Certificate)(chain)
+	}
+
+	var err error
+	if in.Events, in.Problems, err = direct.Read(ctx, s.Direct, !s.Standalone); err != nil {
+		return nil, err
+	}
+	if s.Standalone {
+		err = in.ReadFiles(config.filesConfig())
+	} else {
+		err = config.readCluster(ctx, in)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return audit.Run(in), nil
+}
+
+func (c *Config) readCluster(ctx context.Context, in *audit.Input) error {
+	s := c.settings
+	rest, err := kube.LoadConfig(s.Cluster.Kubeconfig, &s.Cluster.Overrides)
+	if err != nil {
+		return err
+	}
+	client, err := kube.NewClient(rest)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return in.ReadCluster(ctx, client, kube.Config{Admission: s.Admission, WatchEndpoints: s.Cluster.WatchEndpoints})
+}
