@@ -10,7 +10,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/control/direct"
 	"github.com/zonerouter/zonerouter/internal/control/kube"
 	"github.com/zonerouter/zonerouter/internal/table"
-	"github.com/zonerouter/zonerouter/tls/certs"
 )
 
 // CheckOptions say who the router will be in a cluster. The zero value
@@ -45,7 +44,7 @@ func Check(ctx context.Context, config *Config, options CheckOptions) (*CheckRep
 	if in.Router.Labels == nil {
 		in.Router.Labels = map[string]string{"app.kubernetes.io/name": "zonerouter"}
 	}
-	if source := (certs.Source{Text: s.TLS.Certificate, Path: s.TLS.CertificatePath, Dir: s.TLS.CertificateDir}); source != (certs.Source{}) {
+	if source := s.TLS.Default; source.Text != "" || len(source.Files()) > 0 {
 		chain, err := source.Load()
 		if err != nil {
 			return nil, fmt.Errorf("the default certificate: %w", err)

@@ -205,14 +205,19 @@ func (a *auditor) checkVerdict(s subject) {
 			r.Listen = s.served.Listener.Address
 		}
 	} else {
-		field := "spec.host"
+		field, advice := "spec.host", ""
 		switch s.Reason {
+		case admit.NoHostValue:
+			advice = "; --router-domain would give it one"
+			if a.live && s.object.Spec.Subdomain == "" {
+				advice = "; --hostname-template would give it one"
+			}
 		case admit.ExtendedValidationFailed:
 			field = "spec.tls"
 		case admit.ExternalCertificateValidationFailed, admit.ExternalCertificateGetFailed:
 			field = "spec.tls.externalCertificate"
 		}
-		a.find(s, Error, r.Reason, field, "not admitted: %s", s.Message)
+		a.find(s, Error, r.Reason, field, "not admitted: %s%s", s.Message, advice)
 	}
 	a.report.Routes = append(a.report.Routes, r)
 
