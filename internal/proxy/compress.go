@@ -24,7 +24,7 @@ func acceptsGzip(req *message.Request) bool {
 			_, weight, _ := strings.Cut(parameter, "=")
 			q, err := strconv.ParseFloat(message.TrimBlanks(weight), 64)
 			switch wanted, coding := err != nil || q > 0, message.TrimBlanks(coding); {
-			case strings.EqualFold(coding, "gzip"):
+			case message.EqualFold(coding, "gzip"):
 				return wanted
 			case coding == "*":
 				anything = wanted
@@ -57,7 +57,7 @@ func compressible(resp *message.Response, types []string) bool {
 }
 
 func hasPrefixFold(s, prefix string) bool {
-	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
+	return len(s) >= len(prefix) && message.EqualFold(s[:len(prefix)], prefix)
 }
 
 // compress edits the head for gzip, and returns the writer for the body.

@@ -86,7 +86,7 @@ func cacheable(method string, resp *message.Response) bool {
 			for list, directive := f.Value, ""; list != ""; {
 				directive, list = message.NextElement(list)
 				name, argument, _ := strings.Cut(directive, "=")
-				switch is := func(s string) bool { return strings.EqualFold(name, s) }; {
+				switch is := func(s string) bool { return message.EqualFold(name, s) }; {
 				case is("private"), is("no-store"), is("s-maxage") && argument == "0",
 					is("no-cache") && (argument == "" || strings.HasPrefix(strings.ToLower(argument), `"set-cookie`)):
 					return false

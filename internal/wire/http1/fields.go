@@ -117,7 +117,7 @@ func takeControl(head *message.Head) (c control, err error) {
 				return c, err
 			}
 		case "transfer-encoding":
-			if c.chunked || !strings.EqualFold(f.Value, "chunked") {
+			if c.chunked || !message.EqualFold(f.Value, "chunked") {
 				return c, errCoding
 			}
 			c.chunked = true
@@ -128,15 +128,15 @@ func takeControl(head *message.Head) (c control, err error) {
 		case "connection":
 			for list, option := f.Value, ""; list != ""; {
 				switch option, list = message.NextElement(list); {
-				case strings.EqualFold(option, "keep-alive"):
+				case message.EqualFold(option, "keep-alive"):
 					c.keepAlive = true
-				case strings.EqualFold(option, "close"):
+				case message.EqualFold(option, "close"):
 					c.close = true
-				case strings.EqualFold(option, "upgrade"):
+				case message.EqualFold(option, "upgrade"):
 					upgrading = true
 				case len(nominated) == message.MaxFields:
 					return c, errTooManyFields
-				case option != "" && !strings.EqualFold(option, "host"):
+				case option != "" && !message.EqualFold(option, "host"):
 					nominated = append(nominated, strings.ToLower(option))
 				}
 			}

@@ -90,7 +90,7 @@ func takeHost(req *message.Request) (err error) {
 		if f.Name != "host" {
 			return false
 		}
-		if seen && !strings.EqualFold(f.Value, req.Host) {
+		if seen && !message.EqualFold(f.Value, req.Host) {
 			err = errHostConflict
 		}
 		req.Host, seen = f.Value, true
@@ -101,7 +101,7 @@ func takeHost(req *message.Request) (err error) {
 		port := defaultPort(scheme)
 		if !seen {
 			req.Host = authority
-		} else if !strings.EqualFold(strings.TrimSuffix(authority, port), strings.TrimSuffix(req.Host, port)) {
+		} else if !message.EqualFold(strings.TrimSuffix(authority, port), strings.TrimSuffix(req.Host, port)) {
 			err = errHostConflict
 		}
 	}

@@ -72,11 +72,17 @@ func NextElement(list string) (element, rest string) {
 	return TrimBlanks(element), rest
 }
 
+// EqualFold compares text with a keyword in any case. Unlike strings.EqualFold,
+// it does not take the Kelvin sign for a k, which no other hop would.
+func EqualFold(text, keyword string) bool {
+	return len(text) == len(keyword) && strings.EqualFold(text, keyword)
+}
+
 // HasElement reports whether a comma-separated list holds want, in any case.
 func HasElement(list, want string) bool {
 	for list != "" {
 		var element string
-		if element, list = NextElement(list); strings.EqualFold(element, want) {
+		if element, list = NextElement(list); EqualFold(element, want) {
 			return true
 		}
 	}

@@ -1,0 +1,277 @@
+package netio
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/testkit"
+	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Fatalf("got error %v, want %v", err, want)
+	}
+}
+
+func send(t *testing.T, c *Conn, text string) {
+	t.Helper()
+	_, err := c.Write([]byte(text))
+	check(t, err)
+}
+
+func pair(t *testing.T, secure bool) (dialled, accepted *Conn) {
+	t.Helper()
+	l, err := Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer l.Close()
+	dialled, err = Dial(l.Addr(), Never)
+	check(t, err)
+	accepted, err = l.Accept()
+	check(t, err)
+	t.Cleanup(func() { dialled.Close(); accepted.Close() })
+	dialled.SetTimeout(testkit.Patience)
+	accepted.SetTimeout(testkit.Patience)
+	if accepted.RemoteAddr() != dialled.LocalAddr() {
+		t.Fatalf("accepted %v, but dialled from %v", accepted.RemoteAddr(), dialled.LocalAddr())
+	}
+	if secure {
+		ca, done := testpki.NewCA("ca"), make(chan error)
+		go func() { done <- dialled.ClientTLS(&tls.Config{RootCAs: ca.Pool(), ServerName: "a.test"}) }()
+		check(t, accepted.ServerTLS(&tls.Config{Certificates: []tls.Certificate{ca.Issue("a.test").TLS()}}))
+		check(t, <-done)
+	}
+	return dialled, accepted
+}
+
+func plainAndTLS(t *testing.T, test func(t *testing.T, secure bool)) {
+	t.Run("plain", func(t *testing.T) { test(t, false) })
+	t.Run("tls", func(t *testing.T) { test(t, true) })
+}
+
+func TestCopyCarriesEveryByteAndTheEnd(t *testing.T) {
+	plainAndTLS(t, func(t *testing.T, secure bool) {
+		source, in := pair(t, secure)
+		out, sink := pair(t, secure)
+		data := make([]byte, 8<<20)
+		random := rand.NewChaCha8([32]byte{})
+		_, _ = random.Read(data)
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		wg.Go(func() {
+			for rest := data; len(rest) > 0; {
+				n, _ := source.Write(rest[:min(len(rest), 1<<(random.Uint64()%21))])
+				rest = rest[n:]
+			}
+			source.Finish()
+		})
+		wg.Go(func() {
+			if n, err := Copy(out, in, -1); n != int64(len(data)) || err != nil {
+				t.Errorf("copied %d bytes, error %v", n, err)
+			}
+			out.Finish()
+		})
+		if got, err := io.ReadAll(sink); err != nil || !bytes.Equal(got, data) {
+			t.Fatalf("read %d bytes, error %v", len(got), err)
+		}
+	})
+}
+
+func TestCopyReportsAShortSource(t *testing.T) {
+	source, in := pair(t, false)
+	out, _ := pair(t, false)
+	send(t, source, "abc")
+	source.Close()
+	_, err := Copy(out, in, 1<<20)
+	wantError(t, err, io.ErrUnexpectedEOF)
+}
+
+// A short read is taken to have emptied the socket. What follows the data in
+// the same event must not be missed because of that.
+func TestNothingHidesBehindAShortRead(t *testing.T) {
+	for range 200 {
+		a, b := pair(t, false)
+		send(t, b, "a")
+		check(t, b.control(func(fd int) error { return syscall.Sendto(fd, []byte("!"), syscall.MSG_OOB, nil) }))
+		send(t, b, "b")
+		b.Close()
+		if got, err := io.ReadAll(a); string(got) != "ab" || err != nil {
+			t.Fatalf("read %q, error %v", got, err)
+		}
+		a.Close()
+	}
+}
+
+func TestReadTimeoutLeavesTheConnectionUsable(t *testing.T) {
+	plainAndTLS(t, func(t *testing.T, secure bool) {
+		a, b := pair(t, secure)
+		b.SetReadTimeout(10 * time.Millisecond)
+		_, err := b.Read(make([]byte, 1))
+		wantError(t, err, os.ErrDeadlineExceeded)
+		send(t, a, "x")
+		b.SetReadTimeout(testkit.Patience)
+		_, err = b.Read(make([]byte, 1))
+		check(t, err)
+	})
+}
+
+func TestWritingKeepsAReadAlive(t *testing.T) {
+	a, b := pair(t, false)
+	b.SetReadTimeout(time.Second)
+	result := make(chan error)
+	go func() { _, err := b.Read(make([]byte, 1)); result <- err }()
+	for range 150 {
+		send(t, b, "x")
+		time.Sleep(10 * time.Millisecond)
+	}
+	send(t, a, "y")
+	check(t, <-result)
+}
+
+func TestANewTimeoutReachesAWaitingRead(t *testing.T) {
+	for i := range 100 {
+		_, b := pair(t, false)
+		b.SetReadTimeout(0)
+		result := make(chan error)
+		go func() { _, err := b.Read(make([]byte, 1)); result <- err }()
+		time.Sleep(time.Duration(i) * time.Microsecond)
+		b.SetReadTimeout(time.Millisecond)
+		wantError(t, <-result, os.ErrDeadlineExceeded)
+	}
+}
+
+func TestWriteTimesOutOnAPeerThatDoesNotRead(t *testing.T) {
+	a, _ := pair(t, false)
+	a.SetWriteTimeout(20 * time.Millisecond)
+	_, err := a.Write(make([]byte, 64<<20))
+	wantError(t, err, os.ErrDeadlineExceeded)
+}
+
+func TestDeadlineIgnoresProgress(t *testing.T) {
+	a, b := pair(t, false)
+	b.SetDeadline(Now().Add(30 * time.Millisecond))
+	go func() {
+		for err := error(nil); err == nil; time.Sleep(5 * time.Millisecond) {
+			_, err = a.Write([]byte("x"))
+		}
+	}()
+	_, err := io.Copy(io.Discard, b)
+	wantError(t, err, os.ErrDeadlineExceeded)
+}
+
+type watcherFunc func() error
+
+func (f watcherFunc) Waiting() error { return f() }
+
+func TestWatcherEndsAWait(t *testing.T) {
+	a, b := pair(t, false)
+	gone := errors.New("gone")
+	b.SetWatcher(watcherFunc(func() error { return gone }))
+	wantError(t, func() error { _, err := b.Read(make([]byte, 1)); return err }(), gone)
+	a.Close()
+}
+
+func TestStopAndResume(t *testing.T) {
+	a, b := pair(t, false)
+	time.AfterFunc(time.Millisecond, b.StopRead)
+	_, err := b.Read(make([]byte, 1))
+	wantError(t, err, net.ErrClosed)
+	b.Resume()
+	send(t, a, "x")
+	_, err = b.Read(make([]byte, 1))
+	check(t, err)
+
+	b.Close()
+	b.Resume()
+	_, err = b.Read(make([]byte, 1))
+	wantError(t, err, net.ErrClosed)
+}
+
+type signal chan struct{}
+
+func (s signal) Run() { s <- struct{}{} }
+
+func TestParkedConnectionsResume(t *testing.T) {
+	for name, cause := range map[string]func(t *testing.T, a, b *Conn){
+		"input": func(t *testing.T, a, _ *Conn) { send(t, a, "x") },
+		"end":   func(_ *testing.T, a, _ *Conn) { a.Close() },
+		"wake":  func(_ *testing.T, _, b *Conn) { b.Wake() },
+		"close": func(_ *testing.T, _, b *Conn) { b.Close() },
+		"time":  nil,
+	} {
+		t.Run(name, func(t *testing.T) {
+			a, b := pair(t, false)
+			resumed, due := make(signal, 1), Never
+			for parked := false; !parked; parked = b.Park(resumed, Now(), due) {
+				if b.Quiet(); cause == nil {
+					due = Now().Add(10 * time.Millisecond)
+				}
+			}
+			if cause != nil {
+				cause(t, a, b)
+			}
+			<-resumed
+		})
+	}
+}
+
+func TestQuietAndPeerGone(t *testing.T) {
+	plainAndTLS(t, func(t *testing.T, secure bool) {
+		for name, c := range map[string]struct {
+			act           func(*Conn)
+			reset, closed bool
+		}{
+			"data":  {func(b *Conn) { send(t, b, "x") }, false, false},
+			"close": {func(b *Conn) { check(t, b.CloseWrite()) }, false, peerClosed != 0},
+			"reset": {(*Conn).Reset, true, true},
+		} {
+			a, b := pair(t, secure)
+			if !a.Quiet() {
+				t.Fatalf("%s: a new connection is not quiet", name)
+			}
+			c.act(b)
+			testkit.Eventually(t, func() error {
+				if reset, closed := a.PeerGone(); reset != c.reset || closed != c.closed || a.Quiet() {
+					return errors.New(name + " goes unnoticed")
+				}
+				return nil
+			})
+		}
+	})
+}
+
+func TestLingerLetsABusyPeerRead(t *testing.T) {
+	a, b := pair(t, false)
+	send(t, b, "answer")
+	go b.Linger(testkit.Patience)
+	_, err := a.Write(make([]byte, 16<<20))
+	check(t, err)
+	if got, err := io.ReadAll(a); string(got) != "answer" || err != nil {
+		t.Fatalf("read %q, error %v", got, err)
+	}
+}
+
+func TestDialRefused(t *testing.T) {
+	_, err := Dial(netip.MustParseAddrPort(testkit.FreeAddr(t)), Never)
+	wantError(t, err, syscall.ECONNREFUSED)
+}
