@@ -8,6 +8,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
+	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/internal/wire/proxyproto"
 	"github.com/zonerouter/zonerouter/tls/clientauth"
@@ -25,6 +26,7 @@ type client struct {
 
 	started bool
 	h1      http1.Server
+	h2      atomic.Pointer[http2.Server]
 	alpnH2  bool
 
 	ip, port  string               // as the forwarded headers give them
@@ -70,7 +72,17 @@ func (c *client) Run() {
 			return
 		}
 	}
-	parked = c.h1.Serve(c) == http1.Parked
+	if !c.alpnH2 {
+		outcome := c.h1.Serve(c)
+		if parked = outcome == http1.Parked; outcome != http1.Preface {
+			return
+		}
+	}
+	h2 := http2.NewServer(c.Socket, &c.server.http2, c)
+	if c.h2.Store(h2); c.server.draining.Load() {
+		h2.Drain()
+	}
+	h2.Serve()
 }
 
 // begin does all that comes before HTTP, and reports whether HTTP follows.
@@ -162,6 +174,9 @@ func (c *client) failEarly(cause record.Cause, received int) bool {
 // drain asks the connection to end as soon as that harms no request.
 func (c *client) drain() {
 	c.h1.Drain()
+	if h2 := c.h2.Load(); h2 != nil {
+		h2.Drain()
+	}
 	c.Socket.Wake()
 }
 

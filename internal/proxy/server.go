@@ -12,6 +12,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
+	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -19,6 +20,7 @@ import (
 type Server struct {
 	config    Config
 	http1     http1.Config
+	http2     http2.Config
 	tls       *tls.Config
 	spellings map[string]string
 
@@ -38,7 +40,6 @@ type Server struct {
 // New returns a server with no routes and no listeners.
 func New(config Config) *Server {
 	config.setDefaults()
-	config.DisableHTTP2 = true
 	config.UniqueIDHeader = strings.ToLower(config.UniqueIDHeader)
 	s := &Server{
 		config:  config,
@@ -52,6 +53,14 @@ func New(config Config) *Server {
 			FinTimeout:      config.ClientFinTimeout,
 			KeepIdleOnDrain: config.IdleCloseOnResponse,
 		},
+	}
+	s.http2 = http2.Config{
+		MaxHead:       config.MaxHead(),
+		HeadTimeout:   config.HeadTimeout,
+		IdleTimeout:   config.KeepAliveTimeout,
+		ClientTimeout: config.ClientTimeout,
+		FinTimeout:    config.ClientFinTimeout,
+		OnPanic:       s.logPanic,
 	}
 	for _, name := range config.HeaderCase {
 		if s.spellings == nil {
