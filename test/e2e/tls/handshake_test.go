@@ -1,0 +1,69 @@
+//go:build e2e
+
+package tls_test
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/zonerouter/zonerouter/internal/testkit"
+	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
+)
+
+// OpenSSL's words for the alerts of RFC 8446, section 6.
+const (
+	handshakeFailure    = "alert handshake failure"
+	protocolVersion     = "alert protocol version"
+	badCertificate      = "alert bad certificate"
+	unknownCA           = "alert unknown ca"
+	certificateRequired = "alert certificate required"
+)
+
+const tls11 = "-tls1_1 -cipher DEFAULT@SECLEVEL=0"
+
+func TestDefaultProfile(t *testing.T) {
+	s := startSite(t)
+	s.expect("-verify_return_error -verify_hostname shop.apps.test -CAfile "+file(t, "ca.pem", serverCA.CertPEM), served, "New, TLSv1.3")
+	s.expect("-tls1_2 -cipher ECDHE-RSA-CHACHA20-POLY1305", served, "Cipher is ECDHE-RSA-CHACHA20-POLY1305")
+	s.expect("-tls1_2 -cipher AES128-SHA", served, "Cipher is AES128-SHA")
+	s.expect("-tls1_2 -cipher ECDHE-RSA-AES256-SHA384", handshakeFailure)
+	s.expect(tls11, protocolVersion)
+	s.expect("-groups X448:P-521", served, "secp521r1")
+
+	// A ClientHello of over 2 KB, in records of 512 bytes.
+	protocols := "http/1.1"
+	for range 200 {
+		protocols += ",protocol-x"
+	}
+	s.expect("-max_send_frag 512 -alpn "+protocols, served)
+	s.expect("-max_send_frag 512 -servername pass.apps.test -alpn "+protocols, served, "pod has TLS: true")
+}
+
+func TestConfiguredProfile(t *testing.T) {
+	s := startSite(t, "SSL_MIN_VERSION=TLSv1.1", "SSL_MAX_VERSION=TLSv1.2", "ROUTER_CURVES=secp384r1",
+		"ROUTER_CIPHERS=ECDHE-RSA-AES256-GCM-SHA384:ECDHE-RSA-AES128-SHA:DHE-RSA-AES256-GCM-SHA384")
+	s.AwaitOutput("not supported: DHE-RSA-AES256-GCM-SHA384")
+	s.expect("", served, "Cipher is ECDHE-RSA-AES256-GCM-SHA384", "secp384r1")
+	s.expect(tls11, served, "Protocol  : TLSv1.1", "Cipher is ECDHE-RSA-AES128-SHA")
+	s.expect("-tls1 -cipher DEFAULT@SECLEVEL=0", protocolVersion)
+	s.expect("-tls1_3", protocolVersion)
+	s.expect("-cipher ECDHE-RSA-AES128-GCM-SHA256", handshakeFailure)
+	s.expect("-groups X25519", handshakeFailure)
+}
+
+func TestResumption(t *testing.T) {
+	s := startSite(t)
+	for _, version := range []string{"-tls1_2", "-tls1_3"} {
+		session := filepath.Join(t.TempDir(), "session")
+		s.expect(version+" -sess_out "+session, served, "New, TLS")
+		s.expect(version+" -sess_in "+session, served, "Reused, TLS")
+	}
+}
+
+func TestDefaultCertificateRotates(t *testing.T) {
+	path := file(t, "default.pem", serverCert.PEM())
+	s := startSite(t, "DEFAULT_CERTIFICATE_PATH="+path)
+	s.expect("", served, "*.apps.test")
+	testkit.WriteFile(t, path, serverCA.Sign(testpki.Spec{CommonName: "renewed"}).PEM())
+	s.await("", served, "renewed")
+}
