@@ -100,6 +100,13 @@ func (e *endpoint) learn(event healthcheck.Event, cause error) {
 // connect makes a connection to l.member, or to another member that outruns it
 // and then takes its place in the lease.
 func (l *Lease) connect(isHTTP bool) error {
+	if isHTTP && !l.want.HTTP1 && l.member.endpoint.prefersHTTP2() {
+		done := l.joinOrDial()
+		if done == nil {
+			return nil
+		}
+		defer done()
+	}
 	d := startDial(l.member)
 	for d.wait(watchInterval); d.pending(); d.wait(watchInterval) {
 		if err := l.oversee(&d); err != nil {
@@ -189,17 +196,41 @@ func (l *Lease) race(first, second dial) dial {
 func (l *Lease) establish(c *conn, isHTTP bool) error {
 	e := c.endpoint
 	l.conn = c
-	if err := l.greet(c, isHTTP); err != nil {
+	err := l.greet(c, isHTTP)
+	switch {
+	case err != nil || !isHTTP:
+	case !l.want.HTTP1 && c.negotiate() == protocolHTTP2:
+		l.stream, err = c.share()
+	default:
+		c.http1 = http1.NewClient(c.socket, e.registry.config.MaxHead)
+		l.stream = c.http1
+	}
+	if err != nil {
 		l.conn = nil
 		c.close()
 		return err
 	}
 	e.learn(healthcheck.Connected, nil)
-	if isHTTP {
-		c.http1 = http1.NewClient(c.socket, e.registry.config.MaxHead)
-		l.stream = c.http1
-	}
 	return nil
+}
+
+// negotiate returns the protocol of a connection on which the endpoint had the
+// choice, and remembers it.
+func (c *conn) negotiate() protocol {
+	e := c.endpoint
+	chosen := e.assumedProtocol()
+	if chosen != protocolUnknown {
+		return chosen
+	}
+	if state, _ := c.socket.TLS(); state.NegotiatedProtocol == "h2" {
+		chosen = protocolHTTP2
+	} else {
+		chosen = protocolHTTP1
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.protocol = chosen
+	return chosen
 }
 
 // greet sends the PROXY header and makes the TLS handshake, where they are due.
@@ -217,7 +248,10 @@ func (l *Lease) greet(c *conn, isHTTP bool) error {
 	config := e.registry.tlsConfig(e.trust)
 	config.ClientSessionCache = &e.session
 	if isHTTP {
-		config.NextProtos = []string{"http/1.1"}
+		config.NextProtos = []string{"h2", "http/1.1"}
+		if l.want.HTTP1 || e.registry.config.DisableHTTP2 {
+			config.NextProtos = config.NextProtos[1:]
+		}
 	}
 	watch := &handshakeWatch{lease: l}
 	c.socket.SetWatcher(watch)

@@ -94,26 +94,26 @@ func (l *Lease) Dial() (*netio.Conn, error) {
 
 // reuse takes an open connection to m, if there is one that will do.
 func (l *Lease) reuse(m *member) bool {
-	var c *conn
 	if p := l.want.Private; p != nil && p.inUse.Load() {
-		c = p.take(m)
+		if c := p.take(m); c != nil {
+			l.conn, l.stream, l.reused, l.private = c, c.http1, true, true
+			return true
+		}
 	}
-	if l.private = c != nil; c == nil && !l.want.Fresh {
-		c = m.endpoint.takeIdle(l.want.HTTP1)
-	}
-	if c == nil {
-		return false
-	}
-	l.conn, l.stream, l.reused = c, c.http1, true
-	return true
+	l.conn, l.stream = m.endpoint.take(&l.want)
+	l.reused, l.private = l.conn != nil, false
+	return l.reused
 }
 
 // Waiting implements [message.Watcher] for the lease's own connection.
 func (l *Lease) Waiting() error {
 	// A replayable request has no body, so no second goroutine gets to these fields.
-	if l.conn.lost() && l.want.Replayable && !l.answered {
-		l.vanished = true
-		l.conn.socket.Reset()
+	if c := l.conn; c.lost() && l.want.Replayable && !l.answered {
+		if l.vanished = true; c.http2 != nil {
+			l.stream.Abort()
+		} else {
+			c.socket.Reset()
+		}
 	}
 	return l.consult()
 }
@@ -177,6 +177,9 @@ func (l *Lease) Unreachable() bool {
 // End closes the stream, pools its connection if that can be used again, and
 // gives back the lease's place on the endpoint.
 func (l *Lease) End() {
+	if !l.answered && l.conn != nil && l.member.shifter != nil && l.consult() == nil {
+		l.observe(netio.Now(), 0, true)
+	}
 	l.closeStream()
 	l.release()
 	*l = Lease{}
@@ -189,6 +192,8 @@ func (l *Lease) closeStream() {
 		return
 	case l.givenAway:
 		c.forget()
+	case c.http2 != nil:
+		l.stream.Close()
 	default:
 		l.stream.Close()
 		switch {
@@ -206,7 +211,7 @@ func (l *Lease) closeStream() {
 // Report fills in r.Upstream and, if no connection was made, r.Phase.
 func (l *Lease) Report(r *record.Record) {
 	u := &r.Upstream
-	*u = record.Upstream{Local: u.Local, Reused: l.reused, Connect: record.NotReached, Response: record.NotReached}
+	*u = record.Upstream{Reused: l.reused, Connect: record.NotReached, Response: record.NotReached}
 	if t := l.trouble; t != nil {
 		u.Retries, u.Replayed, u.QueuedBehind, u.Queue = t.retries, t.replayed, t.queuedBehind, t.queued
 		u.Moved = len(t.tried) > 0 && l.member != nil && t.tried[0].seat != l.member.seat
@@ -215,6 +220,9 @@ func (l *Lease) Report(r *record.Record) {
 		u.Connect = l.sent.Sub(l.began) - u.Queue
 	} else if l.phase != record.PhaseRequest {
 		r.Phase = l.phase
+	}
+	if l.conn != nil && l.backend.registry.config.ReportLocal {
+		u.Local = l.conn.local
 	}
 	if l.responded != 0 {
 		u.Response = l.responded.Sub(l.sent)

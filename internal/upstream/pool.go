@@ -1,11 +1,14 @@
 package upstream
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
+	"github.com/zonerouter/zonerouter/internal/wire/http2"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -13,8 +16,9 @@ import (
 type conn struct {
 	socket   *netio.Conn
 	endpoint *endpoint
-	// http1 is nil for a relayed connection.
+	// At most one of these is set, and none for a relayed connection.
 	http1 *http1.Client
+	http2 *http2.Client
 
 	// These are guarded by endpoint.mu.
 	index int32 // in pool.conns; -1 once forgotten
@@ -24,6 +28,8 @@ type conn struct {
 	retired bool
 
 	hearing
+	// local is set only under Config.ReportLocal.
+	local netip.AddrPort
 }
 
 // protocol is what an endpoint speaks when it has the choice.
@@ -36,7 +42,13 @@ const (
 )
 
 func (e *endpoint) assumedProtocol() protocol {
-	return protocolHTTP1
+	switch {
+	case e.trust == nil && e.h2c:
+		return protocolHTTP2
+	case e.trust == nil || e.registry.config.DisableHTTP2:
+		return protocolHTTP1
+	}
+	return protocolUnknown // until a handshake tells
 }
 
 // pool is the connections of one endpoint. It is guarded by endpoint.mu.
@@ -52,12 +64,19 @@ type pool struct {
 	used, listed bool
 	// conns is every open connection, idle or not.
 	conns []*conn
+	// shared lists those that speak HTTP/2, oldest first, and dialling counts the
+	// exchanges that are making another.
+	shared   []*conn
+	dialling int32
 }
 
 // adopt takes note of a connection whose dial has just succeeded.
 func (e *endpoint) adopt(socket *netio.Conn) *conn {
 	c := &conn{socket: socket, endpoint: e}
 	c.openedAt = netio.Now()
+	if e.registry.config.ReportLocal {
+		c.local = socket.LocalAddr()
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	// Where connections must announce their client, none can be shared.
@@ -74,25 +93,36 @@ func (e *endpoint) adopt(socket *netio.Conn) *conn {
 	return c
 }
 
-// takeIdle returns an idle HTTP/1.1 connection, or nil. Unless the exchange
-// insists on that version, an endpoint that may prefer HTTP/2 has none.
-func (e *endpoint) takeIdle(insist bool) *conn {
+// take returns an open connection that suits an exchange, with its stream, or nil.
+func (e *endpoint) take(want *Want) (*conn, message.Upstream) {
 	for {
 		e.mu.Lock()
-		last := len(e.idle) - 1
-		if last < 0 || e.protocol != protocolHTTP1 && !insist {
+		// An HTTP/1.1 connection left by an upgrade must not carry a gRPC call.
+		if e.protocol != protocolHTTP1 && !want.HTTP1 {
+			c, stream, _ := e.openStream()
 			e.mu.Unlock()
-			return nil
+			return c, stream
+		}
+		last := len(e.idle) - 1
+		if last < 0 || want.Fresh {
+			e.mu.Unlock()
+			return nil, nil
 		}
 		c := e.idle[last]
 		e.idle[last], e.idle = nil, e.idle[:last]
 		e.mu.Unlock()
 		// Whatever came while it was idle would pass for the next response.
 		if c.socket.Quiet() {
-			return c
+			return c, c.http1
 		}
 		c.close()
 	}
+}
+
+func (e *endpoint) prefersHTTP2() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.protocol == protocolHTTP2
 }
 
 // putIdle pools a connection whose exchange has ended exactly, or closes it.
@@ -166,6 +196,9 @@ func (p *pool) retireConns() {
 	for _, c := range p.conns {
 		c.retired = true
 	}
+	for _, c := range p.shared {
+		c.http2.Drain()
+	}
 	p.closeIdle(func(*conn) bool { return true })
 }
 
@@ -189,13 +222,14 @@ func (e *endpoint) sweep(now netio.Instant) bool {
 		c.age++
 		return c.age > maxAge || !c.socket.Quiet()
 	})
+	e.sweepShared(now.Add(-r.config.IdleTimeout))
 	r.idleRoom.Add(e.allowance - int32(len(e.idle)))
 	e.allowance = int32(len(e.idle))
 	if e.used {
 		e.used, e.triedAt = false, now
 	}
 	if e.listed = len(e.conns) > 0; !e.listed {
-		e.idle, e.conns = nil, nil
+		e.idle, e.conns, e.shared = nil, nil, nil
 	}
 	return e.listed
 }

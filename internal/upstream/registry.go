@@ -12,6 +12,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/lb"
 )
 
@@ -33,6 +34,9 @@ type Config struct {
 	MaxIdle, MaxIdlePerEndpoint int
 	// IdleTimeout is how long an unused connection is kept.
 	IdleTimeout time.Duration
+	// ReportLocal has Report give the router's end of each connection, at the
+	// cost of a system call per dial.
+	ReportLocal bool
 	// Offline turns probes off, for a registry that only answers questions.
 	Offline bool
 	Log     *zap.Logger
@@ -44,6 +48,7 @@ const maxProbes = 1024
 // Registry holds the endpoints of all routes.
 type Registry struct {
 	config    Config
+	http2     *http2.Config
 	probes    *healthcheck.Scheduler
 	keeper    keeper
 	locality  atomic.Pointer[lb.Locality]
@@ -74,6 +79,7 @@ func NewRegistry(config Config) *Registry {
 	}
 	r.locality.Store(&lb.Locality{Tolerance: config.ZoneTolerance})
 	r.idleRoom.Store(int32(config.MaxIdle))
+	r.http2 = r.newHTTP2Config()
 	r.keeper.start(r)
 	if config.Offline {
 		r.probes.Close()

@@ -52,7 +52,7 @@ func (l *Lease) acquire(isHTTP bool) error {
 			}
 			return nil
 		}
-		l.phase, l.reused = record.PhaseConnect, false
+		l.phase = record.PhaseConnect
 		dialled := netio.Now()
 		err := l.connect(isHTTP)
 		if err == nil {
@@ -142,8 +142,8 @@ func (l *Lease) Retry(err error) bool {
 		l.closeStream()
 		return false
 	}
+	aborted := errors.Is(err, message.ErrAborted) || l.conn.http1 != nil && errors.Is(err, net.ErrClosed)
 	l.closeStream()
-	aborted := errors.Is(err, message.ErrAborted) || errors.Is(err, net.ErrClosed)
 	if aborted && !l.vanished || l.consult() != nil {
 		return false // the client's doing
 	}

@@ -142,7 +142,7 @@ func (e *endpoint) judge(start netio.Instant) {
 // hearing is a connection's part in telling whether its endpoint is there.
 type hearing struct {
 	openedAt netio.Instant
-	// served is set once it has carried a response.
+	// served is set once the endpoint is known to have spoken on it.
 	served atomic.Bool
 	// These are Instants, or zero. Data has been outstanding since silentSince;
 	// the endpoint is not suspected for it again before nextAlarm.
@@ -213,12 +213,16 @@ func (c *conn) lost() bool {
 		c.nextAlarm.Store(int64(s.now.Add(s.unacknowledged)))
 		e.suspect(errSilentData)
 	}
-	// It may have come back since, but not on this connection.
+	stuck := s.unacknowledged >= 2*patience-tick
+	if stuck && c.http2 != nil {
+		// Even if the endpoint is well, new streams would pile up behind that data.
+		c.http2.Drain()
+	}
 	if lostAt := netio.Instant(e.lostAt.Load()); lostAt > max(s.heardAt, c.openedAt) && e.health.load() == healthcheck.Unreachable {
 		return true
 	}
 	// No verdict will come on an endpoint that refuses probes, or gets none any more.
-	return s.unacknowledged >= 2*patience-tick && (e.refusing.Load() || e.retired.Load())
+	return stuck && (e.refusing.Load() || e.retired.Load())
 }
 
 // leaveToKernel makes the connections that cannot be replayed fail soon, unless

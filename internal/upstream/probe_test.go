@@ -1,0 +1,187 @@
+package upstream
+
+import (
+	"bufio"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/zonerouter/zonerouter/healthcheck"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
+)
+
+func checked(check table.Check, spec *table.Backend) *table.Backend {
+	spec.Check = check
+	spec.Check.Interval = minInterval
+	return spec
+}
+
+func awaitProbes(t *testing.T, count *atomic.Int32, more int32) {
+	t.Helper()
+	goal := count.Load() + more
+	await(t, "having been probed", func() bool { return count.Load() >= goal }, true)
+}
+
+func TestDownPodStaysOutThroughEditsUntilItPasses(t *testing.T) {
+	t.Parallel()
+	sick, well := deadPod(t, "sick", ""), newPod(t, "well", "", nil)
+	registry := newRegistry(t, Config{})
+	r := addRoute(t, registry, checked(table.Check{}, over(sick, well)))
+	r.awaitState(sick, healthcheck.Down)
+	for i := range 20 {
+		spec := checked(table.Check{}, over(sick, well))
+		spec.Algorithm, spec.Check.Interval = table.Algorithm(i%4), minInterval+time.Duration(i)
+		r.Update(spec)
+		addRoute(t, registry, checked(table.Check{}, over(sick, well))).Close()
+		if o := r.get(); o.pod != "well" || o.Retries > 0 {
+			t.Fatalf("got %+v", o)
+		}
+	}
+	sick.start()
+	r.awaitState(sick, healthcheck.Up)
+	if s := r.status(sick); s.Share == 0 || s.Downtime == 0 || s.ProbeFailures != 1 {
+		t.Errorf("the status is %+v", s)
+	}
+}
+
+func TestEndpointIsProbedOnceForAllItsRoutes(t *testing.T) {
+	t.Parallel()
+	shared, single := newPod(t, "shared", "", nil), newPod(t, "single", "", nil)
+	registry := newRegistry(t, Config{})
+	addRoute(t, registry, checked(table.Check{Path: "/"}, over(single)))
+	for range 30 {
+		addRoute(t, registry, checked(table.Check{Path: "/"}, over(shared)))
+	}
+	awaitProbes(t, &single.requests, 8)
+	if got, reference := shared.accepted.Load(), single.accepted.Load(); got > 3*reference {
+		t.Errorf("%d probes, against %d for one route", got, reference)
+	}
+}
+
+func TestWhatIsNeverProbed(t *testing.T) {
+	t.Parallel()
+	only, idled, dropped, asked := newPod(t, "only", "", nil), newPod(t, "idled", "", nil), newPod(t, "dropped", "", nil), newPod(t, "asked", "", nil)
+	registry := newRegistry(t, Config{})
+	addRoute(t, registry, checked(table.Check{}, over(only)))
+	spec := checked(table.Check{Path: "/", Always: true}, over(idled))
+	spec.Services[0].Idled = true
+	sleeping := addRoute(t, registry, spec)
+	sleeping.view.Load().members[0].endpoint.suspect(errSilentDial)
+	addRoute(t, registry, checked(table.Check{Always: true}, over(asked)))
+	r := addRoute(t, registry, checked(table.Check{Path: "/"}, over(dropped)))
+	awaitProbes(t, &dropped.accepted, 1)
+	r.Update(checked(table.Check{}, over(dropped)))
+
+	awaitProbes(t, &asked.accepted, 4)
+	before := dropped.accepted.Load()
+	awaitProbes(t, &asked.accepted, 4)
+	same(t, "the probes", []int32{only.accepted.Load(), idled.accepted.Load(), dropped.accepted.Load() - before}, []int32{0, 0, 0})
+	same(t, "the idled service's state", sleeping.status(idled).State, healthcheck.Up)
+}
+
+func TestOnlyEndpointIsProbedWhileInDoubt(t *testing.T) {
+	t.Parallel()
+	p := newPod(t, "p", "", nil)
+	r := addRoute(t, newRegistry(t, Config{}), over(p))
+	r.force(p, healthcheck.Vanished)
+	r.awaitState(p, healthcheck.Up)
+	await(t, "the probes", p.accepted.Load, 2)
+}
+
+func TestBadProbesAloneFailNoRequest(t *testing.T) {
+	t.Parallel()
+	noSuchPath := func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/" {
+			w.WriteHeader(404)
+		}
+	}
+	for name, check := range map[string]table.Check{
+		"path": {Path: "/typo"}, "port": {Port: deadPod(t, "", "").Addr.Port()}, "TLS": {Trust: &table.Trust{Roots: table.RootsNone}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a, b := newPod(t, "a", "", noSuchPath), newPod(t, "b", "", noSuchPath)
+			registry := newRegistry(t, Config{})
+			bad, sibling := addRoute(t, registry, checked(check, over(a, b))), addRoute(t, registry, over(a, b))
+			bad.awaitState(a, healthcheck.Down)
+			bad.awaitState(b, healthcheck.Down)
+			same(t, "the tally", bad.tally(6), tally{"a": 3, "b": 3})
+			same(t, "stickiness", bad.succeed("GET", "/", bad.to(a)).pinned, true)
+			same(t, "the state on another route", sibling.status(a).State, healthcheck.Up)
+		})
+	}
+}
+
+func TestHTTPSCheckOnAnotherPort(t *testing.T) {
+	t.Parallel()
+	var draining atomic.Bool
+	ca := testpki.NewCA("ca")
+	admin := securePod(t, ca.Issue("admin.test"), func(w http.ResponseWriter, r *http.Request) {
+		if draining.Load() || r.URL.Path != "/ready" {
+			w.WriteHeader(503)
+		}
+	})
+	p := newPod(t, "p", "", nil)
+	spec := checked(table.Check{Path: "/ready", Port: admin.Addr.Port(), Trust: &table.Trust{Roots: table.RootsOwn, CA: authority(ca)}}, over(p))
+	spec.SendProxy = 2
+	r := addRoute(t, newRegistry(t, Config{}), spec)
+	awaitProbes(t, &admin.requests, 2)
+	same(t, "the state", r.status(p).State, healthcheck.Up)
+	draining.Store(true)
+	r.awaitState(p, healthcheck.Down)
+	draining.Store(false)
+	r.awaitState(p, healthcheck.Up)
+	same(t, "the probes of the traffic port", p.accepted.Load(), 0)
+}
+
+func TestProbeAnnouncesItselfWhereProxyIsSpoken(t *testing.T) {
+	t.Parallel()
+	lines := make(chan string, 1)
+	p := deadPod(t, "p", "").script(func(_ net.Conn, in *bufio.Reader) {
+		line, _ := in.ReadString('\n')
+		select {
+		case lines <- line:
+		default:
+		}
+	})
+	spec := checked(table.Check{Always: true}, over(p))
+	spec.SendProxy = 1
+	addRoute(t, newRegistry(t, Config{}), spec)
+	same(t, "the first line", <-lines, "PROXY UNKNOWN\r\n")
+}
+
+func TestProbeVerifiesThePod(t *testing.T) {
+	t.Parallel()
+	p := securePod(t, testpki.NewCA("ca").Issue(serviceName), nil)
+	spec := checked(table.Check{Always: true}, trusting(table.Trust{Roots: table.RootsOwn, CA: authority(testpki.NewCA("other"))}, p))
+	addRoute(t, newRegistry(t, Config{}), spec).awaitState(p, healthcheck.Down)
+}
+
+func TestCutOff(t *testing.T) {
+	for name, c := range map[string]struct {
+		// Each pod is its service's letter, its node's digit, and x if it is lost,
+		// o if it has been tried, or - if neither.
+		pods []string
+		want bool
+	}{
+		"most, widely":        {[]string{"a1x", "b2x", "c3o", "d3-", "e3-"}, true},
+		"half":                {[]string{"a1x", "b2x", "c3o", "d3o"}, false},
+		"one service":         {[]string{"a1x", "a2x", "a3x"}, false},
+		"one node":            {[]string{"a1x", "b1x", "c1x"}, false},
+		"nothing unreachable": {[]string{"a1o", "b2o"}, false},
+	} {
+		registry := newRegistry(t, unprobed)
+		for _, code := range c.pods {
+			p := deadPod(t, code, "")
+			p.Node = code[1:2]
+			spec := over(p)
+			spec.Services[0].Name = code[:1]
+			addRoute(t, registry, spec).force(p, map[byte][]healthcheck.Event{'x': {healthcheck.Vanished}, 'o': {healthcheck.Connected}}[code[2]]...)
+		}
+		same(t, name, registry.CutOff(), c.want)
+		registry.Close()
+		same(t, name+", without routes", registry.cutOff.unreachable.Load(), 0)
+	}
+}

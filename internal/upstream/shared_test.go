@@ -1,0 +1,102 @@
+package upstream
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
+)
+
+// h2cPod speaks both versions in clear, once it is started.
+func h2cPod(t *testing.T, name string, streams int, handler http.HandlerFunc) *pod {
+	p := deadPod(t, name, name)
+	p.H2C, p.handler = true, handler
+	p.tune = func(s *http.Server) {
+		s.Protocols, s.HTTP2 = new(http.Protocols), &http.HTTP2Config{MaxConcurrentStreams: streams}
+		s.Protocols.SetHTTP1(true)
+		s.Protocols.SetUnencryptedHTTP2(true)
+	}
+	return p
+}
+
+// burst has n POSTs arrive at the gate together, and then succeed.
+func (r route) burst(g *gate, n int) {
+	r.t.Helper()
+	var calls []<-chan outcome
+	for range n {
+		calls = append(calls, r.begin("POST", "/hold", Want{Fresh: true}))
+	}
+	await(r.t, "the requests that arrived", func() int { return len(g.arrived) }, n)
+	g.open()
+	for _, call := range calls {
+		if o := <-call; o.err != nil || o.proto != "HTTP/2.0" {
+			r.t.Errorf("got %+v", o)
+		}
+	}
+}
+
+func TestStreamsShareAConnection(t *testing.T) {
+	g := newGate(t)
+	p := h2cPod(t, "p", 100, g.handle).start()
+	r := addRoute(t, newRegistry(t, unprobed), over(p))
+	r.get()
+	r.burst(g, 50)
+	same(t, "the connections", p.accepted.Load(), 1)
+}
+
+func TestStreamLimitOpensMoreConnections(t *testing.T) {
+	g := newGate(t)
+	p := h2cPod(t, "p", 2, g.handle).start()
+	registry := newRegistry(t, Config{Offline: true, IdleTimeout: 100 * time.Millisecond})
+	addRoute(t, registry, over(p)).burst(g, 20)
+	same(t, "the refused streams", registry.Totals().Retries, 0)
+	await(t, "the pod's connections", p.open.Load, 0)
+	await(t, "the registry's connections", func() int { return registry.Totals().Open }, 0)
+}
+
+func TestProtocolTowardsThePod(t *testing.T) {
+	cert := testpki.NewCA("ca").Issue(serviceName)
+	for name, c := range map[string]struct {
+		spec     *table.Backend
+		disabled bool
+		want     string
+	}{
+		"h2c":            {over(h2cPod(t, "p", 100, nil).start()), false, "HTTP/2.0"},
+		"h2c, disabled":  {over(h2cPod(t, "p", 100, nil).start()), true, "HTTP/2.0"},
+		"ALPN":           {trusting(table.Trust{}, securePod(t, cert, nil, "h2", "http/1.1")), false, "HTTP/2.0"},
+		"ALPN, disabled": {trusting(table.Trust{}, securePod(t, cert, nil, "h2", "http/1.1")), true, "HTTP/1.1"},
+		"no ALPN":        {trusting(table.Trust{}, securePod(t, cert, nil)), false, "HTTP/1.1"},
+	} {
+		r := addRoute(t, newRegistry(t, Config{Offline: true, DisableHTTP2: c.disabled}), c.spec)
+		for round := range 2 {
+			upgrade, call := r.succeed("GET", "/", Want{HTTP1: true}), r.get()
+			if upgrade.proto != "HTTP/1.1" || call.proto != c.want || round > 0 && !(upgrade.Reused && call.Reused) {
+				t.Errorf("%s:\n%+v\n%+v", name, upgrade, call)
+			}
+		}
+	}
+}
+
+func TestGoAwayCostsNoPOST(t *testing.T) {
+	// The server sends GOAWAY after a response that asks to close.
+	p := h2cPod(t, "p", 100, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Connection", "close") }).start()
+	r := addRoute(t, newRegistry(t, unprobed), over(p))
+	for range 30 {
+		r.succeed("POST", "/", Want{})
+	}
+	same(t, "the requests", p.requests.Load(), 30)
+}
+
+func TestRemovedEndpointsStreamsFinish(t *testing.T) {
+	g := newGate(t)
+	p := h2cPod(t, "p", 100, g.handle).start()
+	r := addRoute(t, newRegistry(t, unprobed), over(p))
+	call := r.begin("POST", "/hold", Want{})
+	<-g.arrived
+	r.Update(over())
+	g.open()
+	same(t, "the status", (<-call).status, 200)
+	await(t, "the pod's connections", p.open.Load, 0)
+}

@@ -1,0 +1,130 @@
+package upstream
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
+)
+
+const serviceName = "web.shop.svc"
+
+func authority(ca *testpki.Cert) *table.Authority {
+	return &table.Authority{Pool: ca.Pool(), Digest: sha256.Sum256(ca.X509.Raw)}
+}
+
+func securePod(t *testing.T, cert *testpki.Cert, handler http.HandlerFunc, protocols ...string) *pod {
+	p := deadPod(t, "p", "")
+	p.handler, p.tls = handler, &tls.Config{Certificates: []tls.Certificate{cert.TLS()}, NextProtos: protocols}
+	return p.start()
+}
+
+func trusting(trust table.Trust, pods ...*pod) *table.Backend {
+	spec := over(pods...)
+	spec.Services[0].Trust = &trust
+	return spec
+}
+
+// once sends a GET without waiting for retries, and returns why connecting failed.
+func (r route) once() error {
+	var l Lease
+	l.Begin(r.Backend, Want{Watcher: watcher(func() error {
+		if l.trouble != nil {
+			return l.trouble.failure
+		}
+		return nil
+	})})
+	defer l.End()
+	_, err := l.Open()
+	return err
+}
+
+func TestVerification(t *testing.T) {
+	service, own := testpki.NewCA("service"), testpki.NewCA("own")
+	byDefault, byOwn := table.Trust{Name: serviceName}, table.Trust{Roots: table.RootsOwn, CA: authority(own)}
+	named := table.Trust{Roots: table.RootsOwn, CA: authority(own), Name: "api.test", SendSNI: true}
+	expired := testpki.Spec{Edit: func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Minute) }}
+	for name, c := range map[string]struct {
+		trust    table.Trust
+		cert     *testpki.Cert
+		accepted bool
+	}{
+		"the service's name":     {byDefault, service.Issue(serviceName), true},
+		"a wildcard":             {byDefault, service.Issue("*.shop.svc"), true},
+		"the subject":            {byDefault, service.Sign(testpki.Spec{CommonName: serviceName, Hosts: []string{"else.test"}}), true},
+		"an intermediate":        {byDefault, service.Sign(testpki.Spec{CommonName: "middle", CA: true}).Issue(serviceName), true},
+		"another service":        {byDefault, service.Issue("db.shop.svc"), false},
+		"another CA":             {byDefault, own.Issue(serviceName), false},
+		"own CA with any name":   {byOwn, own.Issue("any.test"), true},
+		"own CA replaces":        {byOwn, service.Issue(serviceName), false},
+		"expired":                {byOwn, own.Sign(expired), false},
+		"a public name":          {named, own.Issue("api.test"), true},
+		"a public name, subject": {named, own.Sign(testpki.Spec{CommonName: "api.test"}), false},
+		"the system's roots":     {table.Trust{Roots: table.RootsSystem}, own.Issue("api.test"), false},
+		"unverified":             {table.Trust{Roots: table.RootsNone}, testpki.SelfSigned(expired), true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			registry := newRegistry(t, unprobed)
+			registry.SetDefaultCA(authority(service))
+			err := addRoute(t, registry, trusting(c.trust, securePod(t, c.cert, nil))).once()
+			if (err == nil) != c.accepted || err != nil && !errors.Is(err, ErrHandshake) {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
+func TestSNIOnlyOnRequest(t *testing.T) {
+	names := make(chan string, 1)
+	p := securePod(t, testpki.NewCA("ca").Issue(serviceName), func(_ http.ResponseWriter, r *http.Request) { names <- r.TLS.ServerName })
+	registry := newRegistry(t, unprobed)
+	for want, trust := range map[string]table.Trust{"": {Name: serviceName}, serviceName: {Name: serviceName, SendSNI: true}} {
+		addRoute(t, registry, trusting(trust, p)).get()
+		same(t, "the SNI", <-names, want)
+	}
+}
+
+func TestOneRoutesTrustDoesNotTouchAnothers(t *testing.T) {
+	t.Parallel()
+	ca := testpki.NewCA("ca")
+	p := securePod(t, ca.Issue(serviceName), nil)
+	registry := newRegistry(t, unprobed)
+	right := addRoute(t, registry, trusting(table.Trust{Roots: table.RootsOwn, CA: authority(ca)}, p))
+	wrong := addRoute(t, registry, trusting(table.Trust{Roots: table.RootsOwn, CA: authority(testpki.NewCA("other"))}, p))
+	right.get()
+	for range 3 {
+		if err := wrong.once(); !errors.Is(err, ErrHandshake) {
+			t.Fatalf("got %v", err)
+		}
+	}
+	right.Update(trusting(table.Trust{Roots: table.RootsOwn, CA: authority(ca)}, p))
+	if !right.get().Reused || !right.status(p).Up() || wrong.status(p).Up() {
+		t.Errorf("right %+v, wrong %+v", right.status(p), wrong.status(p))
+	}
+}
+
+func TestRotatedCAReachesPoolsAndResumedSessions(t *testing.T) {
+	t.Parallel()
+	ca, resumed := testpki.NewCA("old"), make(chan bool, 3)
+	p := securePod(t, ca.Issue(serviceName), func(_ http.ResponseWriter, r *http.Request) { resumed <- r.TLS.DidResume })
+	registry := newRegistry(t, unprobed)
+	registry.SetDefaultCA(authority(ca))
+	r := addRoute(t, registry, trusting(table.Trust{Name: serviceName}, p))
+	r.get()
+	r.succeed("GET", "/", Want{Fresh: true})
+	same(t, "resumption", []bool{<-resumed, <-resumed}, []bool{false, true})
+
+	registry.SetDefaultCA(authority(ca))
+	same(t, "reuse under the same CA", r.get().Reused, true)
+	registry.SetDefaultCA(authority(testpki.NewCA("new")))
+	if err := r.once(); !errors.Is(err, ErrHandshake) {
+		t.Errorf("got %v", err)
+	}
+}
