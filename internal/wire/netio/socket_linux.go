@@ -62,10 +62,11 @@ func (c *Conn) ProbePeer(interval, limit time.Duration) error {
 	seconds := max(1, int(interval/time.Second))
 	return c.control(func(fd int) error {
 		return errors.Join(
+			// First, since only a later TCP_KEEPIDLE counts the time already spent idle.
+			unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1),
 			unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, seconds),
 			unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, seconds),
 			unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(limit.Milliseconds())),
-			unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1),
 		)
 	})
 }
