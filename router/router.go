@@ -24,6 +24,7 @@ type Router struct {
 	registry *upstream.Registry
 	proxy    *proxy.Server
 	engine   *compile.Engine
+	cluster  *cluster // nil when none is watched
 	ports    []*port
 	watched  []watched
 	// vetoes are further reasons for not being ready.

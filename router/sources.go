@@ -3,7 +3,6 @@ package router
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -32,7 +31,10 @@ func (r *Router) openSources(config *Config) error {
 		r.atExit(manifests.Close)
 		feed = infallible(func(ctx context.Context) { manifests.Run(ctx, r.engine) })
 	case !s.Standalone:
-		return errors.New("give --manifests, --route or --tcp")
+		var err error
+		if feed, err = r.openCluster(config, &engine); err != nil {
+			return err
+		}
 	}
 	if feed != nil {
 		engine.Sources++

@@ -48,6 +48,7 @@ Without flags it watches a cluster, and takes the stock router's variables.`,
 	root.AddCommand(
 		demoCommand(),
 		checkCommand(),
+		statusCommand(),
 		versionCommand(),
 		&cobra.Command{Use: "settings", Short: "Every flag and variable", Long: "Flag beats variable beats config file.\n" + settings.Help(true)},
 	)

@@ -50,6 +50,15 @@ func LoadConfig(kubeconfig string, overrides *clientcmd.ConfigOverrides) (*rest.
 	return config, nil
 }
 
+// Connect is [LoadConfig] and then [NewClient].
+func Connect(kubeconfig string, overrides *clientcmd.ConfigOverrides) (*Client, error) {
+	config, err := LoadConfig(kubeconfig, overrides)
+	if err != nil {
+		return nil, err
+	}
+	return NewClient(config)
+}
+
 // Client makes requests of one API server. It is safe for concurrent use.
 type Client struct {
 	rest *rest.RESTClient
