@@ -115,6 +115,7 @@ func (r *Router) loadDefaultCertificate() error {
 	chain, err := r.settings.TLS.Default.Load()
 	if err == nil {
 		r.proxy.SetDefaultCertificate((*table.Certificate)(chain))
+		r.defaultCertificate.Store((*table.Certificate)(chain))
 	}
 	return err
 }

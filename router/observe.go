@@ -3,10 +3,12 @@ package router
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/zonerouter/zonerouter/internal/observe"
 	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
 	"github.com/zonerouter/zonerouter/internal/observe/admin"
+	"github.com/zonerouter/zonerouter/internal/observe/live"
 	"github.com/zonerouter/zonerouter/internal/observe/metrics"
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/settings"
@@ -14,7 +16,7 @@ import (
 
 // openObserver returns what the proxy reports to. It runs before the proxy exists.
 func (r *Router) openObserver() (record.Observer, error) {
-	a, m := r.settings.Access, r.settings.Admin
+	a, m, ignoreProbes := r.settings.Access, r.settings.Admin, r.settings.HTTP.IgnoreProbes
 	captures := func(list []settings.Capture) (converted []accesslog.Capture) {
 		for _, c := range list {
 			converted = append(converted, accesslog.Capture(c))
@@ -24,14 +26,17 @@ func (r *Router) openObserver() (record.Observer, error) {
 	observer, err := observe.New(observe.Config{
 		Access: accesslog.Config{
 			JSON: a.JSON, SyslogAddress: a.SyslogAddress, SyslogFacility: a.SyslogFacility, SyslogFormat: a.SyslogFormat,
-			SyslogMaxLength: a.SyslogMaxLength, SkipEmpty: a.SkipEmpty, Log: r.log,
+			SyslogMaxLength: a.SyslogMaxLength, SkipEmpty: a.SkipEmpty || ignoreProbes, Log: r.log,
 			RequestHeaders: captures(a.RequestHeaders), ResponseHeaders: captures(a.ResponseHeaders), Cookie: accesslog.Capture(a.Cookie),
 		},
-		Metrics: metrics.Config{ServerThreshold: m.ServerThreshold, Exported: m.Exported, RouteHistograms: m.RouteHistograms},
+		Metrics: metrics.Config{
+			ServerThreshold: m.ServerThreshold, Exported: m.Exported, RouteHistograms: m.RouteHistograms, IgnoreEmpty: ignoreProbes,
+		},
 	})
 	if err != nil {
 		return nil, err
 	}
+	r.observer = observer
 	r.atExit(observer.Close)
 	return observer, nil
 }
@@ -46,6 +51,8 @@ func (r *Router) openStatsPort() error {
 	if err != nil {
 		return err
 	}
+	view := r.view(r.engine)
+	server.Handle("/metrics", r.observer.Metrics.Handler(view, r.observer.Access))
 	socket, err := r.listenStats()
 	if socket != nil {
 		r.spawn(func(ctx context.Context) error {
@@ -55,6 +62,20 @@ func (r *Router) openStatsPort() error {
 	}
 	return err
 }
+
+// view returns the router as the metrics, the status page and explain read it.
+func (r *Router) view(compiler live.Compiler) *live.Router {
+	s := r.settings
+	return &live.Router{
+		Proxy: r.proxy, Registry: r.registry, Compiler: compiler,
+		NoHTTP: s.Listen.HTTPPort == settings.Off, NoHTTPS: s.Listen.HTTPSPort == settings.Off,
+		RequiresClientCertificate: s.TLS.Clients.Mode == "required",
+
+		Unready: r.unready, Stale: r.stale, DefaultCertificate: r.defaultCertificate.Load,
+	}
+}
+
+func (r *Router) stale() time.Duration { return 0 }
 
 var errCutOff = errors.New("this router cannot reach most of the pods that it has tried lately")
 

@@ -6,13 +6,16 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/internal/control/compile"
+	"github.com/zonerouter/zonerouter/internal/observe"
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 )
 
@@ -27,6 +30,9 @@ type Router struct {
 	cluster  *cluster // nil when none is watched
 	ports    []*port
 	watched  []watched
+	observer *observe.Observer
+	// defaultCertificate is the proxy's, for its expiry.
+	defaultCertificate atomic.Pointer[table.Certificate]
 	// vetoes are further reasons for not being ready.
 	vetoes []func() error
 

@@ -20,6 +20,7 @@ func (r *Router) openSources(config *Config) error {
 	s := r.settings
 	engine := config.compileConfig()
 	engine.Log, engine.Publish, engine.Sources = r.log, r.publish, 1
+	engine.Applied = r.observer.Metrics.Applied
 
 	var feed func(context.Context) error
 	switch {

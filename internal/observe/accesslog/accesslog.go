@@ -89,6 +89,13 @@ func (l *Logger) compile(layout string, env *environment) (warnings []string) {
 	return warnings
 }
 
+// NeedsOutgoing reports whether a format prints [record.Upstream.Local], which
+// costs a system call to learn.
+func NeedsOutgoing(format string) bool {
+	f, _ := Compile(format)
+	return f.needsOutgoing
+}
+
 // Requested captures what is asked for of a request.
 func (l *Logger) Requested(r *record.Record) {
 	if l.capturing {

@@ -15,6 +15,8 @@ type Format struct {
 	items    []item
 	env      *environment
 	rendered atomic.Uint32 // for %rt
+
+	needsOutgoing bool
 }
 
 // environment is what a line can say besides its record.
@@ -139,6 +141,8 @@ func (p *parser) variable() error {
 	case name == "o":
 		p.defaults = options
 		return nil
+	case name == "bi" || name == "bp":
+		p.format.needsOutgoing = true
 	case !known:
 		v = p.unknown("%"+name, "no such variable")
 	}

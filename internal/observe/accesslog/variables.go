@@ -220,7 +220,9 @@ func timer(get func(*record.Record) time.Duration) variable {
 }
 
 // wasRead reports whether the exchange has a request line.
-func wasRead(r *record.Record) bool { return r.Request != nil && r.Request.Method != "" && r.Target != "" }
+func wasRead(r *record.Record) bool {
+	return r.Request != nil && r.Request.Method != "" && r.Target != ""
+}
 
 func ifRead(r *record.Record, d time.Duration) time.Duration {
 	if !wasRead(r) {

@@ -1,80 +1,43 @@
-// Package live is a running router as the metrics, the status page and explain
-// read it. Reading changes nothing, and holds up no request.
+// Package live is a router as the metrics, the status page and explain read it.
+// Reading changes nothing.
 package live
 
 import (
-	"iter"
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/control/compile"
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream"
 )
 
-// Router is what can be read of a router.
-type Router interface {
-	// Routes yields the routes in service, in any order.
-	Routes() iter.Seq[Route]
-	Route(table.ID) (Route, bool)
-	// Verdicts covers the refused routes too. It is sorted by route.
+// Router names the parts of a router.
+type Router struct {
+	Proxy    *proxy.Server
+	Registry *upstream.Registry
+	Compiler Compiler
+
+	// Offline marks a router that was put together only to be asked about, and
+	// so knows nothing of health or traffic.
+	Offline bool
+	// NoHTTP and NoHTTPS say that a port is off.
+	NoHTTP, NoHTTPS bool
+	// RequiresClientCertificate says that a handshake fails without one.
+	RequiresClientCertificate bool
+
+	// The rest is needed unless the router is Offline.
+
+	// Unready says why it is not ready.
+	Unready func() error
+	// Stale says how long its watch of the cluster has been broken.
+	Stale func() time.Duration
+	// DefaultCertificate may return nil.
+	DefaultCertificate func() *table.Certificate
+}
+
+// Compiler is a [compile.Engine] or a [compile.Compiler].
+type Compiler interface {
 	Verdicts() []*compile.Verdict
 	Verdict(table.ID) *compile.Verdict
-	// Transitions returns the latest changes of endpoints' health, newest first.
-	Transitions() []Transition
-	State() State
-}
-
-// State is what concerns the router as a whole.
-type State struct {
-	// Zone is empty when it is not known.
-	Zone        string
-	RouterZones []string
-	// CutOff means that most endpoints tried lately were unreachable.
-	CutOff bool
-	// Unready says why the router is not ready, or is nil.
-	Unready error
-	// Stale is how long the watch of the cluster has been broken.
-	Stale time.Duration
-	// DefaultCertificate may be nil.
-	DefaultCertificate *table.Certificate
-	MaxConnections     int
-}
-
-// Route is a route in service.
-type Route struct {
-	*table.Route
-	Backend  *table.Backend
-	Counters *record.Counters
-	// Endpoints appends the route's endpoints to dst, and also returns how many
-	// requests are queued for them.
-	Endpoints func(dst []Endpoint) (all []Endpoint, queued int)
-}
-
-// Endpoint is one endpoint on one route.
-type Endpoint struct {
-	*table.Endpoint
-	Service  string
-	Counters *record.Counters
-	// Health is a word such as "up" or "unreachable".
-	Health string
-	// Up is false while health keeps new requests away.
-	Up bool
-	// Share is the part of the route's new clients that it is planned to get.
-	Share float64
-
-	Queued                  int
-	CheckFailures           uint64
-	Downtime, CheckDuration time.Duration
-}
-
-// Transition is a change of one endpoint's health.
-type Transition struct {
-	Time      time.Time `json:"time"`
-	Namespace string    `json:"namespace"`
-	Pod       string    `json:"pod"`
-	Address   string    `json:"address"`
-	Zone      string    `json:"zone"`
-	From      string    `json:"from"`
-	To        string    `json:"to"`
-	Why       string    `json:"why"`
+	Served(table.ID) (*table.Route, *table.Backend)
 }

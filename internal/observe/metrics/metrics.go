@@ -26,6 +26,8 @@ type Config struct {
 	Exported []int
 	// RouteHistograms keeps a latency histogram for each route.
 	RouteHistograms bool
+	// IgnoreEmpty takes a connection that sends nothing for a probe, and no failure.
+	IgnoreEmpty bool
 }
 
 // maxZones bounds the zone label. The last is shared by any further zones.
@@ -52,7 +54,6 @@ type block struct {
 	crossings [maxZones][record.Crossings]atomic.Uint64
 
 	connect, handshake record.Histogram
-	retries, replays   atomic.Uint64
 	failures           [record.Sections][record.Causes]atomic.Uint64
 	// in and out count the bytes on closed sockets.
 	in, out [record.Sections]atomic.Uint64
@@ -88,8 +89,9 @@ func (m *Metrics) Opened(c *record.Connection) { m.sections[c.Outer()].open(c.Ac
 
 // Secured counts it a second time, as the stock router does.
 func (m *Metrics) Secured(c *record.Connection) {
-	m.sections[c.Inner()].open(c.Accepted.Add(c.Handshake))
-	m.blocks.Local().handshake.Add(c.Handshake)
+	now := netio.Now()
+	m.sections[c.Inner()].open(now)
+	m.blocks.Local().handshake.Add(now.Sub(c.Accepted))
 }
 
 // Closed counts a connection's end.
@@ -103,7 +105,7 @@ func (m *Metrics) Closed(c *record.Connection) {
 		b.in[c.Inner()].Add(uint64(c.In))
 		b.out[c.Inner()].Add(uint64(c.Out))
 	}
-	if c.Exchanges == 0 && c.Cause.Failure() {
+	if c.Exchanges == 0 && c.Cause.Failure() && (c.Cause != record.CauseEmptyConnection || !m.config.IgnoreEmpty) {
 		b.failures[c.Inner()][c.Cause].Add(1)
 	}
 }
@@ -158,12 +160,6 @@ func (m *Metrics) countUpstream(b *block, r *record.Record) {
 	if !u.Reused && u.Connect >= 0 {
 		b.connect.Add(u.Connect)
 	}
-	if u.Retries > 0 {
-		b.retries.Add(uint64(u.Retries))
-	}
-	if u.Replayed {
-		b.replays.Add(1)
-	}
 }
 
 // zoneIndex scans, which for a handful of zones beats a map.
@@ -201,9 +197,8 @@ func (m *Metrics) Unrouted() *record.Counters { return &m.unrouted }
 type Summary struct {
 	Sections [record.Sections]Section
 	// Zones are those that have been sent anything, sorted by name.
-	Zones            []Zone
-	Failures         [record.Causes]uint64
-	Retries, Replays uint64
+	Zones    []Zone
+	Failures [record.Causes]uint64
 
 	Duration, Connect, Handshake, Applied record.Distribution
 }
@@ -272,8 +267,6 @@ func (b *block) addTo(s *Summary, zones *[maxZones]Zone) {
 	for i := range zones {
 		addAll(zones[i].Crossings[:], b.crossings[i][:])
 	}
-	s.Retries += b.retries.Load()
-	s.Replays += b.replays.Load()
 	b.duration.AddTo(&s.Duration)
 	b.connect.AddTo(&s.Connect)
 	b.handshake.AddTo(&s.Handshake)

@@ -1,11 +1,10 @@
 package metrics
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
+	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/control/compile"
 	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
 	"github.com/zonerouter/zonerouter/internal/observe/record"
@@ -26,8 +25,6 @@ func (s *snapshot) writeTraffic(t *text) {
 			t.sample(float64(s.Failures[cause]), labels("cause", cause.String()))
 		}
 	}
-	t.single("zonerouter_retries_total", "counter", "Connects that failed and were tried again.", float64(s.Retries))
-	t.single("zonerouter_replays_total", "counter", "Requests that were sent a second time.", float64(s.Replays))
 
 	t.family("zonerouter_request_duration_seconds", "histogram", "From a request's head to the end of its response.")
 	t.histogram(&s.Duration, "")
@@ -37,8 +34,9 @@ func (s *snapshot) writeTraffic(t *text) {
 	t.histogram(&s.Handshake, "")
 
 	t.family("zonerouter_zone_info", "gauge", "The router's own zone, if it is known.")
-	t.sample(1, labels("router_zone", s.Zone))
-	t.single("zonerouter_cut_off", "gauge", "1 while most endpoints tried lately are unreachable.", bit(s.CutOff))
+	own, _ := s.router.Registry.Locality()
+	t.sample(1, labels("router_zone", own))
+	t.single("zonerouter_cut_off", "gauge", "1 while most endpoints tried lately are unreachable.", bit(s.router.Registry.CutOff()))
 	// Zeros are written too, or rate() would miss the first burst of a failover.
 	t.family("zonerouter_zone_requests_total", "counter", "Requests and relayed connections, by the pod's zone and the reason for going there.")
 	for _, zone := range s.Zones {
@@ -46,12 +44,30 @@ func (s *snapshot) writeTraffic(t *text) {
 			t.sample(float64(n), labels("pod_zone", zone.Name, "reason", record.Crossing(reason).String()))
 		}
 	}
-	t.family("zonerouter_endpoints", "gauge", "Endpoint addresses, by zone and health.")
-	for _, key := range slices.SortedFunc(maps.Keys(s.health), func(a, b zoneHealth) int {
-		return cmp.Or(strings.Compare(a.zone, b.zone), strings.Compare(a.health, b.health))
-	}) {
-		t.sample(float64(s.health[key]), labels("pod_zone", key.zone, "health", key.health))
+}
+
+func (s *snapshot) writePods(t *text) {
+	p := &s.pods
+	t.family("zonerouter_endpoints", "gauge", "Endpoints, by zone and health.")
+	for _, zone := range slices.Sorted(maps.Keys(p.Zones)) {
+		for state, n := range p.Zones[zone] {
+			t.sample(float64(n), labels("pod_zone", zone, "health", healthcheck.State(state).String()))
+		}
 	}
+	t.family("zonerouter_health_changes_total", "counter", "How often an endpoint entered each state of health.")
+	for state, n := range p.Changes {
+		t.sample(float64(n), labels("health", healthcheck.State(state).String()))
+	}
+	t.family("zonerouter_probes_total", "counter", "Health probes.")
+	t.sample(float64(p.ProbesPassed), `outcome="passed"`)
+	t.sample(float64(p.ProbesFailed), `outcome="failed"`)
+	t.family("zonerouter_upstream_connections", "gauge", "Open connections to endpoints.")
+	t.sample(float64(p.Open-p.Idle), `state="busy"`)
+	t.sample(float64(p.Idle), `state="idle"`)
+	t.single("zonerouter_retries_total", "counter", "New tries after a failed connect or a refused stream.", float64(p.Retries))
+	t.single("zonerouter_second_dials_total", "counter", "Dials to another zone while the first was silent.", float64(p.SecondDials))
+	t.single("zonerouter_replays_total", "counter", "Requests that were sent a second time.", float64(p.Replays))
+	t.single("zonerouter_replays_denied_total", "counter", "Replays that the budget did not allow.", float64(p.ReplaysDenied))
 }
 
 // writeRoutes leaves out what is normal, so that a healthy route costs no series.
@@ -82,7 +98,7 @@ func (s *snapshot) writeRoutes(t *text) {
 		}
 	}
 	t.family("zonerouter_certificate_expiry_timestamp_seconds", "gauge", "When a route's certificate expires. The default one has no route.")
-	if c := s.DefaultCertificate; c != nil {
+	if c := s.router.DefaultCertificate(); c != nil {
 		t.sample(float64(c.NotAfter), labels("namespace", "", "route", ""))
 	}
 	for i := range s.routes {
@@ -111,8 +127,8 @@ func (s *snapshot) writeControl(t *text, verdicts []*compile.Verdict) {
 		t.sample(float64(counts[verdict]), labels("verdict", verdict))
 	}
 	t.single("zonerouter_routes_with_warnings", "gauge", "Routes with an annotation or field that does not do what it seems to.", float64(warned))
-	t.single("zonerouter_ready", "gauge", "1 while the readiness probe passes.", bit(s.Unready == nil))
-	t.single("zonerouter_watch_stale_seconds", "gauge", "How long the watch of the cluster has been broken; 0 while it works.", s.Stale.Seconds())
+	t.single("zonerouter_ready", "gauge", "1 while the readiness probe passes.", bit(s.router.Unready() == nil))
+	t.single("zonerouter_watch_stale_seconds", "gauge", "How long the watch of the cluster has been broken; 0 while it works.", s.router.Stale().Seconds())
 	t.family("zonerouter_apply_duration_seconds", "histogram", "From learning of a change until it is served.")
 	t.histogram(&s.Applied, "")
 }

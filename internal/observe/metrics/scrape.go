@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"io"
 	"net/http"
-	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -20,6 +19,9 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
 	"github.com/zonerouter/zonerouter/internal/observe/live"
 	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/proxy"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -27,7 +29,7 @@ import (
 const maxScrapes = 3
 
 // Handler serves /metrics. The access log may be nil.
-func (m *Metrics) Handler(router live.Router, log *accesslog.Logger) http.Handler {
+func (m *Metrics) Handler(router *live.Router, log *accesslog.Logger) http.Handler {
 	registry := prometheus.NewRegistry()
 	scrapes := prometheus.NewCounter(prometheus.CounterOpts{Name: "haproxy_exporter_total_scrapes", Help: "Scrapes so far."})
 	registry.MustRegister(
@@ -55,7 +57,7 @@ func (m *Metrics) Handler(router live.Router, log *accesslog.Logger) http.Handle
 }
 
 // write ignores errors: the scraper has gone, or a collector has given what it could.
-func (m *Metrics) write(w io.Writer, standard prometheus.Gatherer, router live.Router, log *accesslog.Logger) {
+func (m *Metrics) write(w io.Writer, standard prometheus.Gatherer, router *live.Router, log *accesslog.Logger) {
 	t := &text{Writer: bufio.NewWriterSize(w, 64<<10)}
 	families, _ := standard.Gather()
 	for _, family := range families {
@@ -64,8 +66,9 @@ func (m *Metrics) write(w io.Writer, standard prometheus.Gatherer, router live.R
 	s := m.snapshot(router)
 	m.writeStock(t, s)
 	s.writeTraffic(t)
+	s.writePods(t)
 	s.writeRoutes(t)
-	s.writeControl(t, router.Verdicts())
+	s.writeControl(t, router.Compiler.Verdicts())
 	writeAccessLog(t, log)
 	_ = t.Flush()
 }
@@ -73,52 +76,49 @@ func (m *Metrics) write(w io.Writer, standard prometheus.Gatherer, router live.R
 // snapshot is read in one pass, since the format wants each family in one piece.
 type snapshot struct {
 	*Summary
-	live.State
+	router *live.Router
+	pods   upstream.Totals
 	now    netio.Instant
 	routes []routeRow
 	// servers is nil above the threshold.
 	servers   []row
 	endpoints int
-	health    map[zoneHealth]int
 }
 
 type routeRow struct {
 	row
-	route live.Route
+	route proxy.LiveRoute
 	// name holds the labels namespace and route.
 	name      string
 	available bool
 }
 
-type zoneHealth struct{ zone, health string }
-
-func (m *Metrics) snapshot(router live.Router) *snapshot {
-	s := &snapshot{Summary: m.Summary(), State: router.State(), now: netio.Now(), health: map[zoneHealth]int{}}
-	routes := slices.SortedFunc(router.Routes(), func(a, b live.Route) int {
+func (m *Metrics) snapshot(router *live.Router) *snapshot {
+	s := &snapshot{Summary: m.Summary(), router: router, pods: router.Registry.Totals(), now: netio.Now()}
+	routes := router.Proxy.Routes()
+	slices.SortFunc(routes, func(a, b proxy.LiveRoute) int {
 		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 	})
 	s.routes = make([]routeRow, 0, len(routes))
 
-	seen := map[netip.AddrPort]bool{} // an endpoint may be on several routes
-	var endpoints []live.Endpoint
+	var endpoints []upstream.EndpointStatus
 	for _, route := range routes {
-		r := routeRow{route: route, name: labels("namespace", route.Namespace, "route", route.Name)}
+		endpoints = route.Backend.AppendEndpoints(endpoints[:0])
+		r := routeRow{
+			route: route, name: labels("namespace", route.Namespace, "route", route.Name),
+			available: slices.ContainsFunc(endpoints, upstream.EndpointStatus.Up),
+		}
 		r.labels = `backend="` + backendKinds[route.Termination] + `",` + r.name
 		r.Totals, r.http = route.Counters.Read(s.now), route.Termination.IsHTTP()
-		endpoints, r.queued = route.Endpoints(endpoints[:0])
-		for _, e := range endpoints {
-			r.available = r.available || e.Up
-			if !seen[e.Addr] {
-				seen[e.Addr] = true
-				s.health[zoneHealth{e.Zone, e.Health}]++
-			}
-		}
+		r.queued, r.peakQueue = route.Backend.Queued()
 		r.up = r.available || len(endpoints) == 0 // as in the stock router
-		for _, service := range route.Backend.Services {
-			r.weight += float64(service.Weight)
+
+		var perEndpoint int
+		if m.exports(columnWeight, false) || m.exports(columnLimit, false) {
+			r.weight, perEndpoint = weightAndLimit(router, route.ID)
 		}
 		if s.endpoints += len(endpoints); s.endpoints <= m.config.ServerThreshold {
-			s.addServers(&r, endpoints)
+			s.addServers(&r, endpoints, perEndpoint)
 		} else {
 			s.servers = nil
 		}
@@ -127,15 +127,26 @@ func (m *Metrics) snapshot(router live.Router) *snapshot {
 	return s
 }
 
-func (s *snapshot) addServers(route *routeRow, endpoints []live.Endpoint) {
+func weightAndLimit(router *live.Router, id table.ID) (weight float64, perEndpoint int) {
+	_, backend := router.Compiler.Served(id)
+	if backend == nil {
+		return 0, 0
+	}
+	for _, service := range backend.Services {
+		weight += float64(service.Weight)
+	}
+	return weight, backend.MaxPerEndpoint
+}
+
+func (s *snapshot) addServers(route *routeRow, endpoints []upstream.EndpointStatus, limit int) {
 	places := make(map[string]int, len(endpoints))
 	for _, e := range endpoints {
-		server := e.Addr.Addr().String() + ":" + strconv.Itoa(int(e.Addr.Port()))
+		server := e.Endpoint.Addr.Addr().String() + ":" + strconv.Itoa(int(e.Endpoint.Addr.Port()))
 		r := row{
-			labels: route.name + "," + labels("pod", e.Pod, "server", server, "service", e.Service),
-			Totals: e.Counters.Read(s.now), http: route.http, up: e.Up, queued: e.Queued,
-			weight: e.Share * route.weight, limit: route.route.Backend.MaxPerEndpoint,
-			checkFailures: e.CheckFailures, downtime: e.Downtime, checkDuration: e.CheckDuration,
+			labels: route.name + "," + labels("pod", e.Endpoint.Pod, "server", server, "service", e.Service),
+			Totals: e.Counters.Read(s.now), http: route.http, up: e.Up(),
+			weight: e.Share * route.weight, limit: limit,
+			checkFailures: e.ProbeFailures, downtime: e.Downtime, checkDuration: e.LastProbe,
 		}
 		// A service may give one port of a pod two names. Their labels are the same.
 		if place, twin := places[r.labels]; twin {

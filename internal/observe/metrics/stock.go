@@ -13,9 +13,9 @@ import (
 type row struct {
 	labels string
 	record.Totals
-	http, up      bool
-	queued, limit int
-	weight        float64
+	http, up                 bool
+	queued, peakQueue, limit int
+	weight                   float64
 
 	denied, malformed       uint64
 	checkFailures           uint64
@@ -41,14 +41,20 @@ type column struct {
 	value    func(*row) float64
 }
 
+// The columns that need a route's specification.
+const (
+	columnLimit  = 6
+	columnWeight = 18
+)
+
 const allFamilies = frontend | backend | server
 
 var columns = []column{
-	{2, backend | server, true, "current_queue", "Requests waiting for an endpoint.", func(r *row) float64 { return float64(r.queued) }},
-	{3, backend | server, false, "max_queue", "The most that have waited.", func(r *row) float64 { return float64(r.PeakQueue) }},
+	{2, backend | server, true, "current_queue", "Requests waiting in the route's queue. An endpoint has none.", func(r *row) float64 { return float64(r.queued) }},
+	{3, backend | server, false, "max_queue", "The most that have waited.", func(r *row) float64 { return float64(r.peakQueue) }},
 	{4, allFamilies, true, "current_sessions", "Sessions in progress.", func(r *row) float64 { return float64(r.Current) }},
 	{5, allFamilies, true, "max_sessions", "The most sessions at once.", func(r *row) float64 { return float64(r.Peak) }},
-	{6, allFamilies, false, "limit_sessions", "The limit on sessions, or 0.", func(r *row) float64 { return float64(r.limit) }},
+	{columnLimit, allFamilies, false, "limit_sessions", "The limit on sessions, or 0.", func(r *row) float64 { return float64(r.limit) }},
 	{7, backend | server, true, "connections_total", "Requests, or relayed connections.", func(r *row) float64 { return float64(r.Exchanges) }},
 	{8, allFamilies, true, "bytes_in_total", "Bytes from clients.", func(r *row) float64 { return float64(r.In) }},
 	{9, allFamilies, true, "bytes_out_total", "Bytes to clients.", func(r *row) float64 { return float64(r.Out) }},
@@ -59,7 +65,7 @@ var columns = []column{
 	{15, backend | server, false, "retry_warnings_total", "Connects that were tried again.", func(r *row) float64 { return float64(r.Retries) }},
 	{16, backend | server, false, "redispatch_warnings_total", "Requests moved to another endpoint.", func(r *row) float64 { return float64(r.Moves) }},
 	{17, backend | server, true, "up", "1 unless it is known to be down.", func(r *row) float64 { return bit(r.up) }},
-	{18, backend | server, false, "weight", "The services' weights, or an endpoint's share of them.", func(r *row) float64 { return math.Ceil(r.weight) }},
+	{columnWeight, backend | server, false, "weight", "The services' weights, or an endpoint's share of them.", func(r *row) float64 { return math.Ceil(r.weight) }},
 	{21, server, true, "check_failures_total", "Failed health probes.", func(r *row) float64 { return float64(r.checkFailures) }},
 	{24, server, true, "downtime_seconds_total", "Time spent down.", func(r *row) float64 { return math.Floor(r.downtime.Seconds()) }},
 	{33, allFamilies, true, "current_session_rate", "Sessions in the last second.", func(r *row) float64 { return float64(r.Rate) }},
@@ -102,7 +108,8 @@ func (m *Metrics) exports(number int, standard bool) bool {
 
 // writeStock types every statistic as a gauge, as the stock router does.
 func (m *Metrics) writeStock(t *text, s *snapshot) {
-	frontends, backends := m.internalRows(s)
+	_, limit := s.router.Proxy.Connections()
+	frontends, backends := m.internalRows(s, limit)
 	for i := range s.routes {
 		backends = append(backends, &s.routes[i].row)
 	}
@@ -115,7 +122,7 @@ func (m *Metrics) writeStock(t *text, s *snapshot) {
 	m.writeRows(t, "haproxy_server_", server, servers)
 
 	t.single("haproxy_up", "gauge", "Always 1: the proxy is the process that answers.", 1)
-	t.single("haproxy_max_connections", "gauge", "The limit on client connections.", float64(s.MaxConnections))
+	t.single("haproxy_max_connections", "gauge", "The limit on client connections.", float64(limit))
 	t.single("haproxy_exporter_scrape_interval", "gauge", "Always 0: no value is cached.", 0)
 	t.single("haproxy_exporter_csv_parse_failures", "counter", "Always 0: nothing is parsed.", 0)
 	t.family("haproxy_exporter_server_threshold", "gauge", "Endpoints, and the number above which their series are left out.")
@@ -132,7 +139,7 @@ func (m *Metrics) writeStock(t *text, s *snapshot) {
 }
 
 // internalRows returns the frontends, and the backends that are no route.
-func (m *Metrics) internalRows(s *snapshot) (frontends, backends []*row) {
+func (m *Metrics) internalRows(s *snapshot, limit int) (frontends, backends []*row) {
 	internal := func(name string, totals record.Totals) *row {
 		return &row{labels: labels("backend", "other/"+name, "namespace", "", "route", ""), Totals: totals, up: true}
 	}
@@ -143,7 +150,7 @@ func (m *Metrics) internalRows(s *snapshot) (frontends, backends []*row) {
 		}
 		failed := &totals.Failures
 		frontends = append(frontends, &row{
-			labels: labels("frontend", section.String()), Totals: totals.Totals, limit: s.MaxConnections,
+			labels: labels("frontend", section.String()), Totals: totals.Totals, limit: limit,
 			http:      section != record.SectionPublicSSL && section != record.SectionTCP,
 			denied:    failed[record.CauseAllowlist] + failed[record.CauseRateLimit] + failed[record.CauseClientCertificate],
 			malformed: failed[record.CauseBadRequest] + failed[record.CauseHeadTooLarge] + failed[record.CauseEmptyConnection],

@@ -31,7 +31,7 @@ type moreCounters struct {
 
 	connectErrors, responseErrors atomic.Uint64
 	retries, moves                atomic.Uint64
-	queueLatency, peakQueue       atomic.Uint32
+	queueLatency                  atomic.Uint32
 
 	failures  atomic.Pointer[Failures]
 	histogram atomic.Pointer[Histogram]
@@ -88,7 +88,7 @@ func (c *Counters) Count(r *Record) {
 		}
 		seen = cells[class].Add(1)
 	}
-	if r.Cause != CauseNone || u.Retries > 0 || u.Queue > 0 {
+	if r.Cause != CauseNone || u.Retries > 0 {
 		c.countTrouble(r)
 	}
 	if u.Endpoint == nil || u.Connect < 0 || u.Response < 0 && r.Request != nil {
@@ -115,9 +115,6 @@ func (c *Counters) countTrouble(r *Record) {
 			more.moves.Add(1)
 		}
 	}
-	if u.Queue > 0 {
-		raise(&more.peakQueue, uint32(u.QueuedBehind+1))
-	}
 }
 
 // averageWindow is the number of exchanges that the stock averages cover.
@@ -128,12 +125,15 @@ const averageWindow = 1024
 func (c *Counters) average(u *Upstream, weight float32) {
 	old := c.latency.Load()
 	response, connect := slide(uint32(old>>32), u.Response, weight), slide(uint32(old), u.Connect, weight)
-	c.latency.Store(uint64(response)<<32 | uint64(connect))
-	if more := c.more.Load(); more != nil {
-		if old := more.queueLatency.Load(); old != 0 || u.Queue > 0 {
-			more.queueLatency.Store(slide(old, u.Queue, weight))
-		}
+	// Queueing is rare, so the lowest bit of latency says whether the second part
+	// has an average of it that must decay.
+	var queue uint32
+	if u.Queue > 0 || old&1 != 0 {
+		more := lazily(&c.more)
+		queue = slide(more.queueLatency.Load(), u.Queue, weight)
+		more.queueLatency.Store(queue)
 	}
+	c.latency.Store(uint64(response)<<32 | uint64(connect&^1|min(queue, 1)))
 }
 
 func slide(bits uint32, sample time.Duration, weight float32) uint32 {
@@ -167,7 +167,6 @@ type Totals struct {
 
 	ConnectErrors, ResponseErrors uint64
 	Retries, Moves                uint64
-	PeakQueue                     int
 
 	// Queue, Connect and Response are averages over the latest exchanges.
 	Queue, Connect, Response time.Duration
@@ -191,7 +190,7 @@ func (c *Counters) Read(now netio.Instant) Totals {
 		}
 		t.ConnectErrors, t.ResponseErrors = more.connectErrors.Load(), more.responseErrors.Load()
 		t.Retries, t.Moves = more.retries.Load(), more.moves.Load()
-		t.Queue, t.PeakQueue = duration(more.queueLatency.Load()), int(more.peakQueue.Load())
+		t.Queue = duration(more.queueLatency.Load())
 	}
 	t.Current, t.Peak = c.InFlight()
 	t.Rate, t.PeakRate = c.rate.Read(now, t.Exchanges)

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/zonerouter/zonerouter/internal/observe/admin"
 	"github.com/zonerouter/zonerouter/router"
 )
 
@@ -65,7 +66,7 @@ func Run(ctx context.Context, ports Ports) error {
 	screen := newScreen()
 	defer screen.close()
 	config.Log = screen.logger()
-	r, err := router.Start(ctx, config)
+	r, err := router.Start(admin.WithZones(ctx, site), config)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,192 @@
+// Package explain says what would happen to a request, and why.
+//
+// It decides nothing itself. The route, the certificate and the edited head come
+// from [proxy.Server.Trace], and the pod from [upstream.Backend.WouldPick], which
+// run the request path's own code. This package puts their results into words.
+package explain
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/observe/live"
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/proxy"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+)
+
+// Outcome is the fate of a request.
+type Outcome string
+
+// The outcomes.
+const (
+	// Forwarded goes to a pod as HTTP, and Relayed as the client's own TLS.
+	Forwarded Outcome = "forwarded"
+	Relayed   Outcome = "relayed"
+	// Answered gets the router's own response, and Closed none.
+	Answered Outcome = "answered"
+	Closed   Outcome = "closed"
+)
+
+// Report is what would happen to one request.
+type Report struct {
+	// Request is the method and the URL, as they were understood.
+	Request string `json:"request"`
+	Client  string `json:"client"`
+	// Source says where the routes came from. The caller sets it.
+	Source string `json:"source,omitempty"`
+
+	Outcome Outcome `json:"outcome"`
+	// Status is set when the router answers.
+	Status   int    `json:"status,omitempty"`
+	Location string `json:"location,omitempty"`
+	Cause    string `json:"cause,omitempty"`
+	Summary  string `json:"summary"`
+	Fix      string `json:"fix,omitempty"`
+	// Notes qualify the summary.
+	Notes []string `json:"notes,omitempty"`
+
+	Route *Route `json:"route,omitempty"`
+	// Others are the routes that one might have expected instead.
+	Others      []Other      `json:"others,omitempty"`
+	Certificate *Certificate `json:"certificate,omitempty"`
+	// Head is what the pod would receive, a line each, without credentials.
+	Head []string `json:"head,omitempty"`
+}
+
+// Certificate is what the handshake presents.
+type Certificate struct {
+	Default  bool      `json:"default"`
+	Names    []string  `json:"names"`
+	NotAfter time.Time `json:"notAfter"`
+	ALPN     []string  `json:"alpn,omitempty"`
+}
+
+// Explain answers a query. The error is about the query alone.
+func Explain(router *live.Router, q Query) (*Report, error) {
+	probe, url, err := q.probe()
+	if err != nil {
+		return nil, err
+	}
+	r := &Report{Request: probe.Request.Method + " " + url, Client: probe.Client.Addr().String()}
+	if probe.Secure && router.NoHTTPS || !probe.Secure && router.NoHTTP {
+		r.Outcome, r.Summary = Closed, "The router does not listen for this scheme."
+		r.Fix = "Open the port with --http-port or --https-port."
+		return r, nil
+	}
+	sent := *probe.Request // the trace edits it
+	trace := router.Proxy.Trace(probe)
+	if trace.Route.Route != nil {
+		r.Route = Describe(router, trace.Route.ID)
+	}
+	if trace.Certificate != nil {
+		r.describeHandshake(router, &trace, probe)
+	}
+	r.Others = others(router, &trace, probe.Secure, &sent)
+
+	switch {
+	case trace.Cause != record.CauseNone:
+		r.Location = trace.Location
+		r.refuse(trace.Cause, trace.Status)
+	case trace.Route.Route == nil:
+		r.Outcome, r.Status = Answered, trace.Status
+		r.Summary = fmt.Sprintf("The router answers %s: this is its own health path.", statusText(r.Status))
+	default:
+		r.forward(&trace, probe)
+	}
+	return r, nil
+}
+
+func statusText(status int) string { return fmt.Sprint(status, " ", http.StatusText(status)) }
+
+func (r *Report) refuse(cause record.Cause, status int) {
+	advice := Advise(cause)
+	r.Outcome, r.Summary = Closed, "The router closes the connection. "+advice.Meaning
+	if status != 0 {
+		r.Outcome, r.Summary = Answered, "The router answers "+statusText(status)+". "+advice.Meaning
+	}
+	r.Status, r.Cause, r.Fix = status, cause.String(), advice.Fix
+	if cause == record.CauseClientHandshake { // all else about a made-up handshake is sound
+		r.Summary = "The TLS handshake fails: ROUTER_STRICT_SNI is set, and no certificate has this name."
+		r.Fix = "Give the host's route a certificate, or add the name to the default certificate."
+	}
+}
+
+func (r *Report) forward(trace *proxy.Trace, probe proxy.Probe) {
+	route := trace.Route
+	choice, ok := route.Backend.WouldPick(trace.Cookie, probe.Client.Addr())
+	if !ok {
+		r.refuse(record.CauseNoEndpoint, trace.NoEndpointStatus)
+		return
+	}
+	if route.Termination.IsHTTP() {
+		r.Outcome, r.Head = Forwarded, headLines(probe.Request, &choice)
+		r.Summary = fmt.Sprintf("The route %s sends it to %s.", route.ID, destination(&choice))
+	} else {
+		r.Outcome = Relayed
+		r.Summary = fmt.Sprintf("The route %s relays the TLS connection, unopened, to %s.", route.ID, destination(&choice))
+	}
+	if trace.Cookie != "" && !choice.Pinned {
+		r.Notes = append(r.Notes, "The sticky cookie names no usable pod, so the client gets a new one.")
+	}
+	if !choice.Up() {
+		r.Notes = append(r.Notes, "No pod is healthy, so one that is "+choice.State.String()+" is tried. Unless it has just recovered, the request fails.")
+		r.Fix = Advise(record.CauseConnectFailed).Fix
+	}
+	if route.Policy.RateLimits != nil {
+		r.Notes = append(r.Notes, "This assumes that the client is within the route's rate limits.")
+	}
+}
+
+func destination(choice *upstream.Choice) string {
+	if !choice.Certain {
+		return "one of its pods"
+	}
+	text := choice.Endpoint.Addr.String()
+	if pod := choice.Endpoint.Pod; pod != "" {
+		text = "the pod " + pod + " at " + text
+	}
+	switch {
+	case choice.Pinned:
+		text += ", which its cookie names"
+	case choice.Share < 1:
+		text += ", by the client's address"
+	}
+	return text
+}
+
+func (r *Report) describeHandshake(router *live.Router, trace *proxy.Trace, probe proxy.Probe) {
+	c := trace.Certificate
+	r.Certificate = &Certificate{
+		Default: trace.DefaultCertificate, Names: c.Names, NotAfter: time.Unix(c.NotAfter, 0).UTC(), ALPN: trace.ALPN,
+	}
+	if time.Now().After(r.Certificate.NotAfter) {
+		r.Notes = append(r.Notes, "The certificate has expired, so clients that verify it will refuse it.")
+	}
+	if probe.SNI != "" && !covers(c, probe.SNI) {
+		r.Notes = append(r.Notes, "The certificate does not name "+probe.SNI+", so clients that verify it will refuse it.")
+	}
+	if router.RequiresClientCertificate {
+		r.Notes = append(r.Notes, "The handshake fails unless the client presents a valid certificate.")
+	}
+}
+
+func covers(c *table.Certificate, host string) bool {
+	return slices.Contains(c.Names, host) || slices.Contains(c.Names, "*."+parent(host))
+}
+
+func headLines(request *message.Request, choice *upstream.Choice) []string {
+	version := message.HTTP11
+	if choice.Endpoint.H2C {
+		version = message.HTTP2
+	}
+	lines := []string{request.Method + " " + request.Target + " " + version.String(), "host: " + request.Host}
+	for _, field := range request.Fields {
+		lines = append(lines, field.Name+": "+redact(field.Name, field.Value))
+	}
+	return lines
+}

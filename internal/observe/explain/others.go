@@ -1,0 +1,126 @@
+package explain
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/zonerouter/zonerouter/internal/control/compile"
+	"github.com/zonerouter/zonerouter/internal/nearmiss"
+	"github.com/zonerouter/zonerouter/internal/observe/live"
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/proxy"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/routeindex"
+)
+
+// maxOthers bounds the list, since a host may have thousands of paths.
+const maxOthers = 20
+
+// Other is a route that does not get the request.
+type Other struct {
+	Name
+	Why string `json:"why"`
+}
+
+// others lists the host's other routes, those that match the path first.
+func others(router *live.Router, trace *proxy.Trace, secure bool, request *message.Request) []Other {
+	if trace.Route.Route == nil && trace.Cause != record.CauseNoRoute {
+		return nil // no route was looked for
+	}
+	var near, far []Other
+	add := func(v *compile.Verdict, why string) {
+		if coversPath(v.Path, request.Path()) {
+			near = append(near, Other{NameOf(v), why})
+		} else {
+			far = append(far, Other{NameOf(v), why})
+		}
+	}
+	host := strings.ToLower(strings.TrimSuffix((&url.URL{Host: request.Host}).Hostname(), "."))
+	verdicts := router.Compiler.Verdicts()
+	for _, v := range verdicts {
+		if !v.Admitted && (v.Host == host || v.Wildcard && parent(v.Host) == parent(host)) {
+			add(v, fmt.Sprintf("it is refused (%s): %s", v.Reason, v.Message))
+		}
+	}
+	for _, candidate := range trace.Candidates {
+		winner := trace.Route.Route
+		if v := router.Compiler.Verdict(candidate.ID); v != nil && (winner == nil || winner.ID != v.ID) {
+			add(v, whyNot(candidate, winner, secure, request.Path()))
+		}
+	}
+	if all := append(near, far...); len(all) > 0 || trace.Route.Route != nil { //nolint:gocritic // near is not used again.
+		return all[:min(len(all), maxOthers)]
+	}
+	return similarHost(verdicts, host)
+}
+
+func parent(host string) string {
+	_, parent, _ := strings.Cut(host, ".")
+	return parent
+}
+
+// coversPath asks an index of one route, so as to keep no second copy of the rule.
+func coversPath(routePath, path string) bool {
+	editor := (*routeindex.Index[bool])(nil).Edit()
+	editor.Set("host", []routeindex.Entry[bool]{{Path: routePath, Classes: 1}})
+	_, found := editor.Index().Lookup("host", path, 1)
+	return found
+}
+
+func whyNot(loser, winner *table.Route, secure bool, path string) string {
+	length := func(r *table.Route) int {
+		if strings.Trim(r.Path, "/") == "" {
+			return 0
+		}
+		return len(r.Path)
+	}
+	switch {
+	case secure && winner != nil && winner.Termination == table.Passthrough:
+		return "a passthrough route takes the whole connection by its server name"
+	case !coversPath(loser.Path, path):
+		return fmt.Sprintf("its path %s does not cover %s", loser.Path, path)
+	case secure && loser.Termination == table.Plain:
+		return "it has no spec.tls, so it is served over plain HTTP only"
+	case secure && loser.Termination == table.Passthrough:
+		return "it is passthrough, and this connection's server name has its TLS ended by the router"
+	case !secure && loser.Termination != table.Plain && loser.Insecure == table.InsecureNone:
+		return "it is served over HTTPS only; set insecureEdgeTerminationPolicy to Redirect or Allow"
+	case winner == nil || !secure && loser.Insecure == table.InsecureRedirect && winner.Insecure != table.InsecureRedirect &&
+		!loser.Wildcard && (winner.Wildcard || length(loser) >= length(winner)):
+		return "it would redirect, but a closer route that is served over HTTPS only hides it"
+	case loser.Wildcard && !winner.Wildcard:
+		return "an exact host comes before a wildcard"
+	case loser.Wildcard && !secure && loser.Insecure == table.InsecureRedirect && length(loser) > length(winner):
+		return "it would redirect, but a closer route that is served over HTTPS only hides it"
+	case length(loser) < length(winner):
+		return "the longer path " + winner.Path + " wins"
+	}
+	return "its path is the same, and ties go to a redirect, then re-encrypt, plain and edge, then the greater name"
+}
+
+// similarHost looks for a slip of the fingers, in the first label or in the rest.
+func similarHost(verdicts []*compile.Verdict, host string) []Other {
+	label, domain, _ := strings.Cut(host, ".")
+	var labels, domains []string
+	for _, v := range verdicts {
+		switch itsLabel, itsDomain, _ := strings.Cut(v.Host, "."); {
+		case itsDomain == domain:
+			labels = append(labels, itsLabel)
+		case itsLabel == label:
+			domains = append(domains, itsDomain)
+		}
+	}
+	if meant, found := nearmiss.Closest(label, labels); found {
+		label = meant
+	} else if domain, found = nearmiss.Closest(domain, domains); !found {
+		return nil
+	}
+	i := slices.IndexFunc(verdicts, func(v *compile.Verdict) bool { return v.Host == strings.TrimSuffix(label+"."+domain, ".") })
+	if i < 0 {
+		return nil
+	}
+	return []Other{{NameOf(verdicts[i]), "its host is spelt differently"}}
+}

@@ -1,0 +1,180 @@
+package explain
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/control/compile"
+	"github.com/zonerouter/zonerouter/internal/observe/live"
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+)
+
+// maxPods bounds a route's list of pods. The unhealthy ones come first.
+const maxPods = 200
+
+// Name identifies a route, and says what it asks for.
+type Name struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Host starts with "*." for a wildcard.
+	Host        string `json:"host"`
+	Path        string `json:"path,omitempty"`
+	Termination string `json:"termination"`
+}
+
+// NameOf returns the name of a verdict's route.
+func NameOf(v *compile.Verdict) Name {
+	n := Name{v.ID.Namespace, v.ID.Name, v.Host, v.Path, v.Termination.String()}
+	if v.Wildcard {
+		n.Host = "*." + parent(v.Host)
+	}
+	return n
+}
+
+// Route is all that the router knows about one route.
+type Route struct {
+	Name
+	// Origin is the file and line, or the flag. It is empty in a cluster.
+	Origin   string   `json:"origin,omitempty"`
+	Admitted bool     `json:"admitted"`
+	Reason   string   `json:"reason,omitempty"`
+	Message  string   `json:"message,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+
+	Policies []Policy `json:"policies,omitempty"`
+	// RouterZone is empty when it is not known.
+	RouterZone string `json:"routerZone,omitempty"`
+	Zones      []Zone `json:"zones,omitempty"`
+	Pods       []Pod  `json:"pods,omitempty"`
+	// MorePods counts those that are not listed.
+	MorePods int `json:"morePods,omitempty"`
+
+	// Traffic is nil unless a running router serves the route.
+	Traffic  *Traffic  `json:"traffic,omitempty"`
+	Failures []Failure `json:"failures,omitempty"`
+}
+
+// Zone is a route's pods in one zone.
+type Zone struct {
+	Name string `json:"name"`
+	Pods int    `json:"pods"`
+	// Share is the planned part of the requests that hold no cookie.
+	Share float64 `json:"share"`
+}
+
+// Pod is one endpoint of a route.
+type Pod struct {
+	Name    string  `json:"name,omitempty"`
+	Address string  `json:"address"`
+	Service string  `json:"service"`
+	Zone    string  `json:"zone,omitempty"`
+	Share   float64 `json:"share"`
+	// Health and Traffic are known only to a running router.
+	Health string `json:"health,omitempty"`
+	// Note says why it gets less than one might expect.
+	Note    string   `json:"note,omitempty"`
+	Traffic *Traffic `json:"traffic,omitempty"`
+}
+
+// Traffic is what a route or a pod has been sent.
+type Traffic struct {
+	// Rate counts the requests, or relayed connections, of the last second.
+	Rate         int     `json:"rate"`
+	InFlight     int     `json:"inFlight"`
+	Requests     uint64  `json:"requests"`
+	ServerErrors uint64  `json:"serverErrors"`
+	ResponseMS   float64 `json:"responseMs"`
+}
+
+// TrafficOf reads counters.
+func TrafficOf(c *record.Counters) *Traffic {
+	t := c.Read(netio.Now())
+	return &Traffic{t.Rate, t.Current, t.Exchanges, t.ByClass[5], float64(t.Response.Microseconds()) / 1000}
+}
+
+// Failure is the first of Count requests that failed alike within a few seconds.
+type Failure struct {
+	Time    time.Time `json:"time"`
+	Cause   string    `json:"cause"`
+	Count   int       `json:"count"`
+	Status  int       `json:"status,omitempty"`
+	Client  string    `json:"client"`
+	Request string    `json:"request"`
+	Pod     string    `json:"pod,omitempty"`
+	Detail  string    `json:"detail,omitempty"`
+	Advice
+}
+
+// FailuresOf returns the recent failures in counters, newest first.
+func FailuresOf(c *record.Counters) (all []Failure) {
+	for _, f := range c.Failures().Recent() {
+		if f.Pod == "" && f.Endpoint.IsValid() {
+			f.Pod = f.Endpoint.String()
+		}
+		all = append(all, Failure{
+			Time: f.At.Time().UTC(), Cause: f.Cause.String(), Count: f.Count, Status: f.Status, Client: f.Client.String(),
+			Request: strings.TrimSpace(f.Method + " " + f.Host + f.Path), Pod: f.Pod, Detail: f.Detail, Advice: Advise(f.Cause),
+		})
+	}
+	return all
+}
+
+// Describe returns a route of the shard, or nil if there is no such route.
+func Describe(router *live.Router, id table.ID) *Route {
+	v := router.Compiler.Verdict(id)
+	if v == nil {
+		return nil
+	}
+	r := &Route{Name: NameOf(v), Origin: v.Origin.String(), Admitted: v.Admitted, Reason: string(v.Reason), Message: v.Message}
+	for _, warning := range v.Warnings {
+		r.Warnings = append(r.Warnings, warning.String())
+	}
+	route, backend := router.Compiler.Served(id)
+	served, ok := router.Proxy.Route(id)
+	if route == nil || !ok {
+		return r
+	}
+	r.Policies = policies(route, backend)
+	r.RouterZone, _ = router.Registry.Locality()
+	r.addPods(served.Backend.AppendEndpoints(nil), router.Offline)
+	if !router.Offline {
+		r.Traffic, r.Failures = TrafficOf(served.Counters), FailuresOf(served.Counters)
+	}
+	return r
+}
+
+func (r *Route) addPods(endpoints []upstream.EndpointStatus, offline bool) {
+	zones := map[string]Zone{}
+	for _, e := range endpoints {
+		zone := zones[e.Endpoint.Zone]
+		zones[e.Endpoint.Zone] = Zone{e.Endpoint.Zone, zone.Pods + 1, zone.Share + e.Share}
+	}
+	r.Zones = slices.SortedFunc(maps.Values(zones), func(a, b Zone) int { return strings.Compare(a.Name, b.Name) })
+
+	if len(endpoints) > maxPods {
+		slices.SortStableFunc(endpoints, func(a, b upstream.EndpointStatus) int { return cmp.Compare(b.State, a.State) })
+		endpoints, r.MorePods = endpoints[:maxPods], len(endpoints)-maxPods
+	}
+	for _, e := range endpoints {
+		pod := Pod{Name: e.Endpoint.Pod, Address: e.Endpoint.Addr.String(), Service: e.Service, Zone: e.Endpoint.Zone, Share: e.Share}
+		switch {
+		case e.Cause != nil:
+			pod.Note = e.Cause.Error()
+		case e.Endpoint.Terminating:
+			pod.Note = "terminating"
+		case e.Endpoint.Backup:
+			pod.Note = "backup"
+		}
+		if !offline {
+			pod.Health, pod.Traffic = e.State.String(), TrafficOf(e.Counters)
+		}
+		r.Pods = append(r.Pods, pod)
+	}
+	slices.SortStableFunc(r.Pods, func(a, b Pod) int { return strings.Compare(a.Zone, b.Zone) })
+}
