@@ -37,6 +37,9 @@ type Scenario struct {
 	Outcome
 }
 
+// Void reports whether something failed, so that the figures count for nothing.
+func (s Scenario) Void() bool { return s.Error != "" || len(s.Failures) > 0 }
+
 // Outcome is what a scenario measured.
 type Outcome struct {
 	Figures   []Figure  `json:"figures"`

@@ -1,0 +1,51 @@
+package site
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"os"
+)
+
+// The TLS that every party is held to. OpenSSL 3.0 has no ML-KEM, and Go does
+// not let a TLS 1.3 cipher be chosen, so the peers are given Go's.
+const (
+	Version = tls.VersionTLS13
+	Cipher  = tls.TLS_AES_128_GCM_SHA256
+	Group   = tls.X25519
+)
+
+// ServerTLS returns the settings of a pod or of a proxy written in Go.
+func (s Site) ServerTLS() (*tls.Config, error) {
+	cert, err := tls.LoadX509KeyPair(s.CertFile(), s.CertFile())
+	if err != nil {
+		return nil, err
+	}
+	return &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: Version, CurvePreferences: []tls.CurveID{Group}}, nil
+}
+
+// ClientTLS returns the settings of a client that verifies the site's certificate.
+func (s Site) ClientTLS() (*tls.Config, error) {
+	ca, err := os.ReadFile(s.CAFile())
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(ca)
+	return &tls.Config{RootCAs: roots, ServerName: s.Route(0).Host, MinVersion: Version, CurvePreferences: []tls.CurveID{Group}}, nil
+}
+
+// LoadTLS returns the generator's settings, or nil for a plain site. It leaves
+// the chain unverified, which would cost more than the proxy's whole handshake.
+func (s Site) LoadTLS() *tls.Config {
+	if !s.TLS() {
+		return nil
+	}
+	return &tls.Config{InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{Group}, ClientSessionCache: forgetful{}}
+}
+
+// forgetful makes a client ask for session tickets and never use one. Go's
+// server issues none unasked while OpenSSL's does, which would favour Go.
+type forgetful struct{}
+
+func (forgetful) Get(string) (*tls.ClientSessionState, bool) { return nil, false }
+func (forgetful) Put(string, *tls.ClientSessionState)        {}

@@ -1,0 +1,108 @@
+package bench
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/zonerouter/zonerouter/bench/internal/child"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
+)
+
+func newReport() *result.Report {
+	return &result.Report{
+		Began:   time.Now().UTC().Truncate(time.Second),
+		Command: strings.Join(append([]string{"zonebench"}, os.Args[1:]...), " "),
+		Machine: child.Machine(),
+	}
+}
+
+// output is the files that the user wants.
+type output struct{ files []*outputFile }
+
+type outputFile struct {
+	flag, usage string
+	write       func(io.Writer, *result.Report) error
+	path        string
+}
+
+func (o *output) addFlags(cmd *cobra.Command) {
+	o.files = []*outputFile{
+		{flag: "json", usage: "save every round's figures in this `file`", write: writeJSON},
+	}
+	for _, f := range o.files {
+		cmd.Flags().StringVar(&f.path, f.flag, "", f.usage)
+	}
+}
+
+func writeJSON(w io.Writer, r *result.Report) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(r)
+}
+
+// check finds a path that cannot be written now, rather than after a long run.
+func (o *output) check() error {
+	for _, f := range o.files {
+		if f.path == "" {
+			continue
+		}
+		_, statErr := os.Lstat(f.path)
+		file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE, 0o644)
+		if err != nil {
+			return fmt.Errorf("--%s: %w", f.flag, err)
+		}
+		file.Close()
+		if statErr != nil {
+			_ = os.Remove(f.path) // At worst it stays empty until the end.
+		}
+	}
+	return nil
+}
+
+func (o *output) save(r *result.Report) (all error) {
+	for _, f := range o.files {
+		if f.path == "" || len(r.Scenarios) == 0 {
+			continue
+		}
+		var content bytes.Buffer
+		err := f.write(&content, r)
+		if err == nil {
+			err = os.WriteFile(f.path, content.Bytes(), 0o644)
+		}
+		if err != nil {
+			all = errors.Join(all, fmt.Errorf("--%s: %w", f.flag, err))
+		}
+	}
+	return all
+}
+
+// progress writes to standard error: on a terminal over its last line, otherwise line by line.
+type progress struct{ width int }
+
+func newProgress() progress {
+	width, _, _ := term.GetSize(int(os.Stderr.Fd()))
+	return progress{width}
+}
+
+func (p progress) show(line string) {
+	if p.width <= 0 {
+		fmt.Fprintln(os.Stderr, line)
+		return
+	}
+	fmt.Fprintf(os.Stderr, "\r\x1b[K%.*s", p.width-1, line)
+}
+
+func (p progress) clear() {
+	if p.width > 0 {
+		p.show("")
+	}
+}
