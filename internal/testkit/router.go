@@ -39,8 +39,9 @@ func Binary(t testing.TB) string {
 func build(t testing.TB) string {
 	t.Helper()
 	root := Root(t)
-	// The tests of several packages may get here together.
-	lock, err := os.Open(filepath.Join(root, "go.sum"))
+	// The tests of several packages may get here together. The lock is on the
+	// folder, because the go command takes its own on go.mod and go.sum.
+	lock, err := os.Open(root)
 	if err != nil {
 		t.Fatal(err)
 	}
