@@ -56,6 +56,7 @@ func (c *Config) upstreamConfig() upstream.Config {
 		ConnectTimeout: s.Timeouts.Connect, DisableHTTP2: s.HTTP.DisableHTTP2,
 		MaxHead:       proxy.Config{BufferSize: s.HTTP.BufferSize, RewriteSize: s.HTTP.RewriteSize}.MaxHead(),
 		HashedCookies: s.HTTP.HashedCookies, ZoneTolerance: s.Zones.Tolerance, Log: c.Log,
+		ReportLocal: s.Access.SyslogAddress != "" && accesslog.NeedsOutgoing(s.Access.SyslogFormat),
 	}
 }
 

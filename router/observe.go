@@ -11,6 +11,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/live"
 	"github.com/zonerouter/zonerouter/internal/observe/metrics"
 	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/observe/statuspage"
 	"github.com/zonerouter/zonerouter/internal/settings"
 )
 
@@ -53,6 +54,9 @@ func (r *Router) openStatsPort() error {
 	}
 	view := r.view(r.engine)
 	server.Handle("/metrics", r.observer.Metrics.Handler(view, r.observer.Access))
+	server.Handle("/", statuspage.Handler(statuspage.Config{
+		Name: r.settings.Cluster.Name, Router: view, Metrics: r.observer.Metrics, Demo: admin.ZonesFrom(r.life),
+	}))
 	socket, err := r.listenStats()
 	if socket != nil {
 		r.spawn(func(ctx context.Context) error {
@@ -75,7 +79,12 @@ func (r *Router) view(compiler live.Compiler) *live.Router {
 	}
 }
 
-func (r *Router) stale() time.Duration { return 0 }
+func (r *Router) stale() time.Duration {
+	if r.cluster == nil {
+		return 0
+	}
+	return r.cluster.source.Stale()
+}
 
 var errCutOff = errors.New("this router cannot reach most of the pods that it has tried lately")
 

@@ -47,6 +47,7 @@ Without flags it watches a cluster, and takes the stock router's variables.`,
 	}
 	root.AddCommand(
 		demoCommand(),
+		explainCommand(),
 		checkCommand(),
 		statusCommand(),
 		versionCommand(),

@@ -1,0 +1,55 @@
+// The router's API. The Go types of the same names say what each field means.
+
+/**
+ * @typedef {{meaning: string, fix?: string}} Advice
+ * @typedef {Advice & {time: string, cause: string, count: number, status?: number, client: string,
+ *   request: string, pod?: string, detail?: string}} Failure
+ * @typedef {{name: string, pods: Record<string, number>, sent: Record<string, number>, failed: boolean}} Zone
+ * @typedef {{time: string, pod: string, zone: string, to: string, why: string}} Failover
+ * @typedef {{name: string, hostname: string, uptime: number, unready: string, stale: number, cutOff: boolean,
+ *   demo: boolean, connections: number, requests: number, serverErrors: number, durations: number[], bounds: number[],
+ *   zone: string, zones: Zone[] | null, failovers: Failover[] | null,
+ *   causes: (Advice & {name: string, count: number})[] | null, unrouted: Failure[] | null}} Overview
+ *
+ * @typedef {{namespace: string, name: string, host: string, path?: string, termination: string}} Name
+ * @typedef {{rate: number, inFlight: number, requests: number, serverErrors: number, responseMs: number}} Traffic
+ * @typedef {Name & {reason: string, warnings: number, pods: number, podsUp: number, traffic: Traffic | null}} RouteRow
+ * @typedef {{total: number, found: number, routes: RouteRow[]}} RouteList
+ * @typedef {{name?: string, address: string, service: string, zone?: string, share: number, health?: string,
+ *   note?: string, traffic?: Traffic}} Pod
+ * @typedef {Name & {origin?: string, admitted: boolean, reason?: string, message?: string, warnings?: string[],
+ *   policies?: {name: string, text: string}[], routerZone?: string, zones?: {name: string, pods: number, share: number}[],
+ *   pods?: Pod[], morePods?: number, traffic?: Traffic, failures?: Failure[]}} Route
+ * @typedef {{request: string, client: string, outcome: string, status?: number, location?: string, summary: string,
+ *   fix?: string, notes?: string[], route?: Route, others?: (Name & {why: string})[], head?: string[],
+ *   certificate?: {default: boolean, names: string[] | null, notAfter: string, alpn?: string[]}}} Report
+ *
+ * @typedef {{overview: Overview, routes: RouteList, route: Route, explain: Report, demo: string[]}} Answers
+ */
+
+/**
+ * Throws an Error that says why there is no answer.
+ * @template {keyof Answers} Call
+ * @param {Call} name
+ * @param {Record<string, string>} parameters
+ * @returns {Promise<Answers[Call]>}
+ */
+export async function call(name, parameters = {}) {
+  // Relative to the page, which may be behind a proxy, but without any password in its URL.
+  const url = new URL(`api/${name}?${new URLSearchParams(parameters)}`, location.origin + location.pathname);
+  const response = await fetch(url, { method: name === 'demo' ? 'POST' : 'GET', signal: AbortSignal.timeout(8000) });
+  if (!response.ok) throw new Error((await response.text()).trim());
+  return response.json();
+}
+
+/** @type {(error: unknown) => string} */
+export const reason = (error) => (error instanceof Error ? error.message : String(error));
+
+/**
+ * Returns the filled-in fields of a form.
+ * @type {(form: HTMLElement) => Record<string, string>}
+ */
+export function fields(form) {
+  const entries = [...new FormData(/** @type {HTMLFormElement} */ (form))];
+  return Object.fromEntries(entries.filter(([, value]) => value).map(([name, value]) => [name, String(value)]));
+}
