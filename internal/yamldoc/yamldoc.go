@@ -21,6 +21,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -180,6 +182,9 @@ var libraryMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 func (d Document) syntaxError(err error) error {
 	m := libraryMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(m[1]) // The library leaves out line 1, and those it does not know.
+	if len(d.Text) <= maxBisected {
+		line = faultyLine(d.Text, line)
+	}
 	e := &Error{Line: d.Line + max(line, 1) - 1, Message: "not valid YAML: " + m[2]}
 	switch {
 	case strings.Contains(m[2], "exceeded max depth"):
@@ -190,6 +195,25 @@ func (d Document) syntaxError(err error) error {
 		e.Message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
 	}
 	return e
+}
+
+// maxBisected is the size up to which a document is parsed a further twenty
+// times or so, for the sake of a message.
+const maxBisected = 256 << 10
+
+// faultyLine returns the first line with which text fails as it does whole. The
+// library's own line is often the start of the enclosing block.
+func faultyLine(text []byte, fallback int) int {
+	lines := slices.Collect(bytes.Lines(text))
+	failure := func(n int) string {
+		// The blank line makes the library name the block even if it is the first.
+		return fmt.Sprint(yaml.Unmarshal(append([]byte("\n"), bytes.Join(lines[:n], nil)...), new(Node)))
+	}
+	whole := failure(len(lines))
+	if whole == failure(0) {
+		return fallback
+	}
+	return sort.Search(len(lines), func(n int) bool { return failure(n) == whole })
 }
 
 func tooDeep(line int) error {
