@@ -126,6 +126,10 @@ func Split(name string, data []byte) ([]Document, error) {
 	if strings.EqualFold(filepath.Ext(name), ".json") {
 		return splitJSON(text)
 	}
+	// YAML has three line breaks, all alike, and below there is one.
+	if bytes.IndexByte(text, '\r') >= 0 {
+		text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
+	}
 	// Three dashes that start a line are never content (YAML 1.2.2, 9.1.2).
 	var docs []Document
 	start, end, startLine, line, content := 0, 0, 1, 0, false
@@ -150,7 +154,7 @@ func Split(name string, data []byte) ([]Document, error) {
 
 func isContent(line []byte) bool {
 	line = bytes.TrimSpace(line)
-	return len(line) > 0 && (line[0] != '#' || bytes.IndexByte(line, '\r') >= 0)
+	return len(line) > 0 && line[0] != '#'
 }
 
 // Parse returns the document's root. Its error is an [*Error].
@@ -169,7 +173,7 @@ func (d Document) Parse() (*Node, error) {
 		if next := doc.Content[0]; IsNull(root) {
 			root = next
 		} else if !IsNull(next) {
-			return nil, &Error{Line: d.Line - 1 + next.Line, Message: "a further document starts here, but no line of --- that ends in LF or CRLF comes before it"}
+			return nil, &Error{Line: d.Line - 1 + next.Line, Message: "a further document starts here, but no line of --- comes before it"}
 		}
 	}
 	r := resolver{offset: d.Line - 1, anchors: map[*Node]extent{}}
@@ -191,6 +195,8 @@ func (d Document) syntaxError(err error) error {
 		return tooDeep(e.Line)
 	case strings.Contains(m[2], "UTF-8"), strings.Contains(m[2], "control characters"):
 		e.Message += "; save the file as UTF-8 text"
+	case bytes.Contains(d.Text, []byte(":\u00a0")), bytes.Contains(d.Text, []byte("\n\u00a0")):
+		e.Message += "; replace the non-breaking spaces (U+00A0) with plain ones"
 	case strings.Contains(m[2], "cannot start any token"):
 		e.Message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
 	}

@@ -57,6 +57,7 @@ func TestSavedAndTypedFormsAgree(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean.yaml":    clean,
 		"crlf.yaml":     strings.ReplaceAll("---\n"+clean+"---\n", "\n", "\r\n"),
+		"cr.yaml":       strings.ReplaceAll("# c\n---\n"+clean+"---\n", "\n", "\r"),
 		"bom.yaml":      "\ufeff---\n" + clean,
 		"utf16.yaml":    utf16,
 		"markers.yaml":  "%YAML 1.1\n# c\n---  # c\n" + clean + "...\n--- \n# c\n---",
@@ -93,6 +94,7 @@ func TestMessagesNameLineFieldAndCause(t *testing.T) {
 		{"a.yaml", "port: 1\nname: 'a\non: true\n", "2: not valid YAML"},
 		{"a.yaml", "port: 1\nname: *absent\non: true\n", "2: not valid YAML: unknown anchor"},
 		{"a.yaml", "port: 1\nname: caf\xe9 x\n", "2: not valid YAML: invalid trailing UTF-8 octet; save the file as UTF-8"},
+		{"a.yaml", "port: 1\nname:\u00a0a\non: true\n", "2: not valid YAML: could not find expected ':'; replace the non-breaking"},
 		{"a.yaml", "a: &a [*a]", "1: an alias stands for a value that holds it"},
 		{"a.yaml", bomb, "6: aliases expand to more than the limit"},
 		{"a.yaml", strings.Repeat("[", 200) + strings.Repeat("]", 200), "1: values are nested deeper"},

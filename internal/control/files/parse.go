@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -191,11 +192,24 @@ func (p *parser) parseObject(d *document, n *yamldoc.Node, kind, version string)
 			d.report(yamldoc.LineOf(n, "apiVersion"), false, "apiVersion: a %s needs %s, not %.60q", kind, accepted[0], version)
 		}
 	default:
-		for known, versions := range apiVersions {
-			if hint := nearmiss.Hint(kind, []string{string(known)}); hint != "" && slices.Contains(versions, version) {
-				d.refused = append(d.refused, keyOf(n, known))
-				d.report(yamldoc.LineOf(n, "kind"), false, "kind: %s has no %q%s", version, kind, hint)
-			}
+		d.checkStranger(n, kind, version)
+	}
+}
+
+var kindName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
+
+// checkStranger reports a kind that is unlikely to be somebody else's.
+func (d *document) checkStranger(n *yamldoc.Node, kind, version string) {
+	line := yamldoc.LineOf(n, "kind")
+	for _, known := range slices.Sorted(maps.Keys(apiVersions)) {
+		if hint := nearmiss.Hint(kind, []string{string(known)}); hint != "" && slices.Contains(apiVersions[known], version) {
+			d.refused = append(d.refused, keyOf(n, known))
+			d.report(line, false, "kind: %s has no %q%s", version, kind, hint)
+			return
 		}
+	}
+	if !kindName.MatchString(kind) {
+		d.unparsed = true
+		d.report(line, false, "kind: %+.60q is not a name of ASCII letters and digits", kind)
 	}
 }
