@@ -34,6 +34,7 @@ type client struct {
 	private   upstream.Private
 	lastEnd   netio.Instant // of the previous HTTP/1 exchange
 	exchanges atomic.Int64
+	tunnelled atomic.Pointer[netio.Conn] // the pod's side of a tunnel
 }
 
 func (s *Server) open(l *listener, socket *netio.Conn) {
@@ -178,6 +179,14 @@ func (c *client) drain() {
 		h2.Drain()
 	}
 	c.Socket.Wake()
+}
+
+// cut ends the connection now. A tunnel may be waiting on its pod's side only.
+func (c *client) cut() {
+	c.Socket.Close()
+	if pod := c.tunnelled.Load(); pod != nil {
+		pod.Close()
+	}
 }
 
 func (c *client) close() {

@@ -93,7 +93,7 @@ func (s *Server) Shutdown(ctx context.Context) (cut int) {
 	case <-ctx.Done():
 		s.clients.cut.Store(true)
 		s.clients.each(func(c *client) {
-			c.Socket.Close()
+			c.cut()
 			cut++
 		})
 		<-done

@@ -67,6 +67,10 @@ func TestShutdownCutsWhatIsLeft(t *testing.T) {
 	r, p := simple(t, Config{})
 	tunnelled, waiting := r.dial(), r.dial()
 	openTunnel(tunnelled, p)
+	check(t, tunnelled.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
+	for err, filler := error(nil), make([]byte, 1<<20); err == nil; { // until the router is stuck on the pod
+		_, err = tunnelled.Write(filler)
+	}
 	waiting.send(get)
 	p.accept().expect(get)
 	ctx, cancel := context.WithCancel(t.Context())

@@ -49,6 +49,7 @@ func (x *exchange) switchProtocols() {
 // were already read from each side.
 func (x *exchange) tunnel(client, pod *netio.Conn, fromClient, fromPod []byte) {
 	defer pod.Close()
+	x.client.tunnelled.Store(pod)
 	x.Phase = record.PhaseData
 	client.SetTimeout(x.route.Policy.TunnelTimeout)
 	pod.SetTimeout(x.route.Policy.TunnelTimeout)

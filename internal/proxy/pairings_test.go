@@ -1,0 +1,181 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	h2 "golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
+
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/wire/http2"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+)
+
+// client returns a client of the HTTP port, with prior knowledge if asked.
+func (r *rig) client(http2 bool) *http.Client {
+	transport := &http.Transport{
+		Protocols: new(http.Protocols), MaxIdleConnsPerHost: 100,
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("tcp", r.http) },
+	}
+	transport.Protocols.SetHTTP1(!http2)
+	transport.Protocols.SetUnencryptedHTTP2(http2)
+	r.t.Cleanup(transport.CloseIdleConnections)
+	return &http.Client{Transport: transport}
+}
+
+func (r testRoute) h2c(on bool) testRoute {
+	r.Backend.Services[0].Endpoints[0].H2C = on
+	return r
+}
+
+// tagged is content that can belong to one exchange only.
+func tagged(tag string, size int) []byte {
+	return bytes.Repeat([]byte(tag+";"), size/len(tag)+1)[:size]
+}
+
+// unrulyPod answers with the request's tag, in the manner that the request asks for.
+func unrulyPod(t *testing.T) http.HandlerFunc {
+	return func(w http.ResponseWriter, req *http.Request) {
+		tag, manner := req.Header.Get("Tag"), req.Header.Get("Manner")
+		size, _ := strconv.Atoi(req.Header.Get("Size"))
+		w.Header().Set("Tag", tag)
+		if manner == "early" {
+			w.WriteHeader(403)
+		} else if body, _ := io.ReadAll(req.Body); !bytes.Equal(body, tagged(tag, len(body))) {
+			t.Errorf("request %s came with %.60q", tag, body)
+		}
+		switch manner {
+		case "surplus":
+			if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+				fmt.Fprintf(conn, crlf("HTTP/1.1 200 OK|Tag: %s|Content-Length: %d||%sHTTP/1.1 200 OK|Tag: stray|Content-Length: 0||"),
+					tag, min(size, 1000), tagged(tag, min(size, 1000)))
+				_, _ = io.Copy(io.Discard, conn)
+				conn.Close()
+				return
+			}
+		case "short":
+			w.Header().Set("Content-Length", strconv.Itoa(size+1))
+		case "sized":
+			w.Header().Set("Content-Length", strconv.Itoa(size))
+		}
+		_, _ = w.Write(tagged(tag, size))
+		if manner == "abort" || manner == "short" {
+			_ = http.NewResponseController(w).Flush()
+			panic(http.ErrAbortHandler)
+		}
+	}
+}
+
+type failingReader struct{}
+
+func (failingReader) Read([]byte) (int, error) { return 0, io.ErrClosedPipe }
+
+// taggedExchange makes one request, and reports whether it ran to its end.
+func taggedExchange(t *testing.T, client *http.Client, tag string, random *rand.Rand) bool {
+	manners := []string{"chunked", "sized", "chunked", "sized", "early", "surplus", "short", "abort", "cut upload", "hang up"}
+	manner, size := manners[random.IntN(len(manners))], 1<<random.IntN(19)
+	var body io.Reader = bytes.NewReader(tagged(tag, 1<<random.IntN(19)-1))
+	if manner == "cut upload" {
+		body = io.MultiReader(body, failingReader{})
+	} else if random.IntN(2) == 0 {
+		body = io.MultiReader(body) // of unknown length
+	}
+	req, _ := http.NewRequest("POST", "http://a.test/", body)
+	req.Header = http.Header{"Tag": {tag}, "Manner": {manner}, "Size": {strconv.Itoa(size)}}
+	orderly := manner == "chunked" || manner == "sized"
+	resp, err := client.Do(req)
+	if err != nil {
+		return false
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode >= 400 && resp.Header.Get("Tag") == "" { // the router's own
+		return false
+	}
+	if manner == "hang up" {
+		resp.Body = io.NopCloser(io.LimitReader(resp.Body, 10))
+	}
+	got, err := io.ReadAll(resp.Body)
+	switch {
+	case resp.Header.Get("Tag") != tag || !bytes.Equal(got, tagged(tag, len(got))):
+		t.Errorf("request %s (%s) was answered for %s with %.60q", tag, manner, resp.Header.Get("Tag"), got)
+	case err == nil && (manner == "short" || manner == "abort"):
+		t.Errorf("the cut response to %s (%s) looked complete", tag, manner)
+	case err == nil && orderly && len(got) != size:
+		t.Errorf("request %s got %d of %d bytes", tag, len(got), size)
+	}
+	return err == nil && orderly
+}
+
+func TestNoByteCrossesClients(t *testing.T) {
+	for pairing := range 4 {
+		clientH2, podH2 := pairing&1 != 0, pairing&2 != 0
+		t.Run(fmt.Sprintf("client h2 %v, pod h2 %v", clientH2, podH2), func(t *testing.T) {
+			r := start(t, Config{}, to(newPod(t).serve(unrulyPod(t)).addr).h2c(podH2))
+			client := r.client(clientH2)
+			var wg sync.WaitGroup
+			var completed atomic.Int32
+			const workers, each = 12, 60
+			for worker := range uint64(workers) {
+				wg.Go(func() {
+					random := rand.New(rand.NewPCG(uint64(pairing), worker))
+					for i := range each {
+						if taggedExchange(t, client, fmt.Sprintf("%d-%d", worker, i), random) {
+							completed.Add(1)
+						}
+					}
+				})
+			}
+			if wg.Wait(); completed.Load() < workers*each/3 { // four in ten are orderly
+				t.Errorf("only %d exchanges ran to their end", completed.Load())
+			}
+		})
+	}
+}
+
+// A pod that shuts down refuses the streams that are already on their way.
+func TestAStreamedBodyFollowsARefusedRequest(t *testing.T) {
+	p := newPod(t)
+	r := start(t, Config{}, to(p.addr).h2c(true))
+	client := r.dial().send(post4 + "ab")
+
+	leaving := p.accept().expect(http2.Preface)
+	framer := h2.NewFramer(leaving, leaving.in)
+	framer.ReadMetaHeaders = hpack.NewDecoder(4096, nil)
+	check(t, framer.WriteSettings())
+	for isData := false; !isData; {
+		frame, err := framer.ReadFrame()
+		check(t, err)
+		_, isData = frame.(*h2.DataFrame)
+	}
+	begun := make(chan struct{})
+	p.serve(func(w http.ResponseWriter, req *http.Request) {
+		close(begun)
+		body, _ := io.ReadAll(req.Body)
+		_, _ = w.Write(body)
+	})
+	check(t, framer.WriteGoAway(0, h2.ErrCodeNo, nil))
+	<-begun
+	if _, status, body := client.send("cd").response(); status != 200 || body != "abcd" {
+		t.Fatalf("got %d %q", status, body)
+	}
+}
+
+func TestHTTP2ForAPassthroughHostIsMisdirected(t *testing.T) {
+	r := start(t, Config{}, to(nowhere, at("p", "p.test", ""), passthrough))
+	req := &message.Request{Method: "GET", Host: strings.ToUpper("p.test:443"), Target: "/"}
+	req.Version = message.HTTP2
+	if trace := r.Trace(Probe{Secure: true, SNI: "a.test", Request: req}); trace.Cause != record.CauseMisdirected || trace.Status != 421 {
+		t.Fatalf("got cause %q, status %d", trace.Cause, trace.Status)
+	}
+}
