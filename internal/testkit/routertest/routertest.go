@@ -22,6 +22,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
+	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 	"github.com/zonerouter/zonerouter/router"
 )
 
@@ -55,6 +56,10 @@ func (s RouteSpec) addTo(r *Router) { r.routes[s.route.Name] = s }
 func Start(t testing.TB, options ...Option) *Router {
 	t.Helper()
 	r := &Router{Ports: testkit.FreePorts(t), t: t, file: filepath.Join(t.TempDir(), "routes.yaml"), routes: map[string]RouteSpec{}}
+	// Left to itself the router would make an RSA key, which is slow. Any other
+	// way of giving a certificate beats this one.
+	certificate := testkit.WriteFile(t, filepath.Join(t.TempDir(), "tls.crt"), testpki.SelfSigned(testpki.Spec{Hosts: []string{"localhost"}}).PEM())
+	r.words = []string{"DEFAULT_CERTIFICATE_DIR=" + filepath.Dir(certificate)}
 	for _, option := range options {
 		option.addTo(r)
 	}

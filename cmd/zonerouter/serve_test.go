@@ -1,0 +1,171 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/testkit"
+	"github.com/zonerouter/zonerouter/internal/testkit/routertest"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func shopOn(pod *routertest.Pod) string {
+	return routertest.Manifests(routertest.Route("shop.test").To(pod))
+}
+
+func TestTheShutdownDelayServesAndFollowsChanges(t *testing.T) {
+	t.Parallel()
+	blue, green := routertest.NewPod(t, "blue"), routertest.NewPod(t, "green")
+	file := testkit.WriteFile(t, filepath.Join(t.TempDir(), "shop.yaml"), shopOn(blue))
+	r := testkit.StartRouter(t, "ROUTER_GRACEFUL_SHUTDOWN_DELAY=1h", "--manifests", file)
+
+	r.Signal(syscall.SIGTERM)
+	r.AwaitOutput("no longer ready")
+	if r.Probe("/healthz/ready") == nil {
+		t.Error("it is still ready")
+	}
+	check(t, r.Probe("/healthz"))
+	conn := routertest.Connect(t, r.HTTP)
+	conn.Get("shop.test", "/").WantPod(blue)
+	testkit.WriteFile(t, file, shopOn(green))
+	r.Await(func() error { return conn.Get("shop.test", "/").IsFrom(green) })
+
+	r.Signal(syscall.SIGTERM)
+	if code := r.Wait(); code != 1 {
+		t.Errorf("a second signal gives the exit code %d; want 1", code)
+	}
+}
+
+func TestSystemdHearsOfStartAndStop(t *testing.T) {
+	t.Parallel()
+	dir, err := os.MkdirTemp("", "notify") // A socket's path must be short.
+	check(t, err)
+	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
+	systemd, err := net.ListenPacket("unixgram", filepath.Join(dir, "socket"))
+	check(t, err)
+	defer systemd.Close()
+	check(t, systemd.SetDeadline(time.Now().Add(testkit.Patience)))
+	hear := func(want string) {
+		t.Helper()
+		message := make([]byte, 100)
+		if n, _, err := systemd.ReadFrom(message); err != nil || string(message[:n]) != want {
+			t.Fatalf("got %q, %v; want %s", message[:n], err, want)
+		}
+	}
+
+	pod := routertest.NewPod(t, "pod")
+	r := testkit.LaunchRouter(t, "NOTIFY_SOCKET="+systemd.LocalAddr().String(), "--route", "shop.test="+pod.Addr.String())
+	hear("READY=1")
+	check(t, r.Probe("/healthz/ready"))
+	routertest.Connect(t, r.HTTP).Get("shop.test", "/").WantPod(pod)
+	r.Signal(syscall.SIGINT)
+	hear("STOPPING=1")
+	if code := r.Wait(); code != 0 {
+		t.Errorf("got the exit code %d; want 0", code)
+	}
+	for line := range strings.Lines(r.Output()) {
+		if !json.Valid([]byte(line)) {
+			t.Errorf("away from a terminal, the log holds %q; want JSON", line)
+		}
+	}
+}
+
+func TestSIGHUPReadsWhatNoWatchReports(t *testing.T) {
+	t.Parallel()
+	blue, green := routertest.NewPod(t, "blue"), routertest.NewPod(t, "green")
+	config := func(pod *routertest.Pod) string {
+		return fmt.Sprintf("kind: RouterConfig\nroutes: [{host: shop.test, to: %q}]\n", pod.Addr)
+	}
+	// A write through a hard link in another folder goes unreported, as one over NFS does.
+	file, link := testkit.WriteFile(t, filepath.Join(t.TempDir(), "router.yaml"), config(blue)), filepath.Join(t.TempDir(), "link")
+	check(t, os.Link(file, link))
+	r := testkit.StartRouter(t, "--config", file)
+	conn := routertest.Connect(t, r.HTTP)
+	conn.Get("shop.test", "/").WantPod(blue)
+
+	check(t, os.WriteFile(link, []byte(config(green)), 0o600))
+	r.Signal(syscall.SIGHUP)
+	r.Await(func() error { return conn.Get("shop.test", "/").IsFrom(green) })
+}
+
+// launchLoading starts a router whose manifests come only when load is called.
+func launchLoading(t *testing.T, args ...string) (r *testkit.Router, load func(manifests string)) {
+	t.Helper()
+	ports := testkit.FreePorts(t)
+	cmd := testkit.Command(t, append(args, "--manifests", "-")...)
+	cmd.Env = slices.Concat(cmd.Env, ports.Env())
+	input, err := cmd.StdinPipe()
+	check(t, err)
+	r = &testkit.Router{Process: testkit.Start(t, cmd), Ports: ports}
+	r.Await(func() error { return r.Probe("/healthz") })
+	return r, func(manifests string) {
+		_, err := io.WriteString(input, manifests)
+		check(t, errors.Join(err, input.Close()))
+	}
+}
+
+func TestClientsWaitUntilTheRoutesAreLoaded(t *testing.T) {
+	t.Parallel()
+	pod := routertest.NewPod(t, "pod")
+	r, load := launchLoading(t)
+	early, answer := routertest.Connect(t, r.HTTP), make(chan *routertest.Response)
+	go func() { answer <- early.Get("shop.test", "/") }()
+	for range 20 {
+		if r.Probe("/healthz/ready") == nil {
+			t.Fatal("it is ready without its routes")
+		}
+	}
+	load(shopOn(pod))
+	(<-answer).WantPod(pod)
+	r.AwaitReady()
+}
+
+func TestPortsMayStayClosedUntilTheRoutesAreLoaded(t *testing.T) {
+	t.Parallel()
+	pod := routertest.NewPod(t, "pod")
+	r, load := launchLoading(t, "--bind-ports-after-sync")
+	routertest.Fetch(t, r.Client(t, nil), "http://shop.test/").WantFailure()
+	load(shopOn(pod))
+	r.AwaitReady()
+	routertest.Fetch(t, r.Client(t, nil), "http://shop.test/").WantPod(pod)
+}
+
+func TestTheConnectionLimitFollowsTheDescriptorLimit(t *testing.T) {
+	t.Parallel()
+	for limit, want := range map[string]string{"auto": `"connections":700`, "50000": `"connections":1400`} {
+		// Only the soft limit starts low, and the router raises it.
+		cmd := exec.Command("sh", "-c", `ulimit -n 1601 && ulimit -Sn 200 && exec "$@"`, "sh",
+			testkit.Binary(t), "--source=standalone", "--connection-limit", limit)
+		cmd.Env = testkit.FreePorts(t).Env()
+		testkit.Start(t, cmd).AwaitOutput(want)
+	}
+}
+
+func TestLosingTheLogDoesNotStopTheRouter(t *testing.T) {
+	t.Parallel()
+	ports := testkit.FreePorts(t)
+	reader, writer, err := os.Pipe()
+	check(t, err)
+	defer writer.Close()
+	reader.Close()
+	cmd := testkit.Command(t, "--source=standalone")
+	cmd.Env, cmd.Stderr = ports.Env(), writer
+	(&testkit.Router{Process: testkit.Start(t, cmd), Ports: ports}).AwaitReady()
+}
