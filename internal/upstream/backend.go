@@ -158,9 +158,10 @@ func (b *Backend) enrol(spec *table.Backend) roster {
 	for i := range next.members {
 		b.attach(&next.members[i], &next)
 	}
-	for _, vacated := range seats {
-		r.detach(vacated.use)
-		vacated.member.Store(nil)
+	for i := range old.members {
+		if m := &old.members[i]; m.seat.member.CompareAndSwap(m, nil) { // no successor took the seat
+			r.detach(m.seat.use)
+		}
 	}
 	return next
 }

@@ -107,16 +107,17 @@ func (l *Lease) connect(isHTTP bool) error {
 		}
 		defer done()
 	}
-	d := startDial(l.member)
+	d, rivals := startDial(l.member), 0
 	for d.wait(watchInterval); d.pending(); d.wait(watchInterval) {
 		if err := l.oversee(&d); err != nil {
 			d.abandon(err)
 			return err
 		}
-		if !d.silent || l.bound {
+		if !d.silent || l.bound || rivals == maxRetries {
 			continue
 		}
 		if rival := l.rival(); rival != nil {
+			rivals++
 			l.backend.registry.counts.secondDials.Add(1)
 			if isHTTP && l.reuse(rival) {
 				d.abandon(nil)
@@ -124,7 +125,6 @@ func (l *Lease) connect(isHTTP bool) error {
 				return nil
 			}
 			d = l.race(d, startDial(rival))
-			break
 		}
 	}
 	if d.err != nil {
@@ -160,17 +160,14 @@ func (l *Lease) switchTo(m *member) {
 	l.member, l.held = m, true
 }
 
-// race returns the dial that connects first, or else the first with its failure.
+// race returns the dial that connects first. If the second fails, it returns
+// the first as it then stands.
 func (l *Lease) race(first, second dial) dial {
 	const minPoll = 10 * time.Millisecond
-	for first.err != nil && second.err != nil && (first.pending() || second.pending()) {
+	for first.err != nil && second.pending() {
 		// A goroutine can sleep on one socket only. The second is the likely winner.
-		if second.pending() {
-			second.wait(min(max(netio.Now().Sub(second.start)/4, minPoll), watchInterval))
-			first.wait(0)
-		} else {
-			first.wait(watchInterval)
-		}
+		second.wait(min(max(netio.Now().Sub(second.start)/4, minPoll), watchInterval))
+		first.wait(0)
 		for _, d := range [...]*dial{&first, &second} {
 			if d.pending() {
 				if err := l.oversee(d); err != nil {
@@ -184,7 +181,7 @@ func (l *Lease) race(first, second dial) dial {
 		l.switchTo(second.member)
 		return second
 	}
-	if !second.pending() && first.err != nil {
+	if first.err != nil {
 		l.trouble.tried = append(l.trouble.tried, second.member)
 	}
 	second.abandon(nil)

@@ -15,8 +15,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -24,9 +22,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
-func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/zonerouter/zonerouter/internal/wire/netio.(*poller).run"))
-}
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 // A pod is a server on a port that stays its own while it is stopped.
 type pod struct {

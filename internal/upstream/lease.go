@@ -192,6 +192,8 @@ func (l *Lease) closeStream() {
 		return
 	case l.givenAway:
 		c.forget()
+	case l.stream == nil: // a panic has cut a handshake short
+		c.close()
 	case c.http2 != nil:
 		l.stream.Close()
 	default:

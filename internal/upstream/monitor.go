@@ -137,6 +137,10 @@ func (m *monitor) pause() time.Duration {
 	if len(m.demands) > 0 {
 		interval = m.demands[0].interval
 	}
+	if m.custom == nil && m.endpoint.doubtedAt != 0 {
+		// An ejection may run out while a silence still awaits its verdict.
+		interval = min(cmp.Or(interval, time.Second), time.Second)
+	}
 	return m.machine.NextProbe(interval)
 }
 

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
@@ -157,25 +158,44 @@ func (e *endpoint) dialProbe(ctx context.Context, addr netip.AddrPort, silent fu
 	if !stop() {
 		err = errInconclusive
 	}
+	conn := &probeConn{Conn: socket}
 	if err == nil && addr == e.addr {
 		e.measure(socket, netio.Now().Sub(start))
 		if e.sendProxy != 0 {
-			_, err = socket.Write(proxyproto.Append(nil, e.sendProxy, proxyproto.Header{}))
+			_, err = conn.Write(proxyproto.Append(nil, e.sendProxy, proxyproto.Header{}))
 		}
 	}
 	if err != nil {
-		socket.Close()
+		conn.Close()
 		return nil, err
 	}
-	return probeConn{socket}, nil
+	return conn, nil
 }
 
 // probeConn is the net.Conn of a probe, which sets no deadline: it closes the
 // connection to end a wait.
-type probeConn struct{ *netio.Conn }
+type probeConn struct {
+	*netio.Conn
+	spoke atomic.Bool
+}
 
-func (c probeConn) LocalAddr() net.Addr            { return net.TCPAddrFromAddrPort(c.Conn.LocalAddr()) }
-func (c probeConn) RemoteAddr() net.Addr           { return net.TCPAddrFromAddrPort(c.Conn.RemoteAddr()) }
-func (probeConn) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
-func (probeConn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
-func (probeConn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
+func (c *probeConn) Write(p []byte) (int, error) {
+	c.spoke.Store(true)
+	return c.Conn.Write(p)
+}
+
+// Close resets a bare connect, as the stock router does. Thousands of probes a
+// second would otherwise each leave a socket behind for a minute.
+func (c *probeConn) Close() error {
+	if c.spoke.Load() {
+		return c.Conn.Close()
+	}
+	c.Reset()
+	return nil
+}
+
+func (c *probeConn) LocalAddr() net.Addr            { return net.TCPAddrFromAddrPort(c.Conn.LocalAddr()) }
+func (c *probeConn) RemoteAddr() net.Addr           { return net.TCPAddrFromAddrPort(c.Conn.RemoteAddr()) }
+func (*probeConn) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
+func (*probeConn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
+func (*probeConn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }

@@ -123,51 +123,50 @@ func (l *Lease) admitWithinLimit(m *member) error {
 	}
 	start := netio.Now()
 	defer func() { t.queued += netio.Now().Sub(start) }()
-	return l.await(m, start.Add(l.backend.registry.config.ConnectTimeout))
+	return l.await(m, start)
 }
 
 // await is called with queue.mu held, and lets go of it while it sleeps.
-func (l *Lease) await(m *member, deadline netio.Instant) error {
-	q := &l.backend.queue
+func (l *Lease) await(m *member, start netio.Instant) error {
+	q, deadline := &l.backend.queue, start.Add(l.backend.registry.config.ConnectTimeout)
 	w := &waiter{lease: l, granted: make(chan *member, 1)}
 	defer q.waiters.Remove(q.waiters.PushBack(w))
 	q.peak = max(q.peak, q.waiters.Len())
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for {
+	for now := start; now < deadline; now = netio.Now() {
 		if w.only = nil; l.bound {
 			w.only = m.seat
 		}
-		q.mu.Unlock()
-		timer.Reset(min(watchInterval, deadline.Sub(netio.Now())))
-		var granted *member
-		var err error
-		select {
-		case granted = <-w.granted:
-		case <-timer.C:
-			// Meanwhile the route may have gained endpoints, lost ours or raised its limit.
-			if err = l.consult(); err == nil && l.backend.view.Load() != l.view {
-				m = l.reconsider(m)
-			}
-		}
-		q.mu.Lock()
-
+		granted, err := w.sleep(q, min(netio.WatchInterval(now.Sub(start)), deadline.Sub(now)))
 		if len(w.granted) > 0 {
 			granted = <-w.granted
 		}
-		switch {
-		case granted != nil:
+		if granted != nil {
 			l.member, l.held = granted, true
-			return err
-		case err != nil:
-			return err
-		case m == nil:
-			return ErrNoEndpoint
-		case l.findRoom(m):
-			return nil
-		case netio.Now() >= deadline:
-			return ErrQueueTimeout
 		}
+		if granted != nil || err != nil {
+			return err
+		}
+		// Meanwhile the route may have gained endpoints, lost ours or raised its limit.
+		if l.backend.view.Load() != l.view {
+			if m = l.reconsider(m); m == nil {
+				return ErrNoEndpoint
+			}
+		}
+		if l.findRoom(m) {
+			return nil
+		}
+	}
+	return ErrQueueTimeout
+}
+
+func (w *waiter) sleep(q *queue, length time.Duration) (*member, error) {
+	q.mu.Unlock()
+	defer q.mu.Lock()
+	select {
+	case m := <-w.granted:
+		return m, nil
+	case <-time.After(length):
+		return nil, w.lease.consult()
 	}
 }
 

@@ -52,6 +52,14 @@ func TestManyRoutesAreSmallAndLeaveNothing(t *testing.T) {
 	same(t, "what is left", len(registry.endpoints)+len(registry.backends), 0)
 }
 
+func TestEndpointListedTwiceLeavesNothing(t *testing.T) {
+	p, registry := deadPod(t, "p", ""), newRegistry(t, unprobed)
+	r := addRoute(t, registry, over(p, p))
+	r.Update(over(p, p))
+	r.Update(over())
+	same(t, "the endpoints left", len(registry.endpoints), 0)
+}
+
 func TestLostZoneOfALargeServiceIsNotQuadratic(t *testing.T) {
 	registry := newRegistry(t, unprobed)
 	registry.SetLocality("a", []string{"a", "b", "c"})
