@@ -34,7 +34,7 @@ func Main() int {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(compareCommand(), listCommand(), servePeerCommand())
+	root.AddCommand(compareCommand(), listCommand(), loadCommand(), reportCommand(), servePeerCommand())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	err := root.ExecuteContext(ctx)

@@ -72,7 +72,7 @@ with 1 if a request failed. A missed target is reported, and is not a failure.`,
 	f.StringVar(&c.generator, "generator", "builtin", "builtin; or wrk (also h2load), for wrk on HTTP/1.1 and h2load on HTTP/2")
 	f.StringVar(&c.Profiles, "profile", "", "save zonerouter's CPU profile of each scenario in this `folder`, from an extra turn")
 	f.BoolVar(&c.Brief, "brief", false, "only check that the scenarios work; the figures mean nothing")
-	c.output.addFlags(cmd)
+	c.output.addFlags(cmd, jsonFile, htmlFile, svgFile)
 	return cmd
 }
 

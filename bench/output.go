@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/zonerouter/zonerouter/bench/internal/child"
+	"github.com/zonerouter/zonerouter/bench/internal/report"
 	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
@@ -25,6 +26,35 @@ func newReport() *result.Report {
 	}
 }
 
+func reportCommand() *cobra.Command {
+	var o output
+	cmd := &cobra.Command{
+		Use:   "report FILE",
+		Short: "Show again a run that was saved with --json",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			saved, err := os.ReadFile(args[0])
+			if err != nil {
+				return err
+			}
+			var r result.Report
+			if err := json.Unmarshal(saved, &r); err != nil {
+				return fmt.Errorf("%s was not saved by --json: %w", args[0], err)
+			} else if len(r.Scenarios) == 0 {
+				return errors.New(args[0] + " holds no scenario")
+			}
+			report.Preamble(cmd.OutOrStdout(), &r)
+			for _, s := range r.Scenarios {
+				report.Scenario(cmd.OutOrStdout(), s)
+			}
+			report.Summary(cmd.OutOrStdout(), &r)
+			return o.save(&r)
+		},
+	}
+	o.addFlags(cmd, htmlFile, svgFile)
+	return cmd
+}
+
 // output is the files that the user wants.
 type output struct{ files []*outputFile }
 
@@ -34,11 +64,15 @@ type outputFile struct {
 	path        string
 }
 
-func (o *output) addFlags(cmd *cobra.Command) {
-	o.files = []*outputFile{
-		{flag: "json", usage: "save every round's figures in this `file`", write: writeJSON},
-	}
-	for _, f := range o.files {
+var (
+	jsonFile = outputFile{flag: "json", usage: "save all figures in this `file`", write: writeJSON}
+	htmlFile = outputFile{flag: "html", usage: "save a report with plots in this `file`", write: report.HTML}
+	svgFile  = outputFile{flag: "svg", usage: "save the plot of the ratios to HAProxy in this `file`", write: report.SVG}
+)
+
+func (o *output) addFlags(cmd *cobra.Command, files ...outputFile) {
+	for _, f := range files {
+		o.files = append(o.files, &f)
 		cmd.Flags().StringVar(&f.path, f.flag, "", f.usage)
 	}
 }

@@ -2,6 +2,7 @@ package load
 
 import (
 	"bufio"
+	"errors"
 	"net"
 	"time"
 
@@ -31,12 +32,12 @@ func (c *http1Client) exchange(target Target) error {
 		if err != nil {
 			return err
 		}
-		if c.reader == nil {
-			c.reader = bufio.NewReaderSize(conn, maxHead)
-		}
 		c.conn, c.first = conn, target
-		c.reader.Reset(conn)
 	}
+	if c.reader == nil {
+		c.reader = bufio.NewReaderSize(nil, maxHead)
+	}
+	c.reader.Reset(c.conn)
 	if c.plan.OneHost {
 		target = c.first
 	}
@@ -70,7 +71,13 @@ func (c *http1Client) roundTrip(target Target) error {
 	if _, err := c.reader.Peek(1); err != nil {
 		return err
 	}
-	return c.response.ReadLimitBody(c.reader, maxBody)
+	if err := c.response.ReadLimitBody(c.reader, maxBody); err != nil {
+		return err
+	}
+	if c.reader.Buffered() > 0 {
+		return errors.New("stray bytes after the response")
+	}
+	return nil
 }
 
 func (c *http1Client) close() {

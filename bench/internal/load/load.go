@@ -77,6 +77,9 @@ type Plan struct {
 	// 400, and nil any body.
 	Status int
 	Body   []byte
+
+	// Progress, if set, is told the totals every second.
+	Progress func(succeeded, failed int64)
 }
 
 // An exchanger is one worker's way of sending a request and checking its response.
@@ -103,11 +106,17 @@ func Run(ctx context.Context, plan Plan) (*Tally, error) {
 	for _, client := range clients {
 		workers.Go(func() { r.work(client) })
 	}
+	var reporter sync.WaitGroup
+	if plan.Progress != nil {
+		reporter.Go(func() { r.report(ctx) })
+	}
 	var err error
 	if plan.Rate > 0 {
 		err = r.pace(ctx, began)
 	}
 	workers.Wait()
+	cancel()
+	reporter.Wait()
 	r.tally.Elapsed = max(0, min(time.Since(r.from), plan.Duration))
 	for _, client := range clients {
 		client.close()
@@ -137,6 +146,20 @@ func (r *run) clients() []exchanger {
 		}
 	}
 	return clients
+}
+
+func (r *run) report(ctx context.Context) {
+	for ticks := time.Tick(time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		r.tally.mu.Lock()
+		succeeded, failed := r.tally.Succeeded, r.tally.Failed()
+		r.tally.mu.Unlock()
+		r.Progress(succeeded, failed)
+	}
 }
 
 func (r *run) work(client exchanger) {
@@ -179,18 +202,15 @@ func (r *run) pace(ctx context.Context, began time.Time) error {
 				return err
 			}
 		}
-		if !due.Before(end) {
-			return nil
-		}
-		select {
-		case r.due <- due:
-		case <-ctx.Done():
-			if now := time.Now(); now.Before(end) {
-				end = now
+		if ctx.Err() == nil && due.Before(end) {
+			select {
+			case r.due <- due:
+				continue
+			case <-ctx.Done():
 			}
-			r.tally.Unsent = int64(max(0, end.Sub(due).Seconds()*r.Rate))
-			return nil
 		}
+		r.tally.Unsent = int64(max(0, min(time.Since(due), end.Sub(due)).Seconds()*r.Rate))
+		return nil
 	}
 }
 

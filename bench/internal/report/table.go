@@ -45,6 +45,9 @@ func number(v float64) string {
 }
 
 func quantity(v float64, unit string) string {
+	if unit == "" && v == math.Trunc(v) && math.Abs(v) < 100 {
+		return strconv.Itoa(int(v))
+	}
 	if unit == "" || unit == "/s" || unit == "%" {
 		return number(v) + unit
 	}
@@ -73,11 +76,11 @@ func figures(s result.Scenario) table {
 		}
 	}
 	if len(proxies) < 2 {
-		t := table{Header: []string{strings.Join(proxies, ""), "median", "range"}}
+		t := table{Header: []string{strings.Join(proxies, ""), "value", "range"}}
 		for _, f := range slices.DeleteFunc(measured, judged) {
 			t.Rows = append(t.Rows, row{Cells: []string{f.Name, quantity(f.Median(), f.Unit), spread(f)}})
 		}
-		return t
+		return t.withoutRange()
 	}
 	t := table{Header: slices.Concat([]string{"", names[0], "range"}, names[1:])}
 	for _, proxy := range proxies {
@@ -94,7 +97,7 @@ func figures(s result.Scenario) table {
 		}
 		t.Rows = append(t.Rows, row{Cells: cells})
 	}
-	return t
+	return t.withoutRange()
 }
 
 // verdicts has a row for each figure that keep accepts.
@@ -120,6 +123,32 @@ func verdicts(scenarios []result.Scenario, keep func(result.Figure) bool) table 
 		if s.Void() && !slices.ContainsFunc(s.Figures, keep) {
 			t.Rows = append(t.Rows, row{Cells: []string{s.Name, "", "", "", ""}, Verdict: "void"})
 		}
+	}
+	return t.withoutRange()
+}
+
+// scenarioVerdicts is [verdicts] for one scenario, without the column that would name it.
+func scenarioVerdicts(s result.Scenario) table {
+	if !slices.ContainsFunc(s.Figures, judged) {
+		return table{}
+	}
+	t := verdicts([]result.Scenario{s}, judged)
+	t.Header = t.Header[1:]
+	for i := range t.Rows {
+		t.Rows[i].Cells = t.Rows[i].Cells[1:]
+	}
+	return t
+}
+
+// withoutRange drops the column of ranges if there was only one round.
+func (t table) withoutRange() table {
+	at := slices.Index(t.Header, "range")
+	if slices.ContainsFunc(t.Rows, func(r row) bool { return r.Cells[at] != "" }) {
+		return t
+	}
+	t.Header = slices.Delete(t.Header, at, at+1)
+	for i := range t.Rows {
+		t.Rows[i].Cells = slices.Delete(t.Rows[i].Cells, at, at+1)
 	}
 	return t
 }

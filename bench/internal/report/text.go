@@ -3,22 +3,21 @@ package report
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
-func (t table) print(w io.Writer, fromColumn int) {
+func (t table) print(w io.Writer) {
 	if len(t.Rows) == 0 {
 		return
 	}
 	var b strings.Builder
 	tabs := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(tabs, "  %s\t\n", strings.Join(t.Header[fromColumn:], "\t"))
+	fmt.Fprintf(tabs, "  %s\t\n", strings.Join(t.Header, "\t"))
 	for _, r := range t.Rows {
-		fmt.Fprintf(tabs, "  %s\t%s\n", strings.Join(r.Cells[fromColumn:], "\t"), r.Verdict)
+		fmt.Fprintf(tabs, "  %s\t%s\n", strings.Join(r.Cells, "\t"), r.Verdict)
 	}
 	_ = tabs.Flush() // A builder takes everything.
 	for line := range strings.Lines(b.String()) {
@@ -40,10 +39,8 @@ func Preamble(w io.Writer, r *result.Report) {
 // Scenario prints all that one scenario found.
 func Scenario(w io.Writer, s result.Scenario) {
 	fmt.Fprintf(w, "\n%s: %s\n", s.Name, s.About)
-	figures(s).print(w, 0)
-	if slices.ContainsFunc(s.Figures, judged) {
-		verdicts([]result.Scenario{s}, judged).print(w, 1)
-	}
+	figures(s).print(w)
+	scenarioVerdicts(s).print(w)
 	for _, note := range s.Notes {
 		fmt.Fprintln(w, "  "+note)
 	}
@@ -59,6 +56,6 @@ func Scenario(w io.Writer, s result.Scenario) {
 func Summary(w io.Writer, r *result.Report) {
 	if t := verdicts(r.Scenarios, ours); len(t.Rows) > 0 && len(r.Scenarios) > 1 {
 		fmt.Fprintln(w, "\nSummary")
-		t.print(w, 0)
+		t.print(w)
 	}
 }

@@ -65,6 +65,12 @@ type Figure struct {
 	Target  *Target `json:"target,omitempty"`
 }
 
+// Efficiency is the name of the headline ratio.
+const Efficiency = "requests per CPU-second"
+
+// Millis returns d as the value of a figure in ms.
+func Millis(d time.Duration) float64 { return d.Seconds() * 1000 }
+
 // Target bounds the median of a figure.
 type Target struct {
 	Limit float64 `json:"limit"`

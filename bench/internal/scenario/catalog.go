@@ -51,6 +51,14 @@ var All = []Scenario{
 	{"latency", "As plain, at half of HAProxy's top rate", true, latency},
 	{"routes", "As plain, with 100 to 100,000 routes", false, manyRoutes},
 	{"access-log", "As plain, with and without a JSON access log", false, accessLog},
+	{"allocations", "As plain, counting zonerouter's allocations", false, allocations},
+	{"idle", "Memory for idle plain connections", true, idle(plain, result.AtMost(6), nil)},
+	{"idle-tls", "Memory for idle TLS connections", true, idle(edge, nil, result.AtMost(1))},
+	{"churn", "Five changes a second under full load, with open WebSockets", false, churn},
+	{"scrape", "Reading the metrics of 10,000 routes", false, scrape},
+
+	{"wrk", "As plain, loaded by zonebench and by wrk in turn", false, agreement(plain, &load.Wrk)},
+	{"h2load", "As http2 with routes by path, loaded by zonebench and by h2load in turn", false, agreement(http2, &load.H2load)},
 }
 
 // Select returns the scenarios of these names. The names "headline" and "all" stand for several.

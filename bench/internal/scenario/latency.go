@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/zonerouter/zonerouter/bench/internal/load"
 	"github.com/zonerouter/zonerouter/bench/internal/proxies"
@@ -70,7 +69,5 @@ func (e *env) topRate(ctx context.Context, entrants []*entrant) (top float64, na
 }
 
 func (en *entrant) percentile(percent float64) []float64 {
-	return en.column(func(t turn) float64 { return millis(t.tally.Latency(percent)) })
+	return en.column(func(t turn) float64 { return result.Millis(t.tally.Latency(percent)) })
 }
-
-func millis(d time.Duration) float64 { return d.Seconds() * 1000 }

@@ -164,5 +164,3 @@ func (en *entrant) column(of func(turn) float64) []float64 {
 	}
 	return values
 }
-
-func (en *entrant) efficiency() []float64 { return en.column(turn.efficiency) }

@@ -125,6 +125,22 @@ func (e *env) enterAll(ctx context.Context, w workload, out *result.Outcome) ([]
 	return entrants, nil
 }
 
+// eachRouter starts each zonerouter on a stage, and calls body.
+func (e *env) eachRouter(ctx context.Context, st *stage, body func(*entrant, *result.Outcome) error) (out result.Outcome, err error) {
+	for _, router := range e.routers() {
+		en, err := e.enter(ctx, st, router)
+		if err != nil {
+			return out, err
+		}
+		if err := body(en, &out); err != nil {
+			return out, err
+		}
+		en.Stop()
+		en.account(&out)
+	}
+	return out, nil
+}
+
 // transport returns an ordinary client's, that sends every host to the entrant.
 func (en *entrant) transport() (*http.Transport, error) {
 	config, err := en.stage.ClientTLS()

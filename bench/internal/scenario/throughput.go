@@ -10,11 +10,10 @@ import (
 	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
-const (
-	efficiencyRatio = "requests per CPU-second"
-	// saturated is the percentage of its cores above which a proxy, not the load, sets the rate.
-	saturated = 90
-)
+// saturated is the percentage of its cores above which a proxy, not the load, sets the rate.
+const saturated = 90
+
+var efficiency = measure{name: result.Efficiency, of: func(en *entrant) []float64 { return en.column(turn.efficiency) }}
 
 // throughput loads every proxy as hard as it can, and compares CPU per request.
 func throughput(w workload, target *result.Target) runner {
@@ -29,7 +28,7 @@ func throughput(w workload, target *result.Target) runner {
 		if err := e.race(ctx, entrants, &out); err != nil {
 			return out, err
 		}
-		compare(&out, entrants, measure{name: efficiencyRatio, of: (*entrant).efficiency}, target)
+		compare(&out, entrants, efficiency, target)
 		return out, nil
 	}
 }
@@ -82,10 +81,18 @@ func (en *entrant) record(out *result.Outcome, name, unit string, values ...floa
 
 // account records the entrant's configuration and its failed requests.
 func (en *entrant) account(out *result.Outcome) {
-	out.Configs = append(out.Configs, result.Config{Proxy: en.name, Text: en.Config})
-	for _, failure := range en.tally.Failures() {
-		out.Failures = append(out.Failures, en.name+": "+failure)
+	out.Configs = append(out.Configs, en.config())
+	out.Failures = append(out.Failures, en.failures()...)
+}
+
+func (en *entrant) config() result.Config { return result.Config{Proxy: en.name, Text: en.Config} }
+
+func (en *entrant) failures() []string {
+	failures := en.tally.Failures()
+	for i := range failures {
+		failures[i] = en.name + ": " + failures[i]
 	}
+	return failures
 }
 
 // measure is a quantity by which entrants are compared.

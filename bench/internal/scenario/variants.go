@@ -39,7 +39,7 @@ func (e *env) raceVariants(ctx context.Context, variants []variant, target *resu
 	}
 	for i, en := range entrants {
 		if first := entrants[i-i%len(variants)]; en != first {
-			out.Figures = append(out.Figures, measure{name: efficiencyRatio, of: (*entrant).efficiency}.ratio(en, first, target))
+			out.Figures = append(out.Figures, efficiency.ratio(en, first, target))
 		}
 	}
 	return entrants, nil
