@@ -1,0 +1,180 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	routev1 "github.com/openshift/api/route/v1"
+)
+
+const (
+	podHeader = "X-Pod"
+	// patience ends a wait for something that is not going to happen.
+	patience = time.Minute
+)
+
+// newClient sends each request to the router, on a connection of its own.
+func newClient() *http.Client {
+	return &http.Client{Timeout: patience, Transport: &http.Transport{
+		DisableKeepAlives: true,
+		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true},
+		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			switch {
+			case strings.HasSuffix(addr, ":80"):
+				addr = httpAddr
+			case strings.HasSuffix(addr, ":443"):
+				addr = httpsAddr
+			}
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		},
+	}}
+}
+
+// answer is what a successful request shows.
+type answer struct {
+	pod         netip.Addr
+	certificate []byte
+}
+
+func (r *run) get(ctx context.Context, url string) (answer, error) {
+	request, err := http.NewRequestWithContext(ctx, "GET", url, nil)
+	if err != nil {
+		return answer{}, err
+	}
+	response, err := r.client.Do(request)
+	if err != nil {
+		return answer{}, err
+	}
+	defer response.Body.Close()
+	if _, err := io.Copy(io.Discard, response.Body); err != nil || response.StatusCode != http.StatusOK {
+		return answer{}, errors.Join(fmt.Errorf("%s answers %s", url, response.Status), err)
+	}
+	var a answer
+	a.pod, _ = netip.ParseAddr(response.Header.Get(podHeader))
+	if response.TLS != nil {
+		a.certificate = response.TLS.PeerCertificates[0].Raw
+	}
+	return a, nil
+}
+
+func (a app) url() string {
+	if a.secure() {
+		return "https://" + a.host()
+	}
+	return "http://" + a.host()
+}
+
+// requestAll checks that ready meant ready, and gives each route whatever the
+// router allocates for one that has had traffic.
+func (r *run) requestAll(ctx context.Context) error {
+	for a := app(r.Routes - 1); a >= 0; a-- {
+		got, err := r.get(ctx, a.url())
+		if err != nil {
+			return err
+		}
+		if !slices.Contains(a.pods(), got.pod) {
+			return fmt.Errorf("%s was answered by %s", a.url(), got.pod)
+		}
+	}
+	return nil
+}
+
+// awaitStatus returns once every route has an entry.
+func (r *run) awaitStatus(ctx context.Context) error {
+	for a, since := app(0), time.Now(); int(a) < r.Routes; {
+		var list routev1.RouteList
+		if err := errors.Join(ctx.Err(), r.api.Get(a.routes()+"?resourceVersion=0", &list)); err != nil {
+			return err
+		}
+		switch {
+		case !slices.ContainsFunc(list.Items, func(route routev1.Route) bool { return len(route.Status.Ingress) == 0 }):
+			a, since = a+appsPerNamespace, time.Now()
+		case time.Since(since) > 10*patience:
+			return fmt.Errorf("routes in %s have no status", a.namespace())
+		default:
+			time.Sleep(100 * time.Millisecond)
+		}
+	}
+	return nil
+}
+
+// change is one write, and how to tell that it is served.
+type change struct {
+	write  func() error
+	url    string
+	served func(answer) bool
+}
+
+type changeKind struct {
+	name    string
+	prepare func(sample int) change
+}
+
+func (r *run) changes() []changeKind {
+	// pick spreads the samples over the cluster.
+	pick := func(sample int) app { return app(sample * r.Routes / r.Samples) }
+	return []changeKind{{"new route", func(sample int) change {
+		a := pick(sample)
+		route := a.route()
+		route.Name = fmt.Sprint("new-", sample)
+		route.Spec.Host = route.Name + ".apps.bench.test"
+		return change{
+			write: func() error { return r.api.Send("POST", a.routes(), route) },
+			url:   "http://" + route.Spec.Host, served: func(got answer) bool { return got.pod.IsValid() },
+		}
+	}}, {"new endpoint", func(sample int) change {
+		a, pod := pick(sample), podAddress(2*r.Routes+sample)
+		if a.secure() && int(a)+1 < r.Routes {
+			a++ // A handshake for each try would blur the time.
+		}
+		return change{
+			write: func() error { return r.api.Send("PUT", a.slices()+"/"+a.name(), a.slice([]netip.Addr{pod})) },
+			url:   a.url(), served: func(got answer) bool { return got.pod == pod },
+		}
+	}}, {"new certificate", func(sample int) change {
+		a := pick(sample) / 10 * 10
+		config, cert := r.objects.certify(a.host())
+		patch := map[string]map[string]*routev1.TLSConfig{"spec": {"tls": config}}
+		return change{
+			write: func() error { return r.api.Send("PATCH", a.routes()+"/"+a.name(), patch) },
+			url:   a.url(), served: func(got answer) bool { return slices.Equal(got.certificate, cert.X509.Raw) },
+		}
+	}}}
+}
+
+// time returns the milliseconds that each sample of a kind of change took.
+func (r *run) time(ctx context.Context, kind changeKind) (samples []float64, err error) {
+	for sample := range r.Samples {
+		c := kind.prepare(sample)
+		if got, err := r.get(ctx, c.url); err == nil && c.served(got) {
+			return nil, errors.New("it is served before it is made")
+		}
+		began := time.Now()
+		if err := c.write(); err != nil {
+			return nil, err
+		}
+		for {
+			got, err := r.get(ctx, c.url)
+			if err == nil && c.served(got) {
+				break
+			}
+			if ctx.Err() != nil || time.Since(began) > patience {
+				return nil, errors.Join(errors.New("it was never served"), err)
+			}
+			time.Sleep(200 * time.Microsecond)
+		}
+		samples = append(samples, float64(time.Since(began))/float64(time.Millisecond))
+		// The status write that follows belongs to no sample.
+		time.Sleep(20 * time.Millisecond)
+	}
+	return samples, nil
+}
