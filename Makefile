@@ -23,7 +23,7 @@ build: ## Build ./zonerouter
 test: build ## Run the tests with the race detector, then those that it would distort
 	$(with_binary) CGO_ENABLED=1 go test -race $(PACKAGES)
 	go test -tags portable ./internal/wire/netio
-	go test -run Alloc ./internal/proxy
+	go test -run Alloc $$(git grep -l "^func Test.*Alloc" -- "*_test.go" | sed "s,^,./,; s,/[^/]*$$,," | sort -u)
 
 e2e: build conformance ## Run what needs network namespaces or outside programs
 	$(with_binary) go test -tags e2e -count 1 -p 1 $(E2E_PACKAGES)
@@ -50,6 +50,6 @@ fuzz: ## Run every fuzz target for FUZZTIME
 
 bench: build ## Compare CPU per request with HAProxy (BENCH='...' passes arguments)
 	go build -o zonebench ./cmd/zonebench
-	./zonebench $(BENCH)
+	./zonebench compare $(BENCH)
 
 -include deploy/*.mk

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"os"
-	"runtime"
 
 	"go.uber.org/zap"
 
@@ -68,8 +67,7 @@ func (r *Router) openDataPath(c *Config) (err error) {
 
 	config.Registry, config.Listen = r.registry, r.listenTCP
 	config.MaxConnections = connectionLimit(s.Listen.MaxConnections, descriptors)
-	r.log.Info("limits", zap.Int("connections", config.MaxConnections), zap.Int("descriptors", descriptors),
-		zap.Int("threads", runtime.GOMAXPROCS(0)))
+	r.logLimits(config.MaxConnections, descriptors)
 	if config.ClientAuth, err = r.openClientAuth(); err != nil {
 		return err
 	}

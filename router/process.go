@@ -4,6 +4,7 @@ import (
 	"flag"
 	"math"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"syscall"
@@ -53,4 +54,12 @@ func connectionLimit(wanted, descriptors int) int {
 		return descriptors * 7 / 16 // Enough for every client to have a connection to a pod.
 	}
 	return min(wanted, descriptors*7/8)
+}
+
+func (r *Router) logLimits(connections, descriptors int) {
+	fields := []zap.Field{zap.Int("connections", connections), zap.Int("descriptors", descriptors), zap.Int("threads", runtime.GOMAXPROCS(0))}
+	if memory := debug.SetMemoryLimit(-1); memory < math.MaxInt64 {
+		fields = append(fields, zap.Int64("memoryMiB", memory>>20))
+	}
+	r.log.Info("limits", fields...)
 }

@@ -56,6 +56,7 @@ type Router struct {
 // When ctx ends, readiness fails at once. The router serves on through the
 // shutdown delay, closes its ports, and drains its connections.
 func Start(ctx context.Context, config *Config) (*Router, error) {
+	began := time.Now()
 	r := &Router{
 		settings: config.settings, log: config.Log,
 		ready: make(chan struct{}), done: make(chan struct{}), hangups: make(chan struct{}, 1),
@@ -67,7 +68,7 @@ func Start(ctx context.Context, config *Config) (*Router, error) {
 		r.close()
 		return nil, err
 	}
-	go r.run(time.Now())
+	go r.run(began)
 	return r, nil
 }
 

@@ -80,11 +80,7 @@ func TestSystemdHearsOfStartAndStop(t *testing.T) {
 	if code := r.Wait(); code != 0 {
 		t.Errorf("got the exit code %d; want 0", code)
 	}
-	for line := range strings.Lines(r.Output()) {
-		if !json.Valid([]byte(line)) {
-			t.Errorf("away from a terminal, the log holds %q; want JSON", line)
-		}
-	}
+	wantJSON(t, r.Output())
 }
 
 func TestSIGHUPReadsWhatNoWatchReports(t *testing.T) {
@@ -168,4 +164,30 @@ func TestLosingTheLogDoesNotStopTheRouter(t *testing.T) {
 	cmd := testkit.Command(t, "--source=standalone")
 	cmd.Env, cmd.Stderr = ports.Env(), writer
 	(&testkit.Router{Process: testkit.Start(t, cmd), Ports: ports}).AwaitReady()
+}
+
+func TestTheKubernetesClientLogsThroughOurs(t *testing.T) {
+	t.Parallel()
+	kubeconfig := testkit.WriteFile(t, filepath.Join(t.TempDir(), "kubeconfig"), fmt.Sprintf(
+		"kind: Config\ncurrent-context: c\ncontexts: [{name: c, context: {cluster: c}}]\nclusters: [{name: c, cluster: {server: 'http://%s'}}]\n",
+		testkit.FreeAddr(t)))
+	r := testkit.LaunchRouter(t, "--config", kubeconfig, "--v=6")
+	r.AwaitOutput(`"logger":"client-go"`)
+	r.Await(func() error { return r.Probe("/healthz") })
+
+	// A router that was never ready has no load balancer to wait for.
+	r.Signal(syscall.SIGTERM)
+	if code := r.Wait(); code != 0 || strings.Contains(r.Output(), "no longer ready") {
+		t.Errorf("got the exit code %d; want 0, without a delay", code)
+	}
+	wantJSON(t, r.Output())
+}
+
+func wantJSON(t *testing.T, log string) {
+	t.Helper()
+	for line := range strings.Lines(log) {
+		if !json.Valid([]byte(line)) {
+			t.Errorf("away from a terminal, the log holds %q; want JSON", line)
+		}
+	}
 }

@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/buffer"
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -103,5 +105,17 @@ func (s *screen) logger() *zap.Logger {
 		TimeKey: "time", EncodeTime: zapcore.TimeEncoderOfLayout(time.TimeOnly), MessageKey: "message",
 		EncodeDuration: zapcore.StringDurationEncoder, ConsoleSeparator: " ",
 	})
-	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(s), zap.WarnLevel))
+	return zap.New(zapcore.NewCore(terse{encoder}, zapcore.AddSync(s), zap.WarnLevel))
+}
+
+// terse says of a pod only its name, so that the instructions stay on the screen.
+type terse struct{ zapcore.Encoder }
+
+func (e terse) Clone() zapcore.Encoder { return terse{e.Encoder.Clone()} }
+
+func (e terse) EncodeEntry(entry zapcore.Entry, fields []zapcore.Field) (*buffer.Buffer, error) {
+	if i := slices.IndexFunc(fields, func(f zapcore.Field) bool { return f.Key == "pod" }); i >= 0 {
+		entry.Message, fields = fields[i].String+": "+entry.Message, nil
+	}
+	return e.Encoder.EncodeEntry(entry, fields)
 }
