@@ -8,7 +8,6 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/control/audit"
 	"github.com/zonerouter/zonerouter/internal/control/direct"
-	"github.com/zonerouter/zonerouter/internal/control/kube"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 
@@ -27,6 +26,9 @@ type CheckReport = audit.Report
 // Check reads what a router would read, and reports on it. It opens no port and
 // writes nothing. The error is for what would keep that router from starting.
 func Check(ctx context.Context, config *Config, options CheckOptions) (*CheckReport, error) {
+	if err := config.checkStartFiles(); err != nil {
+		return nil, err
+	}
 	s := config.settings
 	in := &audit.Input{
 		Compile:     config.compileConfig(),
@@ -67,16 +69,24 @@ func Check(ctx context.Context, config *Config, options CheckOptions) (*CheckRep
 	return audit.Run(in), nil
 }
 
-func (c *Config) readCluster(ctx context.Context, in *audit.Input) error {
-	s := c.settings
-	rest, err := kube.LoadConfig(s.Cluster.Kubeconfig, &s.Cluster.Overrides)
+// checkStartFiles loads the files without which the router would not start.
+func (c *Config) checkStartFiles() error {
+	r, err := c.offlineRouter()
 	if err != nil {
 		return err
 	}
-	client, err := kube.NewClient(rest)
+	defer r.registry.Close()
+	if err := r.loadDestinationCA(); err != nil {
+		return fmt.Errorf("the default destination CA: %w", err)
+	}
+	return nil
+}
+
+func (c *Config) readCluster(ctx context.Context, in *audit.Input) error {
+	client, err := c.kubeClient()
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	return in.ReadCluster(ctx, client, kube.Config{Admission: s.Admission, WatchEndpoints: s.Cluster.WatchEndpoints})
+	return in.ReadCluster(ctx, client, c.kubeConfig())
 }

@@ -1,23 +1,16 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"io"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/zonerouter/zonerouter/internal/control/audit"
 	"github.com/zonerouter/zonerouter/internal/control/object"
-	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/router"
 )
 
@@ -35,22 +28,17 @@ reports on it. It serves nothing and writes nothing. It exits 1 if there is an e
 	}
 	configure := withSettings(cmd)
 	var options router.CheckOptions
-	formats := []string{"text", "json"}
+	output := withOutput(cmd)
 	flags := cmd.Flags()
-	format := flags.StringP("output", "o", "text", "The `FORMAT`: text or json.")
 	strict := flags.Bool("strict", false, "Exit 1 on warnings too.")
 	all := flags.Bool("all", false, "List every route, and every route of a repeated finding.")
 	flags.StringVar(&options.ServiceAccount, "service-account", "router", "The `NAME` of the router's account, in --service-namespace or openshift-ingress.")
 	flags.StringToStringVar(&options.PodLabels, "pod-labels", nil, "The router's pod labels, for NetworkPolicies, as `KEY=VALUE,...`.")
 	flags.BoolVar(&options.HostNetwork, "host-network", false, "The router runs on the host network, for NetworkPolicies.")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
 
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			return fmt.Errorf("check takes no arguments; for files, give --manifests %s", args[0])
-		}
-		if !slices.Contains(formats, *format) {
-			return fmt.Errorf("--output: %q is not text or json%s", *format, nearmiss.Hint(*format, formats))
 		}
 		return nil
 	}
@@ -63,16 +51,8 @@ reports on it. It serves nothing and writes nothing. It exits 1 if there is an e
 		if err != nil {
 			return err
 		}
-		out := bufio.NewWriter(cmd.OutOrStdout())
-		if *format == "json" {
-			encoder := json.NewEncoder(out)
-			encoder.SetIndent("", "  ")
-			err = encoder.Encode(report)
-		} else {
-			colour := term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
-			reportPrinter{out, colour, *all}.print(report)
-		}
-		if err = cmp.Or(err, out.Flush()); err == nil && (report.Summary.Errors > 0 || *strict && report.Summary.Warnings > 0) {
+		err = printOutput(output, report, func(t terminal) { reportPrinter{t, *all}.print(report) })
+		if err == nil && (report.Summary.Errors > 0 || *strict && report.Summary.Warnings > 0) {
 			return exitCode(1)
 		}
 		return err
@@ -87,38 +67,11 @@ const (
 )
 
 type reportPrinter struct {
-	out         io.Writer
-	colour, all bool
+	terminal
+	all bool
 }
 
 var severityColours = map[string]string{audit.Error: "1;31", audit.Warning: "1;33", audit.Difference: "36"}
-
-func (p reportPrinter) paint(colour, text string) string {
-	if !p.colour {
-		return text
-	}
-	return "\x1b[" + colour + "m" + text + "\x1b[0m"
-}
-
-// inert spells out what a terminal would act on.
-func inert(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if strconv.IsPrint(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}
 
 func (p reportPrinter) print(r *router.CheckReport) {
 	s := r.Summary

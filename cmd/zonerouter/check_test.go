@@ -57,6 +57,14 @@ func TestCheckFailsOnWarningsOnlyIfStrict(t *testing.T) {
 	}
 }
 
+func TestCheckFailsOnWhatWouldStopTheRouter(t *testing.T) {
+	for _, flag := range []string{"--default-certificate-path", "--default-destination-ca-path", "--manifests"} {
+		if got, code := runCheck(t, checkedRoute("a", "host: shop.test"), flag, "absent.pem"); code != 1 || !strings.Contains(got, "absent.pem") {
+			t.Errorf("%s: exit code %d:\n%s", flag, code, got)
+		}
+	}
+}
+
 func TestCheckStaysShortAndInert(t *testing.T) {
 	manifest := checkedRoute("bad", `host: "\e[2J\u202e\n"`)
 	for i := range 60 {

@@ -80,27 +80,27 @@ func indexed(field string, i int) string { return field + "[" + strconv.Itoa(i) 
 
 func (p *parser) decode(d *document, n *yamldoc.Node, kind object.Kind) {
 	r := &review{node: n, key: keyOf(n, kind)}
-	e := &object.Event{Key: r.key}
+	var data []byte
 	switch kind {
 	case object.Route:
-		e.Route = decodeAs(r, func(route *routev1.Route) { r.route(route, p.domain) })
+		data = pack(r, func(route *routev1.Route) { r.route(route, p.domain) })
 	case object.Service:
-		e.Service = decodeAs(r, r.service)
+		data = pack(r, r.service)
 	case object.EndpointSlice:
-		e.EndpointSlice = decodeAs(r, r.endpointSlice)
+		data = pack(r, r.endpointSlice)
 	case object.Endpoints:
-		e.Endpoints = decodeAs(r, r.endpoints)
+		data = pack(r, r.endpoints)
 	case object.Secret:
-		e.Secret = decodeAs(r, r.secret)
+		data = pack(r, r.secret)
 	case object.Namespace:
-		e.Namespace = decodeAs(r, r.namespace)
+		data = pack(r, r.namespace)
 	}
 	for _, w := range r.warnings {
 		d.report(w.Line, true, "%s: %v", describe(r.key), w)
 	}
 	if len(r.faults) == 0 {
 		origin := object.Origin{File: d.origin.File, Line: n.Line}
-		d.objects = append(d.objects, placed{origin, e})
+		d.objects = append(d.objects, placed{&packed{r.key, data}, origin})
 		if p.nodes != nil && kind == object.Route {
 			p.nodes[definition{r.key, origin}] = n
 		}
@@ -114,11 +114,13 @@ func (p *parser) decode(d *document, n *yamldoc.Node, kind object.Kind) {
 	d.report(r.faults[0].Line, false, "%s is refused: %s", describe(r.key), strings.Join(faults, "; "))
 }
 
-// decodeAs decodes r's node and has complete fill in and check the rest.
-func decodeAs[T any, P interface {
+// pack decodes r's node, has complete fill in and check the rest, and returns
+// the protobuf form.
+func pack[T any, P interface {
 	*T
 	metav1.Object
-}](r *review, complete func(P)) P {
+	Marshal() ([]byte, error)
+}](r *review, complete func(P)) []byte {
 	n := without(r.node, "apiVersion", "kind", "status")
 	for i := 0; i < len(n.Content); i += 2 {
 		if n.Content[i].Value == "metadata" {
@@ -135,7 +137,11 @@ func decodeAs[T any, P interface {
 	}
 	r.metadata(P(&out))
 	complete(&out)
-	return &out
+	data, err := P(&out).Marshal()
+	if err != nil {
+		r.refuse("", "%v", err)
+	}
+	return data
 }
 
 // without returns a copy of a mapping that lacks some keys. Aliases share the original.

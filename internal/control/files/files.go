@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,6 +29,9 @@ import (
 // rescanInterval is how often every file's size and time are compared, for
 // file systems that raise no events, such as NFS.
 const rescanInterval = 30 * time.Second
+
+// firstBatch is how many objects are handed over at a time, at start.
+const firstBatch = 256
 
 // Config says what to read.
 type Config struct {
@@ -73,7 +77,7 @@ func Read(config Config, otherKinds ...string) (Contents, error) {
 		return Contents{}, err
 	}
 	s.parser.otherKinds, s.parser.nodes = otherKinds, map[definition]*yamldoc.Node{}
-	events := s.rescan()
+	events := unpack(s.rescan())
 	return Contents{Events: events, Problems: s.Problems(), Others: s.parser.others, nodes: s.parser.nodes}, nil
 }
 
@@ -89,6 +93,8 @@ type Source struct {
 	// folders holds the paths of the entries of each folder that is read.
 	folders map[string]map[string]bool
 	store   store
+	// pipes holds what has been read ahead.
+	pipes map[string]piped
 }
 
 // Open checks that the paths exist. The caller must then call Run or Close.
@@ -110,6 +116,7 @@ func newSource(config Config) (*Source, error) {
 	s := &Source{
 		parser:  parser{domain: config.Domain},
 		folders: map[string]map[string]bool{},
+		pipes:   map[string]piped{},
 		store:   newStore(config.Log),
 	}
 	for _, path := range config.Paths {
@@ -129,23 +136,30 @@ func (s *Source) Close() { s.watcher.Close() }
 
 // Run gives sink all the objects, and then their changes until ctx ends.
 func (s *Source) Run(ctx context.Context, sink object.Sink) {
-	// One lock around reading and applying keeps the events in order.
-	var order sync.Mutex
-	apply := func(read func() []object.Event) {
-		order.Lock()
-		defer order.Unlock()
-		if events := read(); len(events) > 0 {
-			sink.Apply(events...)
-		}
+	if !s.drainPipes(ctx) {
+		s.Close()
+		return
 	}
-	apply(s.rescan)
+	// Nothing is served before Synced, so these need not all be unpacked at once.
+	for changes := range slices.Chunk(s.rescan(), firstBatch) {
+		sink.Apply(unpack(changes)...)
+	}
 	sink.Synced()
 
+	// One lock around reading and applying keeps the events in order.
+	var order sync.Mutex
+	apply := func(read func() []change) {
+		order.Lock()
+		defer order.Unlock()
+		if changes := read(); len(changes) > 0 {
+			sink.Apply(unpack(changes)...)
+		}
+	}
 	var group sync.WaitGroup
 	defer group.Wait()
 	group.Go(func() {
 		s.watcher.Run(ctx, func(paths []string) {
-			apply(func() []object.Event { return s.refresh(paths, true) })
+			apply(func() []change { return s.refresh(paths, true) })
 		})
 	})
 	ticker := time.NewTicker(rescanInterval)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -172,4 +173,24 @@ func TestConfigMapSwapIsOneChange(t *testing.T) {
 	r.want("Route default/a v2, Route default/b v2")
 	publish("v3")
 	r.want("Route default/a v3, Route default/b v3")
+}
+
+func TestPipeIsReadOnceAndDoesNotHoldUpTheEnd(t *testing.T) {
+	t.Chdir(t.TempDir())
+	must(t, syscall.Mkfifo("m", 0o600))
+	s, err := Open(Config{Paths: []string{"m"}})
+	must(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	s.Run(ctx, nil)
+	must(t, os.WriteFile("m", nil, 0o600)) // This ends the read that was left behind.
+	must(t, os.Remove("m"))
+
+	must(t, syscall.Mkfifo("m", 0o600))
+	go os.WriteFile("m", []byte(route("a", "a.test")), 0o600) //nolint:errcheck // The event shows that it worked.
+	r := run(t)
+	r.want("Route default/a a.test")
+	if changes := r.rescan(); changes != nil {
+		t.Errorf("got %s", summary(unpack(changes)))
+	}
 }

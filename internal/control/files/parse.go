@@ -89,10 +89,10 @@ func (p *parser) parseFile(path string, docs []yamldoc.Document, old *file) *fil
 			keep[key] = true
 		}
 		for _, o := range f.objects {
-			delete(keep, o.event.Key)
+			delete(keep, o.key)
 		}
 		for _, o := range old.objects {
-			if keep[o.event.Key] {
+			if keep[o.key] {
 				f.objects = append(f.objects, o)
 			}
 		}

@@ -236,7 +236,7 @@ func FuzzManifest(f *testing.F) {
 				return
 			}
 			s.store.put("f.yaml", s.parser.parseFile("f.yaml", docs, s.store.files["f.yaml"]))
-			for _, e := range s.store.flush() {
+			for _, e := range unpack(s.store.flush()) {
 				if e.Key.Name == "" || e.Deleted && !live[e.Key] || e.Route != nil && e.Route.Spec.To.Weight == nil {
 					t.Fatalf("bad event %+v", e)
 				}

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -19,11 +20,11 @@ import (
 // replaced at once.
 const kubeletLink = "..data"
 
-func (s *Source) rescan() []object.Event { return s.refresh(s.roots, false) }
+func (s *Source) rescan() []change { return s.refresh(s.roots, false) }
 
 // refresh brings paths up to date. Unless a file is known to be touched, it is
 // read only if its size, time or inode differ.
-func (s *Source) refresh(paths []string, touched bool) []object.Event {
+func (s *Source) refresh(paths []string, touched bool) []change {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, path := range paths {
@@ -145,7 +146,7 @@ func (s *Source) visitFile(path string, info fs.FileInfo, touched bool) {
 	if old != nil && (!regular || !touched && sameVersion(old.info, info)) {
 		return
 	}
-	docs, err := yamldoc.ReadFile(path)
+	docs, err := s.read(path)
 	if s.watcher != nil && regular && beingWritten(path, info, old != nil && !touched) {
 		s.watcher.Again(path)
 		return
@@ -158,6 +159,41 @@ func (s *Source) visitFile(path string, info fs.FileInfo, touched bool) {
 	f.info = info
 	s.list(path)
 	s.store.put(path, f)
+}
+
+// piped is what a pipe held.
+type piped struct {
+	docs []yamldoc.Document
+	err  error
+}
+
+// drainPipes reads the roots that are pipes or terminals, which may never end.
+// If ctx ends first, it leaves the read behind and returns false.
+func (s *Source) drainPipes(ctx context.Context) bool {
+	for _, path := range s.roots {
+		if info, err := os.Stat(path); err != nil || info.IsDir() || info.Mode().IsRegular() {
+			continue
+		}
+		result := make(chan piped, 1)
+		go func() {
+			docs, err := yamldoc.ReadFile(path)
+			result <- piped{docs, err}
+		}()
+		select {
+		case s.pipes[path] = <-result:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+func (s *Source) read(path string) ([]yamldoc.Document, error) {
+	if p, ok := s.pipes[path]; ok {
+		delete(s.pipes, path)
+		return p.docs, p.err
+	}
+	return yamldoc.ReadFile(path)
 }
 
 func sameVersion(a, b fs.FileInfo) bool {

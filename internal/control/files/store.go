@@ -1,11 +1,11 @@
 package files
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
-	"reflect"
 	"slices"
 
 	"go.uber.org/zap"
@@ -22,12 +22,6 @@ type file struct {
 	whole bool
 	// docs holds the parsed documents by the hash of their text.
 	docs map[uint64]*document
-}
-
-// placed is an object where it stands now. The event's own origin is not set.
-type placed struct {
-	origin object.Origin
-	event  *object.Event
 }
 
 // broken returns f, which may be nil, as it is after a failed read.
@@ -71,7 +65,7 @@ func (s *store) put(path string, f *file) {
 	s.report(old.problems, f.problems)
 	for i, p := range old.objects {
 		if i >= len(f.objects) || f.objects[i] != p {
-			key := p.event.Key
+			key := p.key
 			at := slices.Index(s.claims[key], p)
 			s.claims[key] = slices.Delete(s.claims[key], at, at+1)
 			s.dirty = append(s.dirty, key)
@@ -79,7 +73,7 @@ func (s *store) put(path string, f *file) {
 	}
 	for i, p := range f.objects {
 		if i >= len(old.objects) || old.objects[i] != p {
-			key := p.event.Key
+			key := p.key
 			s.claims[key] = append(s.claims[key], p)
 			s.dirty = append(s.dirty, key)
 		}
@@ -118,9 +112,8 @@ func (s *store) rivals() []string {
 	return slices.Sorted(maps.Keys(paths))
 }
 
-// flush returns the events that bring the sink up to date.
-func (s *store) flush() []object.Event {
-	var events []object.Event
+// flush returns what brings the sink up to date.
+func (s *store) flush() (changes []change) {
 	seen := make(map[object.Key]bool, len(s.dirty))
 	for _, key := range s.dirty {
 		if seen[key] {
@@ -135,23 +128,17 @@ func (s *store) flush() []object.Event {
 			delete(s.claims, key)
 			delete(s.sent, key)
 			if wasSent {
-				events = append(events, object.Event{Key: key, Origin: sent.origin, Deleted: true})
+				changes = append(changes, change{sent, true})
 			}
 			continue
 		}
 		first := claims[0]
-		same := wasSent && (sent.event == first.event || reflect.DeepEqual(sent.event, first.event))
-		if same {
-			*first.event = *sent.event // One copy in memory, which the sink knows by its address.
-		}
-		if s.sent[key] = first; !same || sent.origin.File != first.origin.File {
-			event := *first.event
-			event.Origin = first.origin
-			events = append(events, event)
+		if s.sent[key] = first; !wasSent || sent.origin.File != first.origin.File || !bytes.Equal(sent.data, first.data) {
+			changes = append(changes, change{placed: first})
 		}
 	}
 	s.dirty = nil
-	return events
+	return changes
 }
 
 func (s *store) noteDuplicates(key object.Key, claims []placed) {
