@@ -136,6 +136,9 @@ func (f *file) entry(r row, node *yamldoc.Node) (e entry, err error) {
 	default:
 		var text string
 		_, err = yamldoc.Decode(node, r.key(), &text)
+		if text == "false" && slices.Contains(r.kind.choices, "off") { // What a YAML 1.1 tool makes of off.
+			text = "off"
+		}
 		e.items = r.kind.items(text)
 	}
 	for i, item := range e.items {

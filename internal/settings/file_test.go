@@ -62,6 +62,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"Windows":   "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		"no quotes": strings.ReplaceAll(clean, `"`, ""),
 		"by hand":   "---\n# ours\nkind: RouterConfig \nhttpPort: '8080'\nhttpsPort: off\nzone: 1\nrouterZones: 1, 2\nsingleEntry: True\nroutes:\nbalance:",
+		"YAML 1.1":  strings.ReplaceAll(clean, `"off"`, "false"),
 		"JSON":      `{"kind":"RouterConfig","httpPort":8080,"httpsPort":"off","zone":"1","routerZones":[1,2],"singleEntry":true}`,
 	} {
 		got := mustLoad(t, "--config", testkit.WriteFile(t, path, text))
@@ -77,7 +78,7 @@ func TestPathsAndSecretsAreRelativeToTheFile(t *testing.T) {
 	dir := filepath.Dir(path)
 	testkit.WriteFile(t, filepath.Join(dir, "password"), "from the file\r\n")
 	s := mustLoad(t, "--config", path)
-	got := append(s.Manifests, s.Access.JSON, s.Admin.Password, s.Cluster.Overrides.AuthInfo.Token)
+	got := slices.Concat(s.Manifests, []string{s.Access.JSON, s.Admin.Password, s.Cluster.Overrides.AuthInfo.Token})
 	if want := []string{filepath.Join(dir, "routes"), "/abs", "-", "from the file", "from the variable"}; !slices.Equal(got, want) {
 		t.Errorf("got %q; want %q", got, want)
 	}
@@ -126,7 +127,7 @@ func TestExport(t *testing.T) {
 	for _, want := range []string{
 		"# Its password.\nstatsPassword: {env: STATS_PASSWORD}\n", "token: {env: ZONEROUTER_TOKEN}\n", "defaultCertificate: {env: DEFAULT_CERTIFICATE}\n",
 		"password: {file: " + filepath.Dir(config) + "/password}\n", "manifests: ['" + here + "/a,b']\n",
-		"httpPort: 8080\n", "httpsPort: 443\n", "disableHttp2: true\n", "shop.test", "5432",
+		"httpPort: 8080\n", "httpsPort: 443\n", "zone: \"no\"\n", "disableHttp2: true\n", "shop.test", "5432",
 	} {
 		if !bytes.Contains(text, []byte(want)) {
 			t.Errorf("%q is missing", want)

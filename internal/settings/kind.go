@@ -41,7 +41,8 @@ type kind struct {
 	fromVariable func(text string) []string
 
 	placeholder, shorthand string
-	choices                []string
+	// choices are the words that are allowed, besides any number.
+	choices []string
 	// A path in the config file is relative to that file. A secret is never
 	// printed. A bad value in a lenient variable means the default.
 	isPath, isSecret, isLenient bool
@@ -163,10 +164,11 @@ func orWord(word string, value int, parse func(string) (int, error)) func(string
 	}
 }
 
-func port(field *int) kind { return number(field, "PORT", orWord("off", Off, between(0, 65535))) }
-
-// statsPort is off at 0 and -1 too, as in the stock router.
-func statsPort(field *int) kind { return number(field, "PORT", orWord("off", Off, between(-1, 65535))) }
+func port(field *int, least int) kind {
+	k := number(field, "PORT", orWord("off", Off, between(least, 65535)))
+	k.choices = []string{"off"}
+	return k
+}
 
 // connectionLimit takes any variable that is not a number for auto, as the
 // stock router does.

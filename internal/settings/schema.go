@@ -43,6 +43,8 @@ func (r row) schema() schema {
 		s.Default = encode(r.preset)
 	}
 	switch k := r.kind; {
+	case k.shape == numberShape:
+		s.Default = json.RawMessage(r.preset)
 	case k.choices != nil:
 		s.Type, s.Enum = nil, k.choices
 		if r.preset == "" {
@@ -56,8 +58,6 @@ func (r row) schema() schema {
 		s.Type, s.Items = []string{"array", "string"}, &schema{Type: s.Type}
 	case k.shape == booleanShape:
 		s.Type, s.Default = []string{"boolean"}, json.RawMessage(r.preset)
-	case k.shape == numberShape:
-		s.Default = json.RawMessage(r.preset)
 	}
 	return s
 }

@@ -78,9 +78,9 @@ func (s *Settings) sourceRows() []row {
 func (s *Settings) listenRows() []row {
 	l := &s.Listen
 	return []row{
-		{"http-port", "ROUTER_SERVICE_HTTP_PORT", "80", port(&l.HTTPPort), "Port for HTTP; 0 for any free one, or off."},
-		{"https-port", "ROUTER_SERVICE_HTTPS_PORT", "443", port(&l.HTTPSPort), "Port for HTTPS; 0 for any free one, or off."},
-		{"stats-port", "STATS_PORT", "1936", statsPort(&s.Admin.port), "Port for probes, metrics and the status page; or off."},
+		{"http-port", "ROUTER_SERVICE_HTTP_PORT", "80", port(&l.HTTPPort, 0), "Port for HTTP; 0 for any free one, or off."},
+		{"https-port", "ROUTER_SERVICE_HTTPS_PORT", "443", port(&l.HTTPSPort, 0), "Port for HTTPS; 0 for any free one, or off."},
+		{"stats-port", "STATS_PORT", "1936", port(&s.Admin.port, -1), "Port for probes, metrics and the status page; off, 0 or -1 for none."},
 		{"bind-address", "ZONEROUTER_BIND_ADDRESS", "", list(&l.Addresses, "IP", parseAddr),
 			"Addresses to listen on instead of all. The stats port, and TCP listeners that name none, take the first."},
 		{"ip-mode", "ROUTER_IP_V4_V6_MODE", "v4", choice(&l.ipMode, "v4", "v6", "v4v6"),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -63,8 +64,9 @@ func sameFile(a, b string) bool {
 
 // node returns the entry as it is written in a config file.
 func (e entry) node(r row) (*yaml.Node, error) {
+	kept := e.reference
 	if r.kind.isSecret && len(e.items) > 0 {
-		e.reference = secret.Value{Env: cmp.Or(r.variables, "ZONEROUTER_"+r.shouted())}
+		kept = secret.Value{Env: cmp.Or(r.variables, "ZONEROUTER_"+r.shouted())}
 	}
 	var items []*yaml.Node
 	for _, item := range e.items {
@@ -80,10 +82,10 @@ func (e entry) node(r row) (*yaml.Node, error) {
 		return &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle, Content: []*yaml.Node{scalar(textShape, key), scalar(textShape, value)}}
 	}
 	switch {
-	case e.reference.Env != "":
-		return reference("env", e.reference.Env), nil
-	case e.reference.File != "":
-		return reference("file", e.reference.File), nil
+	case kept.Env != "":
+		return reference("env", kept.Env), nil
+	case kept.File != "":
+		return reference("file", kept.File), nil
 	case r.kind.shape == listShape:
 		return &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle, Content: items}, nil
 	case len(items) == 0:
@@ -91,6 +93,9 @@ func (e entry) node(r row) (*yaml.Node, error) {
 	}
 	return items[0], nil
 }
+
+// needsQuotes matches line breaks, and the words that YAML 1.1 takes for booleans.
+var needsQuotes = regexp.MustCompile(`[\r\n]|^(?i:y|n|yes|no|on|off)$`)
 
 func scalar(s shape, text string) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.ScalarNode, Value: text}
@@ -100,7 +105,7 @@ func scalar(s shape, text string) *yaml.Node {
 		node.Value = strconv.FormatFloat(value, 'f', -1, 64)
 	} else {
 		node.Tag = "!!str"
-		if strings.ContainsAny(text, "\r\n") {
+		if needsQuotes.MatchString(text) {
 			node.Style = yaml.DoubleQuotedStyle
 		}
 	}
