@@ -286,3 +286,31 @@ func TestStopBodyLeavesTheResponse(t *testing.T) {
 	u.Close()
 	b.wantReset(1, h2.ErrCodeCancel)
 }
+
+func TestSectionsBeyondThePodsLimitAreNotSent(t *testing.T) {
+	b := dial(t, h2.Setting{ID: h2.SettingMaxHeaderListSize, Val: 8 << 10})
+	large := message.Fields{field("x-a", strings.Repeat("a", 8<<10))}
+	u, r := b.open(), newRequest("GET")
+	r.Fields = large
+	wantError(t, u.WriteHead(r, true), errBeyondPodLimit)
+	wantStatus(t, u, 431, false)
+	u.Close()
+	b.sync()
+
+	u = b.begin("POST")
+	wantError(t, u.End(large), errBeyondPodLimit)
+	wantError(t, headError(u), errBeyondPodLimit)
+	b.wantReset(1, h2.ErrCodeCancel)
+}
+
+func TestDrainedClientClosesAfterItsLastStream(t *testing.T) {
+	b := dial(t)
+	u := b.begin("GET")
+	if b.client.Drain(); b.client.Usable() {
+		t.Error("still usable")
+	}
+	b.headers(1, true, ":status", "204")
+	wantStatus(t, u, 204, false)
+	u.Close()
+	b.wantHangUp(h2.ErrCodeNo)
+}

@@ -2,6 +2,7 @@ package http2
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"sync"
 
@@ -43,10 +44,11 @@ type conn struct {
 	ignored []uint32           // streams lately reset by a Server, oldest first
 	err     error              // why the connection has ended
 
-	now       netio.Instant // when the reader last ran
-	lastFrame netio.Instant
-	greeted   bool   // the peer's first SETTINGS has come
-	peerLimit uint32 // its limit on streams
+	now        netio.Instant // when the reader last ran
+	lastFrame  netio.Instant
+	greeted    bool   // the peer's first SETTINGS has come
+	peerLimit  uint32 // its limit on streams
+	podMaxHead int64  // a pod's SETTINGS_MAX_HEADER_LIST_SIZE
 
 	decoder *hpack.Decoder
 	section section
@@ -62,9 +64,9 @@ func (c *conn) init(socket *netio.Conn, cfg *Config, side side, windows *windowP
 	c.framer = h2.NewFramer((*controlQueue)(c), &c.frame)
 	c.streams = make(map[uint32]*stream)
 	c.now = netio.Now()
-	c.peerLimit = maxStreams
+	c.peerLimit, c.podMaxHead = maxStreams, math.MaxInt64
 	c.decoder = hpack.NewDecoder(hpackTable, c.section.add)
-	c.encoder.Encoder = hpack.NewEncoder(&c.output)
+	c.encoder.limit = hpackTable
 	c.flow = flow{
 		windows: windows, spareWindow: windows.spare,
 		sendWindow: defaultWindow, peakWindow: defaultWindow, peerWindow: defaultWindow,

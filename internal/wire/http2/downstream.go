@@ -86,9 +86,9 @@ func (d *downstream) WriteHead(r *message.Response) error {
 		return err
 	}
 	start := d.beginBlock()
-	c.encoder.writeNumber(":status", int64(r.Status))
+	c.writeNumber(":status", int64(r.Status))
 	if r.Status < 200 {
-		c.encoder.writeFields(r.Fields)
+		c.writeFields(r.Fields)
 		d.endBlock(start)
 		c.flush()
 		return nil

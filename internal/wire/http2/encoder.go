@@ -1,49 +1,102 @@
 package http2
 
 import (
+	"encoding/binary"
 	"slices"
-	"strconv"
 
-	h2 "golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
-
-	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
-// encoder compresses fields whose strings may alias a buffer. The hpack.Encoder
-// keeps the strings that it indexes, so it is given copies, and recent copies
-// are reused, so that a repeated field allocates nothing.
+// encoder compresses fields (RFC 7541). It stands in for hpack.Encoder, which
+// keeps the strings that it indexes, although ours alias buffers, and whose maps
+// took a tenth of the time of a request in zonebench's http2 scenario. It does
+// without Huffman codes, as HAProxy does: the table saves far more, for far less.
 type encoder struct {
-	*hpack.Encoder
-	recent []message.Field
-	next   int // where the next field is likeliest to be
-	oldest int
+	// The dynamic table, oldest first. Text holds the names and values.
+	entries []tableEntry
+	text    []byte
+	limit   int
+	shrunk  bool // the peer has yet to be told
 }
 
+type tableEntry struct{ name, value uint16 } // lengths
+
 const (
-	maxRecent = 24
+	staticEntries = 61
+	entryOverhead = 32
 	// maxIndexed keeps one large field from emptying the table.
 	maxIndexed = 1024
 	// minSecret is the length below which a cookie could be guessed.
 	minSecret = 32
 )
 
+// representation is a first byte's pattern, and the bits left for an integer (RFC 7541, 6).
+type representation struct{ pattern, bits byte }
+
+var (
+	indexedField   = representation{0x80, 7}
+	indexedLiteral = representation{0x40, 6}
+	sizeUpdate     = representation{0x20, 5}
+	secretLiteral  = representation{0x10, 4}
+	plainLiteral   = representation{0x00, 4}
+	rawString      = representation{0x00, 7}
+)
+
+func (r representation) append(p []byte, n int) []byte {
+	most := 1<<r.bits - 1
+	if n < most {
+		return append(p, r.pattern|byte(n))
+	}
+	return binary.AppendUvarint(append(p, r.pattern|byte(most)), uint64(n-most))
+}
+
+// staticNames gives an index in the static table, as the decoder knows it.
+var staticNames = func() map[string]int {
+	names, decoder := make(map[string]int), hpack.NewDecoder(0, nil)
+	for i := staticEntries; i > 0; i-- {
+		fields, _ := decoder.DecodeFull(indexedField.append(nil, i)) // every one exists
+		names[fields[0].Name] = i
+	}
+	return names
+}()
+
 // resize follows the peer's SETTINGS_HEADER_TABLE_SIZE. The table never grows
 // again, so a block starts with at most one update, which every decoder accepts.
 func (e *encoder) resize(size uint32) {
-	if size < e.MaxDynamicTableSize() {
-		e.SetMaxDynamicTableSize(size)
+	if size < uint32(e.limit) {
+		e.limit, e.shrunk = int(size), true
+		e.evict(0)
 	}
 }
 
-func (e *encoder) write(name, value string) {
-	f := hpack.HeaderField{Name: name, Value: value}
-	if len(name)+len(value) > maxIndexed || isSecret(name, value) {
-		f.Sensitive = true
-	} else {
-		f.Name, f.Value = e.keep(name, value)
+// begin appends what has to come first in a block.
+func (e *encoder) begin(p []byte) []byte {
+	if e.shrunk {
+		e.shrunk = false
+		return sizeUpdate.append(p, e.limit)
 	}
-	_ = e.WriteField(f) // appending to the output cannot fail
+	return p
+}
+
+// append keeps neither string.
+func (e *encoder) append(p []byte, name, value string) []byte {
+	literal, size := indexedLiteral, len(name)+len(value)+entryOverhead
+	if isSecret(name, value) {
+		literal = secretLiteral
+	} else if size > min(maxIndexed, e.limit) {
+		literal = plainLiteral
+	} else if index := e.find(name, value); index != 0 {
+		return indexedField.append(p, index)
+	} else {
+		e.evict(size)
+		e.entries = append(e.entries, tableEntry{uint16(len(name)), uint16(len(value))})
+		e.text = append(append(e.text, name...), value...)
+	}
+	index := staticNames[name]
+	if p = literal.append(p, index); index == 0 {
+		p = append(rawString.append(p, len(name)), name...)
+	}
+	return append(rawString.append(p, len(value)), value...)
 }
 
 // isSecret holds for fields that stay out of the table, where another client of
@@ -58,70 +111,26 @@ func isSecret(name, value string) bool {
 	return false
 }
 
-// keep returns equal strings that will never change.
-func (e *encoder) keep(name, value string) (keptName, keptValue string) {
-	for i, left := e.next, len(e.recent); left > 0; i, left = i+1, left-1 {
-		if i >= len(e.recent) {
-			i = 0
+// find returns a field's index, or 0. The table is small enough to walk.
+func (e *encoder) find(name, value string) int {
+	want, end := tableEntry{uint16(len(name)), uint16(len(value))}, len(e.text)
+	for i, entry := range slices.Backward(e.entries) {
+		middle := end - int(entry.value)
+		start := middle - int(entry.name)
+		if entry == want && string(e.text[middle:end]) == value && string(e.text[start:middle]) == name {
+			return staticEntries + len(e.entries) - i
 		}
-		if f := &e.recent[i]; f.Value == value && f.Name == name {
-			e.next = i + 1
-			return f.Name, f.Value
-		}
+		end = start
 	}
-	var scratch [maxIndexed]byte
-	both := string(append(append(scratch[:0], name...), value...))
-	f := message.Field{Name: both[:len(name)], Value: both[len(name):]}
-	if len(e.recent) < maxRecent {
-		e.recent = append(e.recent, f)
-	} else {
-		e.recent[e.oldest] = f
-		e.oldest = (e.oldest + 1) % maxRecent
-	}
-	return f.Name, f.Value
+	return 0
 }
 
-func (e *encoder) writeNumber(name string, n int64) {
-	var digits [20]byte
-	f := hpack.HeaderField{}
-	f.Name, f.Value = e.keep(name, string(strconv.AppendInt(digits[:0], n, 10)))
-	_ = e.WriteField(f) // as in write
-}
-
-func (e *encoder) writeFields(fields message.Fields) {
-	for _, f := range fields {
-		if !message.IsHopByHop(f.Name) {
-			e.write(f.Name, message.TrimBlanks(f.Value))
-		}
+// evict makes room exactly as the peer's decoder will.
+func (e *encoder) evict(room int) {
+	entries, text := 0, 0
+	for len(e.text)-text+(len(e.entries)-entries)*entryOverhead+room > e.limit {
+		text += int(e.entries[entries].name + e.entries[entries].value)
+		entries++
 	}
-}
-
-// beginBlock starts a HEADERS frame, whose fields the encoder then appends.
-func (s *stream) beginBlock() (start int) {
-	c := s.conn
-	c.borrow()
-	start = len(c.out)
-	c.out = appendFrameHeader(c.out, 0, h2.FrameHeaders, 0, s.id)
-	return start
-}
-
-// endBlock completes the frame, and splits it if it has grown too large.
-func (s *stream) endBlock(start int) {
-	c := s.conn
-	block := c.out[start+frameHeaderSize:]
-	if len(block) <= maxFrameSize {
-		appendFrameHeader(c.out[:start], len(block), h2.FrameHeaders, h2.FlagHeadersEndHeaders, s.id)
-		s.wrote(start)
-		return
-	}
-	block, c.out = slices.Clone(block), c.out[:start]
-	for kind := h2.FrameHeaders; len(block) > 0; kind = h2.FrameContinuation {
-		n, flags := min(len(block), maxFrameSize), h2.Flags(0)
-		if n == len(block) {
-			flags = h2.FlagHeadersEndHeaders
-		}
-		c.out = append(appendFrameHeader(c.out, n, kind, flags, s.id), block[:n]...)
-		block = block[n:]
-	}
-	s.wrote(start)
+	e.entries, e.text = slices.Delete(e.entries, 0, entries), slices.Delete(e.text, 0, text)
 }

@@ -137,7 +137,7 @@ func (s *stream) awaitTurn() (int, error) {
 	defer s.leaveLine()
 	for quiet := (silence{}); s.sendErr == nil; {
 		share, held := s.heldBack()
-		room := contentLimit - len(c.out) - frameHeaderSize
+		room := c.room()
 		switch {
 		case s.sendWindow <= 0:
 			s.leaveLine()

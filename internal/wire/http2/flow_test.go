@@ -194,3 +194,28 @@ func TestUploadWindowGrows(t *testing.T) {
 		t.Errorf("%d of the spare window has come back", f.server.spareWindow)
 	}
 }
+
+func TestConnectionWindowIsRefilled(t *testing.T) {
+	b := dial(t)
+	b.begin("GET").Close() // even what is discarded counts
+	b.wantReset(1, h2.ErrCodeCancel)
+	b.client.mu.Lock()
+	b.client.unrefilled = connWindow/2 - 1
+	b.client.mu.Unlock()
+	b.data(1, false, "a")
+	if f := expect[*h2.WindowUpdateFrame](b.peer); f.StreamID != 0 || f.Increment != connWindow/2 {
+		t.Errorf("got %+v", f)
+	}
+}
+
+func TestHeadsThatNobodyReadsPassPressureBack(t *testing.T) {
+	f := serve(t, Config{ClientTimeout: short}, nil)
+	f.headers(1, true, request("GET")...)
+	c, hint := f.accept(), newResponse(103, false, field("link", strings.Repeat("a", 16<<10)))
+	for taken := 0; ; taken += 16 << 10 {
+		if err := c.WriteHead(hint); err != nil || taken > 64<<20 {
+			wantError(t, err, os.ErrDeadlineExceeded)
+			return
+		}
+	}
+}

@@ -214,12 +214,12 @@ func checkReleased(t *testing.T, c *conn) {
 	}
 }
 
-func addPrograms(f *testing.F) {
+func addPrograms(f *testing.F, size int) {
 	random := rand.NewChaCha8([32]byte{})
-	for range 200 {
-		program := make([]byte, 160)
+	for range 100 {
+		program := make([]byte, size)
 		_, _ = random.Read(program) // it never fails
-		program[0] = 0              // open a stream first
+		program[0] = 0              // so that a stream is opened first
 		f.Add(program)
 	}
 }
@@ -230,7 +230,7 @@ const maxProgram = 4 * maxStreams
 var bulk = bytes.Repeat([]byte("b"), 100<<10)
 
 func FuzzServerStates(f *testing.F) {
-	addPrograms(f)
+	addPrograms(f, 160)
 	f.Fuzz(func(t *testing.T, program []byte) {
 		front := serve(t, Config{}, handlerFunc(func(d message.Downstream) {
 			r := d.Request()
@@ -261,7 +261,7 @@ func FuzzServerStates(f *testing.F) {
 }
 
 func FuzzClientStates(f *testing.F) {
-	addPrograms(f)
+	addPrograms(f, 160)
 	f.Fuzz(func(t *testing.T, program []byte) {
 		b := dial(t)
 		m := newMachine(b.peer, program[:min(len(program), maxProgram)],

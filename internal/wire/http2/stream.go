@@ -244,9 +244,9 @@ func (s *stream) wrote(start int) {
 
 // sendHead completes a final head, whose pseudo-headers begin at start.
 func (s *stream) sendHead(start int, h *message.Head, length int64, hasBody bool) {
-	s.conn.encoder.writeFields(h.Fields)
+	s.conn.writeFields(h.Fields)
 	if length >= 0 {
-		s.conn.encoder.writeNumber("content-length", length)
+		s.conn.writeNumber("content-length", length)
 	}
 	s.endBlock(start)
 	s.sentHead, s.sendLeft = true, length
@@ -310,6 +310,9 @@ func (s *stream) End(trailers message.Fields) error {
 	if s.sendErr == nil && (s.sendLeft > 0 || !s.sentHead) {
 		s.reset(h2.ErrCodeInternal, errWrongLength)
 	}
+	if s.sendErr == nil && c.client && listSize(trailers) > c.podMaxHead {
+		s.reset(h2.ErrCodeCancel, errBeyondPodLimit)
+	}
 	if s.sendErr != nil {
 		return s.sendErr
 	}
@@ -318,7 +321,7 @@ func (s *stream) End(trailers message.Fields) error {
 			return err
 		}
 		start := s.beginBlock()
-		c.encoder.writeFields(trailers)
+		c.writeFields(trailers)
 		s.endBlock(start)
 	} else if s.frameBatch != c.batch {
 		s.sendData(nil)

@@ -1,6 +1,7 @@
 package http2
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"sync"
@@ -42,27 +43,63 @@ func (u *upstream) WriteHead(r *message.Request, secure bool) error {
 	if err := u.awaitAdmission(); err != nil {
 		return err
 	}
+	var space [5]message.Field
+	first := leadingFields(space[:0], r, secure)
+	if listSize(first)+listSize(r.Fields)+lengthFieldSize > c.podMaxHead {
+		u.answerForPod(431)
+		return errBeyondPodLimit
+	}
 	u.open((c.lastID + 1) | 1)
 	if u.id == maxStreamID {
 		c.draining = true
 	}
 	u.head = r.Method == "HEAD"
+	start := u.beginBlock()
+	for _, f := range first {
+		c.writeField(f.Name, f.Value)
+	}
+	u.sendHead(start, &r.Head, r.Length, r.HasBody)
+	return nil
+}
+
+// leadingFields appends what a request has besides its Fields and its length.
+func leadingFields(f message.Fields, r *message.Request, secure bool) message.Fields {
 	scheme := "http"
 	if secure {
 		scheme = "https"
 	}
-	start := u.beginBlock()
-	c.encoder.write(":method", r.Method)
-	c.encoder.write(":scheme", scheme)
+	f = append(f, message.Field{Name: ":method", Value: r.Method}, message.Field{Name: ":scheme", Value: scheme})
 	if r.Host != "" {
-		c.encoder.write(":authority", r.Host)
+		f = append(f, message.Field{Name: ":authority", Value: r.Host})
 	}
-	c.encoder.write(":path", r.Target)
+	f = append(f, message.Field{Name: ":path", Value: r.Target})
 	if r.AcceptsTrailers {
-		c.encoder.write("te", "trailers")
+		f = append(f, message.Field{Name: "te", Value: "trailers"})
 	}
-	u.sendHead(start, &r.Head, r.Length, r.HasBody)
-	return nil
+	return f
+}
+
+// A section beyond the pod's stated limit is never sent. The pod may answer one
+// by closing the connection, on which other clients depend.
+var errBeyondPodLimit = errors.New("header section larger than the pod allows")
+
+// lengthFieldSize is the most that a content-length adds to a listSize.
+const lengthFieldSize = int64(len("content-length") + 18 + entryOverhead)
+
+// listSize counts as SETTINGS_MAX_HEADER_LIST_SIZE does (RFC 9113, 6.5.2).
+func listSize(fields message.Fields) (size int64) {
+	for _, f := range fields {
+		size += int64(len(f.Name) + len(f.Value) + entryOverhead)
+	}
+	return size
+}
+
+// answerForPod gives a request that was not sent the response that it would get.
+func (u *upstream) answerForPod(status int) {
+	u.response = message.Response{Head: message.Head{Version: message.HTTP2}, Status: status}
+	u.answered, u.gotHead, u.recvEnded = true, true, true
+	u.stopSending(errBeyondPodLimit)
+	u.receiver.wake()
 }
 
 // awaitAdmission returns once the stream may begin. Until the pod has stated its

@@ -82,11 +82,17 @@ func (s *stream) await(w *waiter, quiet *silence) error {
 }
 
 func (s *stream) silentSince(w *waiter, began, now netio.Instant) netio.Instant {
+	c := s.conn
 	switch {
-	case w == &s.receiver && s.conn.client && s.sendErr == nil:
+	case w == &s.receiver && c.client && s.sendErr == nil:
 		return now // the pod may be waiting for the rest of the request
 	case s.inLine:
-		began = max(began, s.conn.lineMoved) // the peer is reading, other streams first
+		began = max(began, c.lineMoved) // the peer is reading, other streams first
+	}
+	if w == &s.sender && !c.client && c.writing && c.room() <= 0 {
+		// The kernel tells of a slow reader's progress only when the socket's own
+		// timeout asks for it, so that has to come first.
+		began = began.Add(s.timeout)
 	}
 	return max(began, s.progress)
 }

@@ -42,11 +42,8 @@ func (o *output) borrow() {
 	}
 }
 
-// Write is for the hpack.Encoder.
-func (o *output) Write(p []byte) (int, error) {
-	o.out = append(o.out, p...)
-	return len(p), nil
-}
+// room returns how much content one more frame may have.
+func (o *output) room() int { return contentLimit - len(o.out) - frameHeaderSize }
 
 // controlQueue is where the Framer writes.
 type controlQueue conn
@@ -54,7 +51,8 @@ type controlQueue conn
 func (q *controlQueue) Write(p []byte) (int, error) {
 	q.borrow()
 	q.unsentControl += len(p)
-	return q.output.Write(p)
+	q.out = append(q.out, p...)
+	return len(p), nil
 }
 
 // queued flushes after a write by the Framer, which refuses only illegal frames.

@@ -10,11 +10,15 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/coder/websocket"
+	h2 "golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
+	"google.golang.org/grpc"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/routertest"
@@ -207,4 +211,44 @@ func TestShutdownFinishesResponses(t *testing.T) {
 		t.Errorf("got %d bytes, %v", len(got), err)
 	}
 	must(t, r.Wait())
+}
+
+func TestHeadBeyondThePodsLimitCostsOneRequest(t *testing.T) {
+	pod := startService(t, h2cPod, "pod", grpc.MaxHeaderListSize(4<<10))
+	r := startRouter(t, h2cPod, []*routertest.Pod{pod.Pod})
+	s := openStream(patient(t), t, dialRouter(t, r), "/shop/Echo", duplex)
+	s.send("before")
+	s.want("before")
+	routertest.Fetch(t, newClient(t, r, 2), site, "X-Large: "+strings.Repeat("a", 16<<10)).WantStatus(431)
+	s.send("after")
+	s.want("after")
+}
+
+func TestOthersAreServedBesideAFloodOfResets(t *testing.T) {
+	r := startSite(t, h2cPod, tellConnection)
+	conn := r.Connect()
+	var block, flood bytes.Buffer
+	encoder := hpack.NewEncoder(&block)
+	for _, f := range [][2]string{{":method", "GET"}, {":scheme", "http"}, {":path", "/"}, {":authority", host}} {
+		must(t, encoder.WriteField(hpack.HeaderField{Name: f[0], Value: f[1], Sensitive: true}))
+	}
+	flood.WriteString(h2.ClientPreface)
+	framer := h2.NewFramer(&flood, conn)
+	must(t, framer.WriteSettings())
+	other := newClient(t, r, 2)
+	for id := uint32(1); id < 10000; id += 2 {
+		must(t, framer.WriteHeaders(h2.HeadersFrameParam{StreamID: id, BlockFragment: block.Bytes(), EndHeaders: true, EndStream: true}))
+		must(t, framer.WriteRSTStream(id, h2.ErrCodeCancel))
+		if id%2000 == 1999 {
+			_, _ = flood.WriteTo(conn) // the router may have hung up
+			routertest.Fetch(t, other, site).WantStatus(200)
+		}
+	}
+	for {
+		frame, err := framer.ReadFrame()
+		must(t, err)
+		if f, ok := frame.(*h2.GoAwayFrame); ok && f.ErrCode == h2.ErrCodeEnhanceYourCalm {
+			return
+		}
+	}
 }

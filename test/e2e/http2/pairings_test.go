@@ -13,6 +13,7 @@ import (
 	"net/textproto"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/zonerouter/zonerouter/internal/testkit/routertest"
@@ -154,5 +155,25 @@ func TestCancellingAnHTTP2RequestReachesThePod(t *testing.T) {
 			}
 			receive(t, cancelled)
 		})
+	}
+}
+
+func TestPostsAvoidAPodThatRefusesConnections(t *testing.T) {
+	var received atomic.Int64
+	content := noise(100 << 10)
+	live := startPod(t, h2cPod, 0, func(_ http.ResponseWriter, r *http.Request) {
+		if got, _ := io.ReadAll(r.Body); bytes.Equal(got, content) {
+			received.Add(1)
+		}
+	})
+	dead, listener := listen(t, "dead")
+	listener.Close()
+	client := newClient(t, startRouter(t, h2cPod, []*routertest.Pod{live, dead}), 2)
+	for i := range int64(20) {
+		response, err := client.Post(site, "", bytes.NewReader(content))
+		must(t, err)
+		if response.Body.Close(); response.StatusCode != 200 || received.Load() != i+1 {
+			t.Fatalf("request %d got %s, and the pod has %d bodies", i+1, response.Status, received.Load())
+		}
 	}
 }
