@@ -6,6 +6,8 @@
 // warning; nothing here rejects a route.
 package annotations
 
+//go:generate go test -run TestReferencePage -update
+
 import (
 	"cmp"
 	"crypto/md5"

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
 // Warning is something about a route that its author would want to know.
@@ -127,7 +128,8 @@ func splitName(name string) (prefix, short string) {
 // warnOfStranger looks at an annotation that is not in the table. Most belong
 // to other software and are none of the router's business.
 func (p *parser) warnOfStranger(name string) {
-	if len(p.Warnings) >= maxStrangers {
+	// No API server takes a name with a blank or a control character, but a file might.
+	if len(p.Warnings) >= maxStrangers || !message.IsTarget(name) {
 		return
 	}
 	prefix, short := splitName(name)

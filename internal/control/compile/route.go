@@ -3,6 +3,7 @@ package compile
 import (
 	"cmp"
 	"reflect"
+	"slices"
 
 	"github.com/zonerouter/zonerouter/internal/control/admit"
 	"github.com/zonerouter/zonerouter/internal/control/object"
@@ -168,16 +169,21 @@ func (c *Compiler) serve(r *route, served *table.Route) bool {
 		served, r.spec.route = was, was
 	}
 	backend := c.backendOf(r)
-	if wasBackend != nil && sameBackend(wasBackend, backend) {
+	if wasBackend != nil && sameBackend(wasBackend, backend, r.spec.usesServices()) {
 		backend = wasBackend
 	}
 	r.served, r.backend = served, backend
 	return served != was || backend != wasBackend
 }
 
-// sameBackend is cheap for large services, because DeepEqual does not look
-// inside slices that are one and the same.
-func sameBackend(a, b *table.Backend) bool { return reflect.DeepEqual(a, b) }
+// sameBackend never looks inside a service's endpoints: those from views are
+// equal only if they are one and the same slice, which DeepEqual sees at once.
+func sameBackend(a, b *table.Backend, fromViews bool) bool {
+	shared := func(a, b table.Service) bool {
+		return len(a.Endpoints) == 0 || len(b.Endpoints) == 0 || &a.Endpoints[0] == &b.Endpoints[0]
+	}
+	return (!fromViews || slices.EqualFunc(a.Services, b.Services, shared)) && reflect.DeepEqual(a, b)
+}
 
 func (c *Compiler) backendOf(r *route) *table.Backend {
 	s := r.spec

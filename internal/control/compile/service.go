@@ -115,14 +115,10 @@ func (c *Compiler) refreshService(s *service) {
 		return
 	}
 	if s.stale {
-		s.views, s.stale = nil, false
+		s.rebuildViews()
 		for r := range s.users {
 			c.dirtyRoutes.add(r)
 		}
-	}
-	// Each user needs one view, so any more than that are left from old edits.
-	if len(s.views) > len(s.users) {
-		s.views = nil
 	}
 	problems := s.problems()
 	if !slices.Equal(problems, s.reported) {
@@ -149,6 +145,18 @@ func (s *service) problems() (problems []object.Problem) {
 	return problems
 }
 
+// rebuildViews keeps the slice of a view that comes out the same, so that
+// comparing it is done once, and not once for each route.
+func (s *service) rebuildViews() {
+	old := s.views
+	s.views, s.stale = nil, false
+	for _, was := range old {
+		if v := s.view(was.selection); slices.Equal(v.endpoints, was.endpoints) && len(v.endpoints) > 0 {
+			s.views[len(s.views)-1].endpoints = was.endpoints
+		}
+	}
+}
+
 func (s *service) view(sel selection) view {
 	if i := slices.IndexFunc(s.views, func(v view) bool { return v.selection == sel }); i >= 0 {
 		return s.views[i]
@@ -160,7 +168,10 @@ func (s *service) view(sel selection) view {
 		v.endpoints = s.podEndpoints(sel)
 	}
 	v.endpoints = sortEndpoints(v.endpoints)
-	s.views = append(s.views, v)
+	// Leaving out the empty ones bounds the views by the service's real ports.
+	if len(v.endpoints) > 0 {
+		s.views = append(s.views, v)
+	}
 	return v
 }
 
