@@ -104,8 +104,17 @@ func (e *endpoint) take(want *Want) (*conn, message.Upstream) {
 			return c, stream
 		}
 		last := len(e.idle) - 1
-		if last < 0 || want.Fresh {
+		if last < 0 {
 			e.mu.Unlock()
+			return nil, nil
+		}
+		if want.Fresh {
+			// The new connection will join the pool. Unless it replaces one, a stream
+			// of such requests ties up all the workers of a threaded server.
+			oldest := e.idle[0]
+			e.idle = slices.Delete(e.idle, 0, 1)
+			e.mu.Unlock()
+			oldest.discard()
 			return nil, nil
 		}
 		c := e.idle[last]
@@ -135,7 +144,7 @@ func (c *conn) putIdle() {
 	e.used = true
 	if c.retired || len(e.idle) >= int(e.allowance) && !e.claimRoom() {
 		e.mu.Unlock()
-		c.close()
+		c.discard()
 		return
 	}
 	c.age, e.idle = 0, append(e.idle, c)
@@ -159,6 +168,16 @@ func (e *endpoint) claimRoom() bool {
 func (c *conn) close() {
 	c.socket.Close()
 	c.forget()
+}
+
+// discard is close for where that can happen once a request. A reset leaves no
+// local port tied up for a minute, but would drop the rest of a body that the
+// endpoint has answered early.
+func (c *conn) discard() {
+	if d, ok := c.socket.Delivery(); ok && d.Unacked == 0 && d.Unsent == 0 {
+		c.socket.Reset()
+	}
+	c.close()
 }
 
 // forget takes a connection off its endpoint's books, and leaves it open.

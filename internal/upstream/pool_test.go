@@ -40,10 +40,14 @@ func TestConnectionsAreSharedWithinANamespaceOnly(t *testing.T) {
 	}
 }
 
-func TestFreshTakesNoIdleConnection(t *testing.T) {
-	r := addRoute(t, newRegistry(t, unprobed), over(newPod(t, "p", "", nil)))
-	r.get()
-	same(t, "reuse", r.succeed("POST", "/", Want{Fresh: true}).Reused, false)
+func TestFreshConnectionsDoNotPileUp(t *testing.T) {
+	p := newPod(t, "p", "", nil)
+	r := addRoute(t, newRegistry(t, unprobed), over(p))
+	r.fill(3)
+	for range 20 {
+		same(t, "reuse", r.succeed("POST", "/", Want{Fresh: true}).Reused, false)
+	}
+	await(t, "the pod's connections", p.open.Load, 3)
 }
 
 func TestIdleConnectionThatSpokeOrClosedIsNotReused(t *testing.T) {
@@ -128,14 +132,14 @@ func TestAuthenticatedConnectionBelongsToItsClient(t *testing.T) {
 		}
 	}
 	open := func() int32 { return a.open.Load() + b.open.Load() }
-	shared := open() - 1
+	const shared = 2 // the other client's, to each pod
 	client.Close()
 	await(t, "the open connections", open, shared)
 
 	// With nobody to keep it for, it is closed.
-	r.succeed("GET", "/ntlm", Want{Fresh: true})
-	r.succeed("GET", "/ntlm", Want{Fresh: true, Private: &client})
-	await(t, "the open connections", open, shared)
+	r.succeed("GET", "/ntlm", Want{})
+	r.succeed("GET", "/ntlm", Want{Private: &client})
+	await(t, "the open connections", open, 0)
 }
 
 func TestDialSendsTheProxyHeaderAndCountsUntilEnd(t *testing.T) {

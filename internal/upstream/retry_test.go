@@ -106,14 +106,12 @@ func TestRequestThatRacesAnIdleCloseGetsAFreshConnection(t *testing.T) {
 	})
 	r := addRoute(t, newRegistry(t, unprobed), over(p, newPod(t, "other", "b", nil)))
 	want := r.to(p)
-	for range 2 {
-		r.succeed("GET", "/", Want{Cookie: want.Cookie, Fresh: true})
-	}
+	r.succeed("GET", "/", want)
 	if o := r.succeed("GET", "/", want); o.pod != "p" || !o.Replayed || o.Reused || !o.pinned {
 		t.Errorf("got %+v", o)
 	}
 	wantError(t, r.send("POST", "/", want), message.ErrNoResponse)
-	same(t, "the connections", p.accepted.Load(), 3)
+	same(t, "the connections", p.accepted.Load(), 2)
 }
 
 func TestWhatIsNotReplayed(t *testing.T) {
