@@ -23,11 +23,11 @@ type Program struct {
 	Package string
 	// Can reports whether it is able to carry out a plan.
 	Can func(Plan) bool
+	// Interruptible is set if it can be stopped early and still give its totals.
+	Interruptible bool
 
 	// prepare returns the arguments and the content of the file that they name.
 	prepare func(plan Plan, file string) (args []string, content string)
-	// Interruptible is set if it still prints its totals after Ctrl-C.
-	Interruptible bool
 	// totals matches the number of good responses, then those of failures.
 	totals   *regexp.Regexp
 	failures []string

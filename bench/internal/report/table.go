@@ -45,13 +45,21 @@ func number(v float64) string {
 }
 
 func quantity(v float64, unit string) string {
-	if unit == "" && v == math.Trunc(v) && math.Abs(v) < 100 {
-		return strconv.Itoa(int(v))
+	text := number(v)
+	if counted := unit == "" || unit == "requests"; counted && v == math.Trunc(v) {
+		text, _, _ = strings.Cut(text, ".")
 	}
 	if unit == "" || unit == "/s" || unit == "%" {
-		return number(v) + unit
+		return text + unit
 	}
-	return number(v) + " " + unit
+	return text + " " + unit
+}
+
+func median(f result.Figure) string {
+	if len(f.Values) == 0 {
+		return "no value"
+	}
+	return quantity(f.Median(), f.Unit)
 }
 
 func spread(f result.Figure) string {
@@ -78,7 +86,7 @@ func figures(s result.Scenario) table {
 	if len(proxies) < 2 {
 		t := table{Header: []string{strings.Join(proxies, ""), "value", "range"}}
 		for _, f := range slices.DeleteFunc(measured, judged) {
-			t.Rows = append(t.Rows, row{Cells: []string{f.Name, quantity(f.Median(), f.Unit), spread(f)}})
+			t.Rows = append(t.Rows, row{Cells: []string{f.Name, median(f), spread(f)}})
 		}
 		return t.withoutRange()
 	}
@@ -90,9 +98,9 @@ func figures(s result.Scenario) table {
 			switch column := slices.Index(names, f.Name); {
 			case f.Proxy != proxy:
 			case column == 0:
-				cells[1], cells[2] = quantity(f.Median(), f.Unit), spread(f)
+				cells[1], cells[2] = median(f), spread(f)
 			default:
-				cells[column+2] = quantity(f.Median(), f.Unit)
+				cells[column+2] = median(f)
 			}
 		}
 		t.Rows = append(t.Rows, row{Cells: cells})
@@ -108,7 +116,7 @@ func verdicts(scenarios []result.Scenario, keep func(result.Figure) bool) table 
 			if !keep(f) {
 				continue
 			}
-			r := row{Cells: []string{s.Name, subject(f), quantity(f.Median(), f.Unit), spread(f), ""}}
+			r := row{Cells: []string{s.Name, subject(f), median(f), spread(f), ""}}
 			if f.Target != nil {
 				r.Cells[4], r.Verdict = goal(*f.Target), "missed"
 				if f.Met() {

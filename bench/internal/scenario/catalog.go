@@ -56,6 +56,8 @@ var All = []Scenario{
 	{"idle-tls", "Memory for idle TLS connections", true, idle(edge, nil, result.AtMost(1))},
 	{"churn", "Five changes a second under full load, with open WebSockets", false, churn},
 	{"scrape", "Reading the metrics of 10,000 routes", false, scrape},
+	{"zone-loss", "The router's own zone vanishes silently under load, and returns", true, whole(zoneLoss)},
+	{"cluster", "Start-up and changes with 10,000 routes in a real API server", false, whole(controlPlane)},
 
 	{"wrk", "As plain, loaded by zonebench and by wrk in turn", false, agreement(plain, &load.Wrk)},
 	{"h2load", "As http2 with routes by path, loaded by zonebench and by h2load in turn", false, agreement(http2, &load.H2load)},
