@@ -14,6 +14,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 func TestRequestAndResponse(t *testing.T) {
@@ -237,6 +238,9 @@ func TestDrain(t *testing.T) {
 	f.headers(1, true, request("GET")...)
 	first := f.accept()
 	f.server.Drain()
+	f.server.mu.Lock()
+	f.server.drain.due = netio.Never // only the answer to the PING moves it on
+	f.server.mu.Unlock()
 	f.server.Drain()
 	f.wantGoAway(maxStreamID)
 	ping := expect[*h2.PingFrame](f.peer).Data
