@@ -33,7 +33,7 @@ func pair(t testing.TB) (exchange func() error) {
 	must(t, err)
 	t.Cleanup(func() {
 		client.Close()
-		receive(t, served)
+		must(t, receive(t, served))
 	})
 
 	request := newRequest("GET")

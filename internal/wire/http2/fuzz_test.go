@@ -65,7 +65,8 @@ func (m *machine) recent(choice byte) uint32 {
 func (m *machine) run(opens bool) {
 	for len(m.program) > 0 && !m.over {
 		m.together(func() {
-			for len(m.program) > 0 && m.step(opens) {
+			for more := true; more && len(m.program) > 0; {
+				more = m.step(opens)
 			}
 			must(m.t, m.WritePing(false, [8]byte{'s'}))
 		})
@@ -280,7 +281,7 @@ func FuzzClientStates(f *testing.F) {
 		m.run(false)
 		_ = b.socket.SetLinger(0) // as above
 		b.socket.Close()
-		receive(t, inBackground(func() error { exchanges.Wait(); return nil }))
+		must(t, receive(t, inBackground(func() error { exchanges.Wait(); return nil })))
 		checkReleased(t, &b.client.conn)
 	})
 }

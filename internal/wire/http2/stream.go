@@ -147,8 +147,7 @@ func (s *stream) onHead(b *headerBlock, length int64) {
 	s.opened, s.refilled = s.conn.now, s.conn.now
 	s.usage.In += b.wireSize()
 	if b.last {
-		s.recvLeft = 0
-		s.endInput()
+		s.inputEnded()
 	}
 }
 
@@ -179,16 +178,21 @@ func (s *stream) onData(content []byte, size int, last bool) *violation {
 	return nil
 }
 
+// endInput takes the end of the peer's message, unless content is missing.
 func (s *stream) endInput() *violation {
 	if s.recvLeft > 0 {
 		return errLengthMismatch
 	}
+	s.inputEnded()
+	return nil
+}
+
+func (s *stream) inputEnded() {
 	s.recvEnded, s.progress = true, s.conn.now
 	if s.sendEnded {
 		s.close()
 	}
 	s.receiver.wake()
-	return nil
 }
 
 // ReadBody implements [message.BodyReader].
