@@ -7,6 +7,7 @@ import (
 
 	routev1 "github.com/openshift/api/route/v1"
 
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive // The stories read better unqualified.
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
@@ -21,13 +22,13 @@ func TestWebSocketOutlivesChanges(t *testing.T) {
 		r.Apply(b)
 		r.Apply(b.Path(fmt.Sprint("/", i)))
 		r.Delete(b)
-		must(t, socket.Echo())
+		testkit.Must(t, socket.Echo())
 	}
 
 	// Nor does an edit of its own route end it.
 	r.Apply(a.Annotate("haproxy.router.openshift.io/timeout", "5m").To(other))
 	r.Get("http://chat.test/").WantPod(other)
-	must(t, socket.Echo())
+	testkit.Must(t, socket.Echo())
 }
 
 func TestEachRequestOfAConnectionFollowsTheCurrentTable(t *testing.T) {

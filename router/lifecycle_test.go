@@ -32,7 +32,7 @@ func TestDrainingFinishesWhatIsInFlight(t *testing.T) {
 	idle.Get("shop.test", "/").WantPod(pod)
 	slow := make(chan *Response)
 	go func() { slow <- r.Get("http://shop.test/slow") }()
-	<-arrived
+	testkit.Receive(t, arrived)
 
 	r.Stop()
 	testkit.Eventually(t, func() error { return errors.Join(refuses(r.HTTP), refuses(r.HTTPS)) })
@@ -40,13 +40,13 @@ func TestDrainingFinishesWhatIsInFlight(t *testing.T) {
 	if r.Probe("/healthz/ready") == nil || r.Probe("/healthz/zone") == nil {
 		t.Error("a draining router is ready")
 	}
-	must(t, r.Probe("/healthz"))
+	testkit.Must(t, r.Probe("/healthz"))
 
 	release()
-	if response := (<-slow).WantPod(pod); !response.Close {
+	if response := testkit.Receive(t, slow).WantPod(pod); !response.Close {
 		t.Error("the last response does not say Connection: close")
 	}
-	must(t, r.Wait())
+	testkit.Must(t, r.Wait())
 }
 
 func TestDrainingEndsAtItsLimit(t *testing.T) {
@@ -54,7 +54,7 @@ func TestDrainingEndsAtItsLimit(t *testing.T) {
 	r := Start(t, Route("chat.test").To(NewPod(t, "pod")), Settings{"--drain-timeout=100ms"})
 	socket := r.Dial("ws://chat.test/")
 	r.Stop()
-	must(t, r.Wait())
+	testkit.Must(t, r.Wait())
 	r.AwaitLog("still open")
 	if socket.Echo() == nil {
 		t.Error("the WebSocket outlives the router")
@@ -71,7 +71,7 @@ func TestAnIdleConnectionMayGetOneMoreResponse(t *testing.T) {
 	testkit.Eventually(t, func() error { return refuses(r.HTTP) })
 	idle.Get("shop.test", "/").WantPod(blue)
 	idle.WantClosed()
-	must(t, r.Wait())
+	testkit.Must(t, r.Wait())
 }
 
 func TestFaultsAtStartAreOneLine(t *testing.T) {
@@ -94,7 +94,7 @@ func TestFaultsAtStartAreOneLine(t *testing.T) {
 	} {
 		ports := testkit.FreePorts(t)
 		config, err := router.Configure(append(strings.Fields(flags), "--source=standalone"), ports.Env())
-		must(t, err)
+		testkit.Must(t, err)
 		config.Log = zap.NewNop()
 		r, err := router.Start(t.Context(), config)
 		if err == nil {
@@ -103,7 +103,7 @@ func TestFaultsAtStartAreOneLine(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%s: got %q; want one line with %q", flags, err, want)
 		}
-		must(t, errors.Join(refuses(ports.HTTP), refuses(ports.HTTPS), refuses(ports.Admin)))
+		testkit.Must(t, errors.Join(refuses(ports.HTTP), refuses(ports.HTTPS), refuses(ports.Admin)))
 	}
 }
 
@@ -116,12 +116,12 @@ func TestProbesAnswerAtTheConnectionLimit(t *testing.T) {
 	second := make(chan *Response, 1)
 	go func() { second <- r.Get("http://shop.test/") }()
 	for range 10 {
-		must(t, r.Probe("/healthz/ready"))
+		testkit.Must(t, r.Probe("/healthz/ready"))
 		first.Get("shop.test", "/").WantPod(pod)
 	}
 	if len(second) > 0 {
 		t.Fatal("a second client was answered")
 	}
 	first.Close()
-	(<-second).WantPod(pod)
+	testkit.Receive(t, second).WantPod(pod)
 }

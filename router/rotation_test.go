@@ -17,15 +17,15 @@ import (
 func mount(t *testing.T, dir string, files map[string]string) {
 	t.Helper()
 	version, err := os.MkdirTemp(dir, "..version")
-	must(t, err)
+	testkit.Must(t, err)
 	for name, content := range files {
 		testkit.WriteFile(t, filepath.Join(version, name), content)
 		if err := os.Symlink("..data/"+name, filepath.Join(dir, name)); !errors.Is(err, os.ErrExist) {
-			must(t, err)
+			testkit.Must(t, err)
 		}
 	}
-	must(t, os.Symlink(filepath.Base(version), filepath.Join(dir, "..next")))
-	must(t, os.Rename(filepath.Join(dir, "..next"), filepath.Join(dir, "..data")))
+	testkit.Must(t, os.Symlink(filepath.Base(version), filepath.Join(dir, "..next")))
+	testkit.Must(t, os.Rename(filepath.Join(dir, "..next"), filepath.Join(dir, "..data")))
 }
 
 // fresh makes a request on a connection of its own.
@@ -47,7 +47,7 @@ func TestTheDefaultCertificateRotates(t *testing.T) {
 
 	mount(t, dir, map[string]string{"tls.crt": second.CertPEM, "tls.key": second.KeyPEM})
 	testkit.Eventually(t, func() error { return fresh(t, r, nil, url).HasCertificate(second) })
-	must(t, socket.Echo())
+	testkit.Must(t, socket.Echo())
 
 	mount(t, dir, map[string]string{"tls.crt": first.CertPEM, "tls.key": second.KeyPEM})
 	r.AwaitLog("cannot reload the default certificate")

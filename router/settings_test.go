@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive // The stories read better unqualified.
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
@@ -95,7 +96,7 @@ func TestSilentClientsAreDropped(t *testing.T) {
 		r := Start(t, Route("shop.test").To(pod), long, Settings(strings.Fields(c.flags)))
 		conn := Connect(t, map[bool]string{false: r.HTTP, true: r.HTTPS}[c.https])
 		_, err := io.WriteString(conn, c.send)
-		must(t, err)
+		testkit.Must(t, err)
 		if got, err := io.ReadAll(conn); err != nil || string(got[:min(len(got), 12)]) != c.want {
 			t.Errorf("%s: got %q, %v; want %q and the end", c.flags, got, err, c.want)
 		}
@@ -129,7 +130,7 @@ func TestTheSelfSignedCertificateAndTheNewestVersion(t *testing.T) {
 	t.Parallel()
 	r := Start(t, Settings{"DEFAULT_CERTIFICATE_DIR=", "ROUTER_DOMAIN=apps.test", "SSL_MAX_VERSION=TLSv1.2"})
 	state := r.Get("https://shop.apps.test/").WantStatus(503).TLS
-	must(t, state.PeerCertificates[0].VerifyHostname("shop.apps.test"))
+	testkit.Must(t, state.PeerCertificates[0].VerifyHostname("shop.apps.test"))
 	if state.Version != tls.VersionTLS12 {
 		t.Errorf("got %s", tls.VersionName(state.Version))
 	}
@@ -156,10 +157,10 @@ func TestBadPatternsDoNotStopTheRouter(t *testing.T) {
 func TestProbesNeedNoPROXYHeader(t *testing.T) {
 	t.Parallel()
 	r := Start(t, Route("shop.test").To(NewPod(t, "pod")), Settings{"ROUTER_USE_PROXY_PROTOCOL=true"})
-	must(t, r.Probe("/healthz/zone"))
+	testkit.Must(t, r.Probe("/healthz/zone"))
 	r.Get("http://shop.test/").WantFailure()
 	conn := r.Connect()
 	_, err := io.WriteString(conn, "PROXY TCP4 192.0.2.1 192.0.2.2 1 80\r\n")
-	must(t, err)
+	testkit.Must(t, err)
 	conn.Get("shop.test", "/").WantText("X-Forwarded-For: 192.0.2.1")
 }

@@ -42,7 +42,7 @@ func TestAWrittenConfigRunsAndIsWrittenAgainAlike(t *testing.T) {
 	testkit.Run(t, testkit.Binary(t), "--write-config", first, "--zone", "a", "--route", "shop.test="+testkit.FreeAddr(t))
 	testkit.Run(t, testkit.Binary(t), "--write-config", second, "--config", first)
 	a, err := os.ReadFile(first)
-	check(t, err)
+	testkit.Must(t, err)
 	if b, err := os.ReadFile(second); err != nil || !bytes.Equal(a, b) {
 		t.Errorf("got %v and\n%s\nafter\n%s", err, b, a)
 	}

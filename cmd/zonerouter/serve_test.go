@@ -19,13 +19,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/testkit/routertest"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func shopOn(pod *routertest.Pod) string {
 	return routertest.Manifests(routertest.Route("shop.test").To(pod))
 }
@@ -41,7 +34,7 @@ func TestTheShutdownDelayServesAndFollowsChanges(t *testing.T) {
 	if r.Probe("/healthz/ready") == nil {
 		t.Error("it is still ready")
 	}
-	check(t, r.Probe("/healthz"))
+	testkit.Must(t, r.Probe("/healthz"))
 	conn := routertest.Connect(t, r.HTTP)
 	conn.Get("shop.test", "/").WantPod(blue)
 	testkit.WriteFile(t, file, shopOn(green))
@@ -56,12 +49,12 @@ func TestTheShutdownDelayServesAndFollowsChanges(t *testing.T) {
 func TestSystemdHearsOfStartAndStop(t *testing.T) {
 	t.Parallel()
 	dir, err := os.MkdirTemp("", "notify") // A socket's path must be short.
-	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, os.RemoveAll(dir)) })
 	systemd, err := net.ListenPacket("unixgram", filepath.Join(dir, "socket"))
-	check(t, err)
+	testkit.Must(t, err)
 	defer systemd.Close()
-	check(t, systemd.SetDeadline(time.Now().Add(testkit.Patience)))
+	testkit.Must(t, systemd.SetDeadline(time.Now().Add(testkit.Patience)))
 	hear := func(want string) {
 		t.Helper()
 		message := make([]byte, 100)
@@ -73,7 +66,7 @@ func TestSystemdHearsOfStartAndStop(t *testing.T) {
 	pod := routertest.NewPod(t, "pod")
 	r := testkit.LaunchRouter(t, "NOTIFY_SOCKET="+systemd.LocalAddr().String(), "--route", "shop.test="+pod.Addr.String())
 	hear("READY=1")
-	check(t, r.Probe("/healthz/ready"))
+	testkit.Must(t, r.Probe("/healthz/ready"))
 	routertest.Connect(t, r.HTTP).Get("shop.test", "/").WantPod(pod)
 	r.Signal(syscall.SIGINT)
 	hear("STOPPING=1")
@@ -91,12 +84,12 @@ func TestSIGHUPReadsWhatNoWatchReports(t *testing.T) {
 	}
 	// A write through a hard link in another folder goes unreported, as one over NFS does.
 	file, link := testkit.WriteFile(t, filepath.Join(t.TempDir(), "router.yaml"), config(blue)), filepath.Join(t.TempDir(), "link")
-	check(t, os.Link(file, link))
+	testkit.Must(t, os.Link(file, link))
 	r := testkit.StartRouter(t, "--config", file)
 	conn := routertest.Connect(t, r.HTTP)
 	conn.Get("shop.test", "/").WantPod(blue)
 
-	check(t, os.WriteFile(link, []byte(config(green)), 0o600))
+	testkit.Must(t, os.WriteFile(link, []byte(config(green)), 0o600))
 	r.Signal(syscall.SIGHUP)
 	r.Await(func() error { return conn.Get("shop.test", "/").IsFrom(green) })
 }
@@ -108,12 +101,12 @@ func launchLoading(t *testing.T, args ...string) (r *testkit.Router, load func(m
 	cmd := testkit.Command(t, append(args, "--manifests", "-")...)
 	cmd.Env = slices.Concat(cmd.Env, ports.Env())
 	input, err := cmd.StdinPipe()
-	check(t, err)
+	testkit.Must(t, err)
 	r = &testkit.Router{Process: testkit.Start(t, cmd), Ports: ports}
 	r.Await(func() error { return r.Probe("/healthz") })
 	return r, func(manifests string) {
 		_, err := io.WriteString(input, manifests)
-		check(t, errors.Join(err, input.Close()))
+		testkit.Must(t, errors.Join(err, input.Close()))
 	}
 }
 
@@ -129,7 +122,7 @@ func TestClientsWaitUntilTheRoutesAreLoaded(t *testing.T) {
 		}
 	}
 	load(shopOn(pod))
-	(<-answer).WantPod(pod)
+	testkit.Receive(t, answer).WantPod(pod)
 	r.AwaitReady()
 }
 
@@ -158,7 +151,7 @@ func TestLosingTheLogDoesNotStopTheRouter(t *testing.T) {
 	t.Parallel()
 	ports := testkit.FreePorts(t)
 	reader, writer, err := os.Pipe()
-	check(t, err)
+	testkit.Must(t, err)
 	defer writer.Close()
 	reader.Close()
 	cmd := testkit.Command(t, "--source=standalone")

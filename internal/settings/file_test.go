@@ -148,8 +148,11 @@ func FuzzSetting(f *testing.F) {
 	for i, r := range rows {
 		f.Add(uint8(i), r.preset, i%2 == 0)
 	}
-	for _, value := range []string{"null", "~", " a: #", "1e3", "a,\"b\" c"} {
-		f.Add(uint8(slices.IndexFunc(rows, func(r row) bool { return r.name == "zone" })), value, false)
+	for _, name := range []string{"zone", "compression-types", "manifests", "syslog-format", "zone-tolerance"} {
+		i := slices.IndexFunc(rows, func(r row) bool { return r.name == name })
+		for _, value := range []string{"null", " a: #", "0x1p1", "a,\"b\" c ", "\xff", "\x00\u2028\ufeff", "a\n---\nb", "<<", "../a/", `""`, "2001-01-01", strings.Repeat("a b ", 50)} {
+			f.Add(uint8(i), value, false)
+		}
 	}
 	f.Fuzz(func(t *testing.T, i uint8, value string, asFlag bool) {
 		r := rows[int(i)%len(rows)]

@@ -34,6 +34,25 @@ func Eventually(t testing.TB, try func() error) {
 	}
 }
 
+// Must fails the test at once unless err is nil.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Receive returns the next value from c, and fails the test if [Patience] runs out first.
+func Receive[T any](t testing.TB, c <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-c:
+	case <-time.After(Patience):
+		t.Fatal("nothing came")
+	}
+	return value
+}
+
 // finalError tells Eventually that trying again is pointless.
 type finalError struct{ error }
 
