@@ -142,8 +142,8 @@ func Ask(ctx context.Context, config *Config, address string, request Request) (
 		host = "127.0.0.1" // Go listens on both families for either wildcard.
 	}
 	remote.URL = "http://" + net.JoinHostPort(host, port)
-	if remote.Token == "" && !s.Standalone && s.Cluster.Kubeconfig == "" {
-		token, _ := os.ReadFile(accountToken) // Outside a pod there is none.
+	if remote.Token == "" && !s.Standalone && os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+		token, _ := os.ReadFile(accountToken) // Without it the router says what is needed.
 		remote.Token = strings.TrimSpace(string(token))
 	}
 	report, err := remote.Explain(ctx, request)

@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/zonerouter/zonerouter/internal/table"
 )
@@ -36,9 +37,9 @@ func policies(route *table.Route, backend *table.Backend) []Policy {
 	}
 	l.addBackend(backend)
 	if route.Termination.IsHTTP() {
-		l.add("timeouts", "%s of silence from the pod; %s after an upgrade", route.Policy.ServerTimeout, route.Policy.TunnelTimeout)
+		l.add("timeouts", "%s of silence from the pod; %s after an upgrade", brief(route.Policy.ServerTimeout), brief(route.Policy.TunnelTimeout))
 	} else {
-		l.add("timeouts", "%s of silence", route.Policy.TunnelTimeout)
+		l.add("timeouts", "%s of silence", brief(route.Policy.TunnelTimeout))
 	}
 	return l
 }
@@ -83,7 +84,7 @@ func (l *policyList) addEdits(p *table.Policy) {
 		l.add("HSTS", "%s", p.HSTS)
 	}
 	if p.Cookie != nil {
-		l.add("sticky cookie", "%s keeps a client on its pod, in any zone", p.Cookie.Name)
+		l.add("sticky cookie", "keeps a client on its pod, in any zone; named %s", p.Cookie.Name)
 	}
 }
 
@@ -125,10 +126,10 @@ func (l *policyList) addBackend(b *table.Backend) {
 		l.add("pod limit", "%d at once on each; the rest queue", b.MaxPerEndpoint)
 	}
 	if b.SlowStart > 0 {
-		l.add("slow start", "%s", b.SlowStart)
+		l.add("slow start", "%s", brief(b.SlowStart))
 	}
 	if path, _, _ := strings.Cut(b.Check.Path, "?"); path != "" {
-		l.add("health check", "GET %s every %s", path, b.Check.Interval)
+		l.add("health check", "GET %s every %s", path, brief(b.Check.Interval))
 	}
 	if b.SendProxy != 0 {
 		l.add("PROXY protocol", "version %d is sent", b.SendProxy)
@@ -144,6 +145,11 @@ func describeTrust(t *table.Trust) string {
 		text += ", as " + t.Name
 	}
 	return text
+}
+
+// brief writes 1h for 1h0m0s.
+func brief(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
 func count(n int, noun string) string {

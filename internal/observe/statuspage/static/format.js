@@ -3,7 +3,7 @@
 const short = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
 /** @type {(n: number) => string} */
-export const amount = (n) => (n < 1e4 ? Math.round(n).toLocaleString('en') : short.format(n));
+export const amount = (n) => (n > 0 && n < 0.5 ? '<1' : n < 1e4 ? Math.round(n).toLocaleString('en') : short.format(n));
 
 /** @type {(n: number, noun: string) => string} */
 export const counted = (n, noun) => `${n.toLocaleString('en')} ${noun}${n === 1 ? '' : 's'}`;

@@ -58,7 +58,6 @@ addEventListener('hashchange', async () => {
     scrollTo(0, 0);
   }
 });
-addEventListener('resize', draw);
 addEventListener('keydown', (event) => {
   if (event.key === '/' && !(event.target instanceof HTMLInputElement) && !chosenRoute()) {
     event.preventDefault();

@@ -86,7 +86,7 @@ function explanation(report) {
   return [
     tag(`div.verdict.${fails ? 'bad' : 'good'}`, tag('strong', report.summary),
       ...[report.location && `Location: ${report.location}`, report.fix, ...(report.notes ?? [])].map((text) => text && tag('p', text))),
-    tag('div.columns',
+    tag('div.flowing',
       route && tag('div.stack', tag('h3', 'Route ', routeLink(route)), policies(route)),
       head && part('The pod receives', tag('pre', head.join('\n'))),
       route?.zones && part('Where new clients go', zoneShares(route)),

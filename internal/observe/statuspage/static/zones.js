@@ -31,7 +31,7 @@ export function showZones(overview) {
   show(byId('zones'), ...zones.map((zone, i) => card(overview, zone, shares[i])), !zones.length && tag('li.empty', 'No route has a pod yet.'));
   show(byId('origin'), tag('p.quiet', 'This router'), figure(step ? amount(step.sent) : '–', '/s'),
     overview.zone ? pill(zoneTone(overview.zone), zoneName(overview.zone)) : pill('', 'Zone unknown'));
-  showStreams(zones, shares);
+  if (byId('streams').clientWidth) showStreams(zones, shares);
   showHistory(zones);
 }
 
@@ -79,6 +79,7 @@ function pods(zone) {
 /** @type {(zones: Zone[], shares: number[]) => void} */
 function showStreams(zones, shares) {
   const box = byId('streams').getBoundingClientRect();
+  byId('streams').setAttribute('viewBox', `0 0 ${box.width} ${box.height}`);
   const full = 0.62 * byId('origin').offsetHeight;
   let top = (box.height - full * sum(shares)) / 2;
   show(byId('streams'), ...zones.map((zone, i) => {
@@ -92,7 +93,7 @@ function showStreams(zones, shares) {
     const lanes = Math.ceil(width / 14);
     return tag(`g.${toneOf(zone)}`,
       el(width ? 'path.band' : 'path.band.idle', { d: curve(0), 'stroke-width': Math.max(1.5, width) }),
-      // Each pattern is 240 long, as the animation is, and differs so that the dots do not line up.
+      // Each pattern is 240 long, as the animation is.
       ...Array.from({ length: lanes }, (_, lane) => {
         const [a, b] = [20 + ((lane * 37 + i * 11) % 60), 45 + ((lane * 23) % 35)];
         const pattern = shares[i] < 0.05 ? '0 240' : `0 ${a} 0 ${b} 0 ${110 - a} 0 ${130 - b}`;
@@ -104,9 +105,8 @@ function showStreams(zones, shares) {
 /** @param {Zone[]} zones */
 function showHistory(zones) {
   const top = Math.max(...steps.map(({ sent }) => sent));
-  /** @type {(count: number) => string[]} */
-  const stacked = (count) => points((step) => sum(zones.slice(0, count).map(({ name }) => step.zones.get(name)?.rate ?? 0)), top);
-  byId('history').setAttribute('viewBox', '0 0 100 100');
+  /** @type {(from: number) => string[]} */
+  const stacked = (from) => points((step) => sum(zones.slice(from).map(({ name }) => step.zones.get(name)?.rate ?? 0)), top);
   show(byId('history'), ...zones.map(({ name }, i) =>
     steps.length > 1 && el(`path.${zoneTone(name)}`, { d: `M${[...stacked(i + 1), ...stacked(i).reverse()].join(' ')}Z` })));
 }
