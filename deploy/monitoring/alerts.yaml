@@ -1,0 +1,83 @@
+# Prometheus rules. docs/observability.md shows how to load them.
+groups:
+- name: zonerouter
+  rules:
+  - alert: ZonerouterDown
+    # Whatever was a zonerouter lately, so that no job name is assumed.
+    expr: up == 0 and on (job, instance) last_over_time(zonerouter_ready[6h])
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: The router {{ $labels.instance }} cannot be scraped.
+
+  - alert: ZonerouterCutOff
+    expr: zonerouter_cut_off == 1
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: The router {{ $labels.instance }} cannot reach most pods. Its own zone may be isolated.
+
+  - alert: ZonerouterWatchBroken
+    expr: zonerouter_watch_stale_seconds > 300
+    labels: {severity: warning}
+    annotations:
+      summary: The router {{ $labels.instance }} has lost the API server, and serves the routes it last saw.
+
+  - alert: ZonerouterZoneLost
+    expr: |
+      sum by (job, pod_zone) (zonerouter_endpoints{health=~"ejected|down|unreachable", pod_zone!=""})
+        / sum by (job, pod_zone) (zonerouter_endpoints) > 0.5
+    for: 2m
+    labels: {severity: warning}
+    annotations:
+      summary: Most pods in the zone {{ $labels.pod_zone }} are out of service.
+
+  - alert: ZonerouterPodsFailing
+    # A pod's own 5xx is no failure here, and neither is what a client does.
+    expr: |
+      sum by (job, cause) (rate(zonerouter_failures_total{cause=~"no_endpoint|queue_timeout|connect_failed|pod_.*|bad_response"}[5m]))
+        / on (job) group_left sum by (job) (rate(zonerouter_requests_total[5m])) > 0.05
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $value | humanizePercentage }} of requests fail with {{ $labels.cause }}."
+
+  - alert: ZonerouterRouteUnavailable
+    # Only while somebody asks for it: a route that is scaled to zero may be meant so.
+    expr: |
+      max by (job, namespace, route) (zonerouter_route_unavailable)
+        and sum by (job, namespace, route) (rate(zonerouter_route_failures_total[5m])) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The route {{ $labels.namespace }}/{{ $labels.route }} has clients but no healthy pod.
+
+  - alert: ZonerouterRouteRejected
+    expr: max by (job, namespace, route, reason) (zonerouter_route_rejected)
+    for: 15m
+    labels: {severity: info}
+    annotations:
+      summary: "The route {{ $labels.namespace }}/{{ $labels.route }} is refused: {{ $labels.reason }}."
+
+  - alert: ZonerouterCertificateExpiring
+    expr: min by (job, namespace, route) (zonerouter_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "The {{ with $labels.route }}certificate of {{ $labels.namespace }}/{{ . }}{{ else }}default certificate{{ end }} has under 14 days left."
+
+  - alert: ZonerouterConnectionsNearLimit
+    expr: |
+      sum by (job, instance) (haproxy_frontend_current_sessions{frontend!~"fe_.*"})
+        / on (job, instance) haproxy_max_connections > 0.8
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The router {{ $labels.instance }} is at {{ $value | humanizePercentage }} of its connection limit.
+
+  - alert: ZonerouterAccessLogDropping
+    expr: sum by (job, instance, sink) (rate(zonerouter_access_log_lines_total{outcome="dropped"}[5m])) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: The router {{ $labels.instance }} is dropping lines of its {{ $labels.sink }} access log.

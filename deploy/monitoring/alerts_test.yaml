@@ -1,0 +1,140 @@
+# promtool test rules alerts_test.yaml
+# Each alert is shown quiet at first, and then firing for the one series that is at fault.
+rule_files: [alerts.yaml]
+tests:
+- name: a router goes, and so does something else
+  interval: 1m
+  input_series:
+  - {series: 'up{job="j", instance="r"}', values: 1x4 0x10}
+  - {series: 'zonerouter_ready{job="j", instance="r"}', values: 1x4 stale}
+  - {series: 'up{job="other", instance="x"}', values: 0x15}
+  alert_rule_test:
+  - {alertname: ZonerouterDown, eval_time: 6m}
+  - alertname: ZonerouterDown
+    eval_time: 12m
+    exp_alerts:
+    - exp_labels: {severity: critical, job: j, instance: r}
+      exp_annotations: {summary: "The router r cannot be scraped."}
+
+- name: a router is cut off
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_cut_off{job="j", instance="r"}', values: 0 1 0 1x5}
+  alert_rule_test:
+  - {alertname: ZonerouterCutOff, eval_time: 2m}
+  - alertname: ZonerouterCutOff
+    eval_time: 6m
+    exp_alerts:
+    - exp_labels: {severity: critical, job: j, instance: r}
+      exp_annotations: {summary: "The router r cannot reach most pods. Its own zone may be isolated."}
+
+- name: the watch breaks
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_watch_stale_seconds{job="j", instance="r"}', values: 0+60x10}
+  alert_rule_test:
+  - {alertname: ZonerouterWatchBroken, eval_time: 4m}
+  - alertname: ZonerouterWatchBroken
+    eval_time: 6m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: j, instance: r}
+      exp_annotations: {summary: "The router r has lost the API server, and serves the routes it last saw."}
+
+- name: one zone is lost, and another loses one pod
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_endpoints{job="j", pod_zone="a", health="up"}', values: 4x2 0x5}
+  - {series: 'zonerouter_endpoints{job="j", pod_zone="a", health="unreachable"}', values: 0x2 4x5}
+  - {series: 'zonerouter_endpoints{job="j", pod_zone="b", health="up"}', values: 3x8}
+  - {series: 'zonerouter_endpoints{job="j", pod_zone="b", health="down"}', values: 1x8}
+  alert_rule_test:
+  - {alertname: ZonerouterZoneLost, eval_time: 2m}
+  - alertname: ZonerouterZoneLost
+    eval_time: 6m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: j, pod_zone: a}
+      exp_annotations: {summary: "Most pods in the zone a are out of service."}
+
+- name: pods time out, and clients hang up
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_requests_total{job="j", code="2xx"}', values: 0+1000x25}
+  - {series: 'zonerouter_failures_total{job="j", cause="pod_timeout"}', values: 0x9 0+100x15}
+  - {series: 'zonerouter_failures_total{job="j", cause="client_abort"}', values: 0+500x25}
+  alert_rule_test:
+  - {alertname: ZonerouterPodsFailing, eval_time: 9m}
+  - alertname: ZonerouterPodsFailing
+    eval_time: 22m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: j, cause: pod_timeout}
+      exp_annotations: {summary: "10% of requests fail with pod_timeout."}
+
+- name: two routes have no pod, and one has clients
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_route_unavailable{job="j", namespace="shop", route="web"}', values: 1x15}
+  - {series: 'zonerouter_route_unavailable{job="j", namespace="shop", route="unused"}', values: 1x15}
+  - {series: 'zonerouter_route_failures_total{job="j", namespace="shop", route="web", cause="no_endpoint"}', values: 1+5x15}
+  alert_rule_test:
+  - {alertname: ZonerouterRouteUnavailable, eval_time: 3m}
+  - alertname: ZonerouterRouteUnavailable
+    eval_time: 10m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: j, namespace: shop, route: web}
+      exp_annotations: {summary: "The route shop/web has clients but no healthy pod."}
+
+- name: two routers refuse one route
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_route_rejected{job="j", namespace="shop", route="web", instance="r", reason="HostAlreadyClaimed"}', values: 1x20}
+  - {series: 'zonerouter_route_rejected{job="j", namespace="shop", route="web", instance="s", reason="HostAlreadyClaimed"}', values: 1x20}
+  alert_rule_test:
+  - {alertname: ZonerouterRouteRejected, eval_time: 10m}
+  - alertname: ZonerouterRouteRejected
+    eval_time: 16m
+    exp_alerts:
+    - exp_labels: {severity: info, job: j, namespace: shop, route: web, reason: HostAlreadyClaimed}
+      exp_annotations: {summary: "The route shop/web is refused: HostAlreadyClaimed."}
+
+- name: certificates with 1, 2 and 100 days left
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_certificate_expiry_timestamp_seconds{job="j"}', values: 86400x20}
+  - {series: 'zonerouter_certificate_expiry_timestamp_seconds{job="j", namespace="shop", route="web"}', values: 172800x20}
+  - {series: 'zonerouter_certificate_expiry_timestamp_seconds{job="j", namespace="shop", route="fresh"}', values: 8640000x20}
+  alert_rule_test:
+  - {alertname: ZonerouterCertificateExpiring, eval_time: 10m}
+  - alertname: ZonerouterCertificateExpiring
+    eval_time: 16m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: j}
+      exp_annotations: {summary: "The default certificate has under 14 days left."}
+    - exp_labels: {severity: warning, job: j, namespace: shop, route: web}
+      exp_annotations: {summary: "The certificate of shop/web has under 14 days left."}
+
+- name: connections rise, and TLS ones count once
+  interval: 1m
+  input_series:
+  - {series: 'haproxy_max_connections{job="j", instance="r"}', values: 100x20}
+  - {series: 'haproxy_frontend_current_sessions{job="j", instance="r", frontend="public_ssl"}', values: 50x9 90x10}
+  - {series: 'haproxy_frontend_current_sessions{job="j", instance="r", frontend="fe_sni"}', values: 50x9 90x10}
+  alert_rule_test:
+  - {alertname: ZonerouterConnectionsNearLimit, eval_time: 9m}
+  - alertname: ZonerouterConnectionsNearLimit
+    eval_time: 16m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: j, instance: r}
+      exp_annotations: {summary: "The router r is at 90% of its connection limit."}
+
+- name: syslog stops reading
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_access_log_lines_total{job="j", instance="r", sink="syslog", outcome="written"}', values: 0+100x30}
+  - {series: 'zonerouter_access_log_lines_total{job="j", instance="r", sink="syslog", outcome="dropped"}', values: 0x12 0+10x18}
+  alert_rule_test:
+  - {alertname: ZonerouterAccessLogDropping, eval_time: 12m}
+  - alertname: ZonerouterAccessLogDropping
+    eval_time: 28m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: j, instance: r, sink: syslog}
+      exp_annotations: {summary: "The router r is dropping lines of its syslog access log."}
