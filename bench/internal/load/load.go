@@ -14,6 +14,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -92,6 +93,9 @@ type exchanger interface {
 // finish, so that stopping is never counted as a failure.
 func Run(ctx context.Context, plan Plan) (*Tally, error) {
 	r := &run{Plan: plan, tally: NewTally()}
+	if !plan.Once { // Short runs would otherwise never reach the end of a long list.
+		r.next.Store(int64(rand.N(len(plan.Targets))))
+	}
 	began := time.Now()
 	r.from = began.Add(plan.Warmup)
 	ctx, cancel := context.WithDeadline(ctx, r.from.Add(plan.Duration))

@@ -38,8 +38,8 @@ func scrape(ctx context.Context, e *env) (result.Outcome, error) {
 	})
 }
 
-// allocations counts those of the whole process, which also opens the
-// connections and answers the question. So the target allows for a trace.
+// allocations counts those of the whole process, less what it takes to answer
+// the question. Opening the connections is among them, so the target allows for a trace.
 func allocations(ctx context.Context, e *env) (result.Outcome, error) {
 	st, err := e.stage(keepAlive(plain))
 	if err != nil {
@@ -47,14 +47,16 @@ func allocations(ctx context.Context, e *env) (result.Outcome, error) {
 	}
 	return e.eachRouter(ctx, st, func(en *entrant, out *result.Outcome) error {
 		requests := en.stage.pods.Requests()
-		before, err1 := en.allocations(ctx)
-		_, err2 := e.play(ctx, en, time.Duration(e.Rounds)*e.Duration)
-		after, err3 := en.allocations(ctx)
-		if err := cmp.Or(err1, err2, err3); err != nil {
+		earlier, err1 := en.allocations(ctx)
+		before, err2 := en.allocations(ctx)
+		_, err3 := e.play(ctx, en, time.Duration(e.Rounds)*e.Duration)
+		after, err4 := en.allocations(ctx)
+		if err := cmp.Or(err1, err2, err3, err4); err != nil {
 			return err
 		}
 		requests = en.stage.pods.Requests() - requests
-		en.record(out, "allocations per request", "", (after-before)/float64(requests)).Target = result.AtMost(0.05)
+		asking := before - earlier
+		en.record(out, "allocations per request", "", max(0, after-before-asking)/float64(requests)).Target = result.AtMost(0.05)
 		en.record(out, "requests", "", float64(requests))
 		return nil
 	})

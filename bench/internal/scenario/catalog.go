@@ -20,8 +20,14 @@ var (
 	grpc        = site.Site{Termination: site.Edge, Protocol: load.GRPC}
 )
 
-func keepAlive(s site.Site) workload  { return workload{Site: s} }
-func perRequest(s site.Site) workload { return workload{Site: s, close: true} }
+func keepAlive(s site.Site) workload { return workload{Site: s} }
+
+func perRequest(s site.Site) workload {
+	if s.TLS() {
+		return workload{Site: s, close: true, connections: 16}
+	}
+	return workload{Site: s, close: true}
+}
 
 func large(s site.Site) workload {
 	s.Body = 1 << 20

@@ -70,22 +70,24 @@ func (e *env) play(ctx context.Context, en *entrant, duration time.Duration) (tu
 			tally, loadErr = load.Run(loading, plan)
 		}
 	}()
-	// wait lasts for d, and then until a request has been served.
-	wait := func(d time.Duration, since reading) reading {
+	// wait lasts for d, and then until so many requests have been served.
+	wait := func(d time.Duration, since reading, least int) reading {
 		for ; ; d = time.Millisecond {
 			select {
 			case <-ended:
 				return en.read()
 			case <-time.After(d):
 			}
-			if en.stage.pods.Requests() > since.requests {
+			if en.stage.pods.Requests() >= since.requests+int64(least) {
 				return en.read()
 			}
 		}
 	}
-	wait(0, before)
-	first := wait(e.Warmup, before)
-	last := wait(duration, first)
+	// Requests in flight tend to finish together, so a turn must span many such waves.
+	wave := plan.Connections * max(1, plan.Streams)
+	wait(0, before, 1)
+	first := wait(e.Warmup, before, size(e, wave, 1))
+	last := wait(duration, first, size(e, 10*wave, 1))
 	stop()
 	<-ended
 	if err := cmp.Or(ctx.Err(), loadErr, before.err, first.err, last.err); err != nil {
