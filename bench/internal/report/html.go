@@ -17,7 +17,7 @@ var page = template.Must(template.New("").Funcs(template.FuncMap{
 	"figures":  figures,
 	"verdicts": scenarioVerdicts,
 	"ratios":   func(r *result.Report) template.HTML { return template.HTML(ratioPlot(r)) },
-	"latency":  func(l []result.Latency) template.HTML { return template.HTML(latencyPlot(l)) },
+	"latency":  func(r *result.Report, l []result.Latency) template.HTML { return template.HTML(latencyPlot(r, l)) },
 	"timeline": func(t *result.Timeline) template.HTML { return template.HTML(timelinePlot(t)) },
 }).Parse(pageText))
 

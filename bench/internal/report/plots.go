@@ -59,8 +59,8 @@ func ratioPlot(r *result.Report) string {
 	bottom := top + pitch*float64(len(rows))
 	c := newCanvas("Requests per CPU-second, relative to HAProxy (longer is better)", bottom+32)
 	next := 12.0
-	for i, proxy := range proxies {
-		next = c.key(next, 47, colour(i), proxy)
+	for _, proxy := range proxies {
+		next = c.key(next, 47, proxyColour(r, proxy), proxy)
 	}
 	c.line(next, 47, next+16, 47, ink, 1.5)
 	c.text(next+22, 47, "start", ink, "range")
@@ -76,7 +76,7 @@ func ratioPlot(r *result.Report) string {
 	for i, row := range rows {
 		y, first := top+pitch*(float64(i)+0.5), row.figures[0]
 		c.text(x.from-10, y, "end", ink, row.scenario)
-		c.line(x.from, y, x.at(first.Median()), y, colour(0)+"99", 14)
+		c.line(x.from, y, x.at(first.Median()), y, proxyColour(r, first.Proxy)+"99", 14)
 		low, high := first.Spread()
 		c.line(x.at(low), y, x.at(high), y, ink, 1.5)
 		label, fill := quantity(first.Median(), first.Unit), ink
@@ -88,7 +88,7 @@ func ratioPlot(r *result.Report) string {
 		}
 		c.text(x.to+14, y, "start", fill, label)
 		for _, f := range row.figures[1:] {
-			c.dot(x.at(f.Median()), y, 5, colour(slices.Index(proxies, f.Proxy)))
+			c.dot(x.at(f.Median()), y, 5, proxyColour(r, f.Proxy))
 		}
 	}
 	c.line(x.at(1), top-4, x.at(1), bottom+4, ink, 1)
@@ -96,7 +96,7 @@ func ratioPlot(r *result.Report) string {
 }
 
 // latencyPlot has a line for each proxy, on an axis that stretches the tail.
-func latencyPlot(latencies []result.Latency) string {
+func latencyPlot(r *result.Report, latencies []result.Latency) string {
 	low, high, rarest := math.Inf(1), 0.0, 100.0
 	rarity := func(percent float64) float64 { return 100 / (100 - percent) }
 	for _, l := range latencies {
@@ -116,13 +116,13 @@ func latencyPlot(latencies []result.Latency) string {
 		}
 	}
 	next := 12.0
-	for i, l := range latencies {
-		next = c.key(next, 47, colour(i), l.Proxy)
+	for _, l := range latencies {
+		next = c.key(next, 47, proxyColour(r, l.Proxy), l.Proxy)
 		var points strings.Builder
 		for _, p := range l.Percentiles {
 			fmt.Fprintf(&points, "%.1f,%.1f ", x.at(rarity(p.Percent)), y.at(result.Millis(p.Latency)))
 		}
-		c.add(`<polyline points="%s" fill="none" stroke="%s" stroke-width="2"/>`, points.String(), colour(i))
+		c.add(`<polyline points="%s" fill="none" stroke="%s" stroke-width="2"/>`, points.String(), proxyColour(r, l.Proxy))
 	}
 	return c.finish()
 }

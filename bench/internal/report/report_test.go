@@ -59,7 +59,7 @@ func TestTextStaysText(t *testing.T) {
 	if err := HTML(&b, r); err != nil || strings.Contains(b.String(), "<b id") || strings.Count(b.String(), "<svg") != 3 {
 		t.Errorf("%v in:\n%s", err, &b)
 	}
-	for _, plot := range []string{ratioPlot(r), latencyPlot(s.Latencies), timelinePlot(s.Timeline)} {
+	for _, plot := range []string{ratioPlot(r), latencyPlot(r, s.Latencies), timelinePlot(s.Timeline)} {
 		var err error
 		for decoder := xml.NewDecoder(strings.NewReader(plot)); err == nil; {
 			_, err = decoder.Token()

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"html"
 	"math"
+	"slices"
 	"strings"
+
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
 const (
@@ -19,6 +22,11 @@ const (
 var palette = []string{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#777777"}
 
 func colour(i int) string { return palette[i%len(palette)] }
+
+// proxyColour is the same in every plot of a report.
+func proxyColour(r *result.Report, proxy string) string {
+	return colour(max(0, slices.IndexFunc(r.Programs, func(p result.Program) bool { return p.Name == proxy })))
+}
 
 // canvas is an SVG image in the making. It has a background of its own, so it
 // reads the same on a dark page.
