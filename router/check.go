@@ -12,7 +12,8 @@ import (
 )
 
 // CheckOptions say who the router will be in a cluster. The zero value
-// describes a router on the pod network, as "zonerouter manifests" deploys it.
+// describes a router on the pod network, with the account and labels that
+// "zonerouter manifests" gives it.
 type CheckOptions struct {
 	ServiceAccount string
 	PodLabels      map[string]string
@@ -44,7 +45,7 @@ func Check(ctx context.Context, config *Config, options CheckOptions) (*CheckRep
 		},
 	}
 	if in.Router.Labels == nil {
-		in.Router.Labels = map[string]string{"app.kubernetes.io/name": "zonerouter"}
+		in.Router.Labels = map[string]string{"app.kubernetes.io/name": "zonerouter", "app.kubernetes.io/instance": "zonerouter"}
 	}
 	if source := s.TLS.Default; source.Text != "" || len(source.Files()) > 0 {
 		chain, err := source.Load()

@@ -131,7 +131,7 @@ func Split(name string, data []byte) ([]Document, error) {
 		text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
 	}
 	// Three dashes that start a line are never content (YAML 1.2.2, 9.1.2).
-	var docs []Document
+	docs := make([]Document, 0, min(1+bytes.Count(text, []byte("\n---")), 1<<16))
 	start, end, startLine, line, content := 0, 0, 1, 0, false
 	for l := range bytes.Lines(text) {
 		line++

@@ -52,7 +52,7 @@ func problemAt(path string, err error) object.Problem {
 
 // parseFile returns the file that docs make up. old is its previous version, or nil.
 func (p *parser) parseFile(path string, docs []yamldoc.Document, old *file) *file {
-	f := &file{whole: true, docs: make(map[uint64]*document, len(docs))}
+	f := &file{whole: true, objects: make([]placed, 0, len(docs)), docs: make(map[uint64]*document, len(docs))}
 	var refused []object.Key
 	for _, doc := range docs {
 		hash := xxhash.Sum64(doc.Text)

@@ -273,3 +273,23 @@ func BenchmarkRead(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkEdit changes one of a file's 30,000 documents.
+func BenchmarkEdit(b *testing.B) {
+	var rest strings.Builder
+	for i := range 30_000 {
+		rest.WriteString("---\n" + route(fmt.Sprint("r", i), "a.test"))
+	}
+	path := filepath.Join(b.TempDir(), "a.yaml")
+	texts := []string{route("a", "one.test") + rest.String(), route("a", "two.test") + rest.String()}
+	s, _ := newSource(Config{Paths: []string{testkit.WriteFile(b, path, texts[1])}})
+	s.rescan()
+	for i := 0; b.Loop(); i++ {
+		b.StopTimer()
+		testkit.WriteFile(b, path, texts[i%2])
+		b.StartTimer()
+		if changes := s.refresh([]string{path}, true); len(changes) != 1 {
+			b.Fatalf("got %d changes", len(changes))
+		}
+	}
+}

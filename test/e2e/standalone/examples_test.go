@@ -139,7 +139,6 @@ func TestManual(t *testing.T) {
 		}
 		page, err := os.ReadFile(filepath.Join(testkit.Root(t), "docs/standalone.md"))
 		must(t, err)
-		// "a && b" would not stop the shell when a fails, but each is followed by a use of it.
 		script := "trap 'kill $(jobs -p)' EXIT\n"
 		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
 			script += string(block[1])
