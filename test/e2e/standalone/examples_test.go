@@ -146,7 +146,8 @@ func TestManual(t *testing.T) {
 		bin := t.TempDir()
 		must(t, os.Symlink(testkit.Binary(t), filepath.Join(bin, "zonerouter")))
 		shell := exec.Command(testkit.Tool(t, "bash"), "-exc", script)
-		shell.Dir, shell.Env = t.TempDir(), append(testkit.Command(t).Env, "PATH="+bin+":"+os.Getenv("PATH"))
+		shell.Dir, shell.Env = t.TempDir(), testkit.Command(t).Env
+		shell.Env = append(shell.Env, "PATH="+bin+":"+os.Getenv("PATH"))
 		p := testkit.Start(t, shell)
 		if code := p.Wait(); code != 0 || strings.Count(p.Output(), "hello\n") < 7 {
 			t.Errorf("exit code %d, with %d pages served", code, strings.Count(p.Output(), "hello\n")-1)
