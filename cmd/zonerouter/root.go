@@ -50,6 +50,7 @@ Without flags it watches a cluster, and takes the stock router's variables.`,
 		explainCommand(),
 		checkCommand(),
 		statusCommand(),
+		manifestsCommand(),
 		versionCommand(),
 		&cobra.Command{Use: "settings", Short: "Every flag and variable", Long: "Flag beats variable beats config file.\n" + settings.Help(true)},
 	)

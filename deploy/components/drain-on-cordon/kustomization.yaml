@@ -1,0 +1,19 @@
+# Fails readiness while the router's Node is cordoned: a drain skips DaemonSets.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - rights.yaml
+patches:
+  - target: {kind: DaemonSet|Deployment}
+    patch: |
+      apiVersion: apps/v1
+      kind: DaemonSet
+      metadata: {name: zonerouter}
+      spec:
+        template:
+          spec:
+            containers:
+              - name: router
+                env:
+                  - name: ZONEROUTER_DRAIN_ON_CORDON
+                    value: "true"

@@ -1,0 +1,13 @@
+# Opens the Service on the routers' Nodes. Local keeps the client's address, and its zone.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - target: {kind: Service, name: zonerouter}
+    patch: |
+      apiVersion: v1
+      kind: Service
+      metadata:
+        name: zonerouter
+      spec:
+        type: NodePort
+        externalTrafficPolicy: Local

@@ -1,0 +1,12 @@
+# zonerouter manifests --cloud aws-classic
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../base
+components:
+  - ../../components/service
+  - ../../components/load-balancer
+  - ../../components/aws-classic
+  - ../../components/deployment
+  - ../../components/even-zones
+  - ../../components/openshift

@@ -1,0 +1,11 @@
+# zonerouter manifests
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../base
+components:
+  - ../../components/host-network
+  - ../../components/low-ports
+  - ../../components/infra
+  - ../../components/openshift
+  - ../../components/openshift-scc

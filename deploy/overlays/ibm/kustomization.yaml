@@ -1,0 +1,12 @@
+# zonerouter manifests --cloud ibm
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../base
+components:
+  - ../../components/service
+  - ../../components/load-balancer
+  - ../../components/ibm
+  - ../../components/deployment
+  - ../../components/even-zones
+  - ../../components/openshift

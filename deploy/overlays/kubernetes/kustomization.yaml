@@ -1,0 +1,10 @@
+# zonerouter manifests --platform kubernetes
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../base
+components:
+  - ../../components/host-network
+  - ../../components/low-ports
+  - ../../components/infra
+  - ../../components/kubernetes

@@ -1,0 +1,11 @@
+# zonerouter manifests --publish node-port --drain-on-cordon
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../base
+components:
+  - ../../components/service
+  - ../../components/node-port
+  - ../../components/infra
+  - ../../components/drain-on-cordon
+  - ../../components/openshift

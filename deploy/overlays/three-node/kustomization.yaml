@@ -1,0 +1,11 @@
+# zonerouter manifests --nodes control-plane
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../base
+components:
+  - ../../components/host-network
+  - ../../components/low-ports
+  - ../../components/control-plane
+  - ../../components/openshift
+  - ../../components/openshift-scc

@@ -1,0 +1,34 @@
+# Archives, packages and the image. None of them needs a container engine.
+
+DIST ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+IMAGE ?= localhost/zonerouter:dev
+# The nearest tag, or else the commit.
+VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || \
+	echo v0.0.0-g$$(git describe --always --dirty --abbrev=12 --exclude '*' 2>/dev/null || echo unknown))
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 315532800)
+
+image_platforms = $(filter linux/%,$(PLATFORMS))
+binaries = $(1:%=$(DIST)/bin/%/zonerouter)
+pack = .tools/pack -version '$(VERSION)' -date '$(SOURCE_DATE_EPOCH)' -dist '$(DIST)'
+
+.PHONY: dist image push vet-pack always
+
+dist: .tools/pack $(call binaries,$(PLATFORMS)) ## Build archives, .deb and .rpm into dist/ (PLATFORMS=linux/amd64)
+	$(pack) dist $(PLATFORMS)
+
+image: .tools/pack $(call binaries,$(image_platforms)) ## Build the OCI image into dist/image
+	$(pack) image $(image_platforms)
+
+push: .tools/pack $(call binaries,$(image_platforms)) ## Build the image and push it (IMAGE=registry/repository:tag)
+	$(pack) -image '$(IMAGE)' push $(image_platforms)
+
+$(DIST)/bin/%/zonerouter: always
+	GOOS=$(*D) GOARCH=$(*F) go build -ldflags '-s -w -X main.release=$(VERSION)' -o $@ ./cmd/zonerouter
+
+.tools/pack: always
+	go build -C deploy/pack -o $(CURDIR)/$@ .
+
+lint: vet-pack
+vet-pack:
+	go vet -C deploy/pack .
