@@ -8,6 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: zonerouter
     app.kubernetes.io/instance: zonerouter
+priority: 0
 allowHostNetwork: true
 allowHostPorts: true
 allowPrivilegeEscalation: true
@@ -18,6 +19,7 @@ allowHostIPC: false
 allowHostPID: false
 allowPrivilegedContainer: false
 readOnlyRootFilesystem: false
+defaultAddCapabilities: []
 requiredDropCapabilities: [KILL, MKNOD, SETUID, SETGID]
 runAsUser: {type: MustRunAsRange}
 seLinuxContext: {type: MustRunAs}

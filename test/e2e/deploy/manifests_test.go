@@ -54,7 +54,7 @@ func TestAPIServer(t *testing.T) {
 		t.Run("accepts "+flags, func(t *testing.T) {
 			n++
 			objects := manifests(t, fmt.Sprintf("--name r%d %s", n, flags))
-			c.MustApply(t, objects)
+			c.install(t, objects)
 
 			pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "router"}, Spec: workload(t, objects).Spec.Template.Spec}
 			pod.Spec.TopologySpreadConstraints = nil // They refer to a label that a ReplicaSet adds.

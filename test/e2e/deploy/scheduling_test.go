@@ -60,7 +60,7 @@ func TestScheduling(t *testing.T) {
 	} {
 		t.Run(test.flags, func(t *testing.T) {
 			objects := manifests(t, test.flags)
-			c.MustApply(t, objects)
+			c.install(t, objects)
 			peers := find[corev1.Service](t, objects, "Service")
 			testkit.Eventually(t, func() error {
 				var pods corev1.PodList
