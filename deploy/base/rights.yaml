@@ -25,6 +25,11 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  # For "zonerouter explain" inside a router's pod, which asks the stats port.
+  - apiGroups: [route.openshift.io]
+    resources: [routers/metrics]
+    resourceNames: [zonerouter]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -146,6 +146,13 @@ func TestGracePeriodCoversDelayAndDrain(t *testing.T) {
 	same(t, "seconds", *out.pod.TerminationGracePeriodSeconds, 675)
 }
 
+func TestEndpointsNeedAFurtherRight(t *testing.T) {
+	for setting, want := range map[string]bool{"true": true, "false": false} {
+		out := render(t, Options{Env: map[string]string{"ROUTER_WATCH_ENDPOINTS": setting}})
+		same(t, setting, strings.Contains(out.text, "- endpoints\n"), want)
+	}
+}
+
 func TestHighPortsNeedNoEscalation(t *testing.T) {
 	out := render(t, Options{Env: map[string]string{httpPortVariable: "8880", httpsPortVariable: "8843", statsPortVariable: "1937"}})
 	c := out.pod.Containers[0]

@@ -142,8 +142,14 @@ func (p *plan) setVariables() error {
 
 	const margin = 15 * time.Second
 	set(p.pod().at("terminationGracePeriodSeconds"), int64((s.Timeouts.ShutdownDelay+s.Timeouts.Drain+margin)/time.Second))
+	rules := p.objects.find("ClusterRole", p.objectName()).at("rules")
+	for _, rule := range rules.items() {
+		if rule.at("resources").Content[0].Value == "routers/metrics" {
+			set(rule.at("resourceNames"), []string{p.Name})
+		}
+	}
 	if s.Cluster.WatchEndpoints {
-		set(p.objects.find("ClusterRole", p.objectName()).at("rules").items()[0].at("resources"), []string{"endpoints", "namespaces", "services"})
+		set(rules.push(), map[string][]string{"apiGroups": {""}, "resources": {"endpoints"}, "verbs": {"list", "watch"}})
 	}
 	return nil
 }

@@ -136,6 +136,10 @@ func (c cluster) token(t *testing.T, namespace, account string) string {
 	return strings.TrimSpace(stdout(t, c.kubectl(t, "", "create token -n "+namespace+" "+account)))
 }
 
+func (c cluster) bearer(t *testing.T, namespace, account string) http.Header {
+	return http.Header{"Authorization": {"Bearer " + c.token(t, namespace, account)}}
+}
+
 const shop = `
 {apiVersion: route.openshift.io/v1, kind: Route, metadata: {name: shop, namespace: default},
  spec: {host: shop.apps.test, to: {kind: Service, name: web}, tls: {termination: edge, insecureEdgeTerminationPolicy: Allow}}}
@@ -241,6 +245,9 @@ func runPods(t *testing.T, image string) {
 			} else {
 				k.scrape(t, objects, ca)
 			}
+			// Inside the pod, explain asks with the pod's own token.
+			_, err = get(testkit.Ports{HTTP: ports.Admin}.Client(t, nil), "http://localhost/metrics", k.bearer(t, peers.Namespace, pod.ServiceAccountName))
+			must(t, err)
 			if log := router.Output(); strings.Contains(log, "forbidden") {
 				t.Errorf("a right is missing:\n%s", log)
 			}
@@ -268,7 +275,7 @@ func (c cluster) scrape(t *testing.T, objects string, ca *testpki.Cert) {
 	}
 	name := find[monitor](t, objects, "ServiceMonitor").Spec.Endpoints[0].TLSConfig.ServerName
 	client := testkit.Ports{HTTPS: "127.0.0.1:1936"}.Client(t, &tls.Config{RootCAs: ca.Pool()})
-	metrics, err := get(client, "https://"+name+"/metrics", http.Header{"Authorization": {"Bearer " + c.token(t, "default", "prometheus")}})
+	metrics, err := get(client, "https://"+name+"/metrics", c.bearer(t, "default", "prometheus"))
 	must(t, err)
 	contains(t, metrics, `route="shop"`)
 }
