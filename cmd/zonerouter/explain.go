@@ -71,7 +71,7 @@ It exits 1 if the request would fail.`,
 			return err
 		}
 		err = printOutput(output, report, func(t terminal) { explanationPrinter{t}.print(report) })
-		if err == nil && fails(report) {
+		if err == nil && report.Fails {
 			return exitCode(1)
 		}
 		return err
@@ -79,13 +79,11 @@ It exits 1 if the request would fail.`,
 	return cmd
 }
 
-func fails(r *router.Explanation) bool { return r.Outcome == explain.Closed || r.Status >= 400 }
-
 type explanationPrinter struct{ terminal }
 
 func (p explanationPrinter) print(r *router.Explanation) {
 	colour := "1;32"
-	if fails(r) {
+	if r.Fails {
 		colour = "1;31"
 	}
 	fmt.Fprintf(p.out, "%s\n%s\n\n%s\n", p.paint("1", inert(r.Request)),
@@ -172,7 +170,7 @@ func (p explanationPrinter) printPods(r *explain.Route) {
 			rows = append(rows, []string{percent(z.Share), cmp.Or(z.Name, "no zone"), counted(z.Pods, "pod")})
 		}
 	}
-	p.section("Zones, for new clients of a router in "+cmp.Or(r.RouterZone, "an unknown zone"), rows)
+	p.section("Where new clients go (the router's zone is "+cmp.Or(r.RouterZone, "unknown")+")", rows)
 
 	rows = nil
 	for _, pod := range r.Pods {

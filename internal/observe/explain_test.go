@@ -17,7 +17,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
 	"github.com/zonerouter/zonerouter/internal/testkit"
-	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive,staticcheck // The tests read as stories.
+	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive // The tests read as stories.
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 	"github.com/zonerouter/zonerouter/router"
 )
@@ -226,6 +226,18 @@ func TestExplainShowsRecentFailuresWithoutAnAccessLog(t *testing.T) {
 		failures := explainLive(t, r, explain.Query{URL: "shop.test"}).Route.Failures
 		if len(failures) != 1 || failures[0].Cause != "pod_closed" || failures[0].Request != "GET shop.test/crash" || failures[0].Pod != "blue" {
 			return fmt.Errorf("%+v", failures)
+		}
+		return nil
+	})
+}
+
+func TestExplainKnowsThatEveryPodIsDown(t *testing.T) {
+	pod := NewPod(t, "blue")
+	pod.Stop()
+	r := Start(t, Route("shop.test").To(pod).Annotate("zonerouter.io/health-check-path", "/healthz"))
+	testkit.Eventually(t, func() error {
+		if report := explainLive(t, r, explain.Query{URL: "shop.test"}); !report.Fails || report.Route.Pods[0].Health != "down" {
+			return fmt.Errorf("%s %+v", report.Summary, report.Route.Pods)
 		}
 		return nil
 	})

@@ -41,6 +41,8 @@ type Report struct {
 	Source string `json:"source,omitempty"`
 
 	Outcome Outcome `json:"outcome"`
+	// Fails means that the client gets an error, or will unless a pod recovers.
+	Fails bool `json:"fails"`
 	// Status is set when the router answers.
 	Status   int    `json:"status,omitempty"`
 	Location string `json:"location,omitempty"`
@@ -74,7 +76,7 @@ func Explain(router *live.Router, q Query) (*Report, error) {
 	}
 	r := &Report{Request: probe.Request.Method + " " + url, Client: probe.Client.Addr().String()}
 	if probe.Secure && router.NoHTTPS || !probe.Secure && router.NoHTTP {
-		r.Outcome, r.Summary = Closed, "The router does not listen for this scheme."
+		r.Outcome, r.Fails, r.Summary = Closed, true, "The router does not listen for this scheme."
 		r.Fix = "Open the port with --http-port or --https-port."
 		return r, nil
 	}
@@ -109,7 +111,7 @@ func (r *Report) refuse(cause record.Cause, status int) {
 	if status != 0 {
 		r.Outcome, r.Summary = Answered, "The router answers "+statusText(status)+". "+advice.Meaning
 	}
-	r.Status, r.Cause, r.Fix = status, cause.String(), advice.Fix
+	r.Status, r.Cause, r.Fails, r.Fix = status, cause.String(), cause.Failure(), advice.Fix
 	if cause == record.CauseClientHandshake { // all else about a made-up handshake is sound
 		r.Summary = "The TLS handshake fails: ROUTER_STRICT_SNI is set, and no certificate has this name."
 		r.Fix = "Give the host's route a certificate, or add the name to the default certificate."
@@ -134,8 +136,8 @@ func (r *Report) forward(trace *proxy.Trace, probe proxy.Probe) {
 		r.Notes = append(r.Notes, "The sticky cookie names no usable pod, so the client gets a new one.")
 	}
 	if !choice.Up() {
-		r.Notes = append(r.Notes, "No pod is healthy, so one that is "+choice.State.String()+" is tried. Unless it has just recovered, the request fails.")
-		r.Fix = Advise(record.CauseConnectFailed).Fix
+		r.Summary = fmt.Sprintf("The route %s has no healthy pod. It tries one that is %s, so expect a failure.", route.ID, choice.State)
+		r.Fails, r.Fix = true, Advise(record.CauseConnectFailed).Fix
 	}
 	if route.Policy.RateLimits != nil {
 		r.Notes = append(r.Notes, "This assumes that the client is within the route's rate limits.")

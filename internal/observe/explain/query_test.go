@@ -10,11 +10,11 @@ import (
 
 func TestQuery(t *testing.T) {
 	for url, want := range map[string]string{
-		" HTTPS://Shop.Test.:8443/a%2Fb/../%zz?q#part ": "shop.test Shop.Test.:8443 8443 /a%2Fb/../%zz?q",
-		"shop.test?next=http://x":                       " shop.test 80 /?next=http://x",
-		"https://me:se@same@[2001:db8::1]":              " [2001:db8::1] 443 /",
+		"HTTPS://Shop.Test.:8443/a%2Fb/../%zz?q#part": "shop.test Shop.Test.:8443 8443 /a%2Fb/../%zz?q",
+		"shop.test?next=http://x":                     " shop.test 80 /?next=http://x",
+		"https://me:se@same@[2001:db8::1]":            " [2001:db8::1] 443 /",
 	} {
-		p, _, err := Query{URL: url}.probe()
+		p, _, err := Query{URL: " " + url + "\n"}.probe()
 		if err != nil {
 			t.Fatal(err)
 		}

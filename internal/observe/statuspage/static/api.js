@@ -20,7 +20,7 @@
  * @typedef {Name & {origin?: string, admitted: boolean, reason?: string, message?: string, warnings?: string[],
  *   policies?: {name: string, text: string}[], routerZone?: string, zones?: {name: string, pods: number, share: number}[],
  *   pods?: Pod[], morePods?: number, traffic?: Traffic, failures?: Failure[]}} Route
- * @typedef {{request: string, client: string, outcome: string, status?: number, location?: string, summary: string,
+ * @typedef {{request: string, client: string, fails: boolean, location?: string, summary: string,
  *   fix?: string, notes?: string[], route?: Route, others?: (Name & {why: string})[], head?: string[],
  *   certificate?: {default: boolean, names: string[] | null, notAfter: string, alpn?: string[]}}} Report
  *

@@ -81,8 +81,7 @@ function failures(route) {
 
 /** @type {(report: Report) => Child[]} */
 function explanation(report) {
-  const { route, certificate, others, head } = report;
-  const fails = report.outcome === 'closed' || (report.status ?? 0) >= 400;
+  const { fails, route, certificate, others, head } = report;
   return [
     tag(`div.verdict.${fails ? 'bad' : 'good'}`, tag('strong', report.summary),
       ...[report.location && `Location: ${report.location}`, report.fix, ...(report.notes ?? [])].map((text) => text && tag('p', text))),
