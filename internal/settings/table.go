@@ -155,7 +155,7 @@ func (s *Settings) clusterRows() []row {
 		{"debug-upgrade-validation-force-add-condition", "DEBUG_UPGRADE_VALIDATION_FORCE_ADD_CONDITION", "false",
 			boolean(&c.ForceAddCondition), "Set that condition on every admitted Route."},
 		{"debug-upgrade-validation-force-remove-condition", "DEBUG_UPGRADE_VALIDATION_FORCE_REMOVE_CONDITION", "false",
-			boolean(&c.ForceRemoveCondition), "Remove that condition from every admitted Route."},
+			boolean(&c.ForceRemoveCondition), "Remove that condition from every admitted Route, which happens anyway: no check sets it."},
 	}
 }
 
