@@ -3,8 +3,10 @@ package healthcheck
 import (
 	"container/heap"
 	"context"
+	"math"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,7 +29,19 @@ type Scheduler struct {
 type lane struct {
 	waiting taskHeap
 	running int
+	// budget is how many more may start before refill.
+	budget int
+	refill time.Duration
+	// queued counts the tasks whose goroutine has not had its first turn.
+	queued atomic.Int32
 }
+
+// Tasks start in small batches, and a batch waits until the last has got going.
+// So when the CPU is short, probes become rarer and do not crowd out real work.
+const (
+	batchSize   = 16
+	batchPeriod = 2 * time.Millisecond
+)
 
 // Task is a recurring piece of work. It never runs twice at once.
 type Task struct {
@@ -43,7 +57,7 @@ type Task struct {
 }
 
 // NewScheduler returns a scheduler that runs at most limit routine tasks at
-// once, and as many hurried ones.
+// once and starts at most 8,000 a second, and as many hurried ones.
 func NewScheduler(limit int) *Scheduler {
 	s := &Scheduler{epoch: time.Now(), limit: max(limit, 1)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -110,25 +124,38 @@ func (t *Task) unplan() {
 
 // dispatch starts what is due, and sets the timer for the rest.
 func (s *Scheduler) dispatch() {
-	// Waking for every task would cost more than thousands of cheap probes do.
-	const minSleep = 10 * time.Millisecond
 	if s.ctx.Err() != nil {
 		return
 	}
 	now := time.Since(s.epoch)
-	for _, l := range [...]*lane{&s.hurried, &s.routine} {
-		for len(l.waiting) > 0 && l.running < s.limit {
-			t := l.waiting[0]
-			if t.due > now {
-				s.timer.Reset(max(t.due-now, minSleep))
-				break
-			}
-			t.unplan()
-			t.running = true
-			l.running++
-			s.workers.Go(func() { s.finish(t, l, now, t.run(s.ctx)) })
-		}
+	if sleep := min(s.start(&s.hurried, now), s.start(&s.routine, now)); sleep != forever {
+		s.timer.Reset(sleep)
 	}
+}
+
+const forever = time.Duration(math.MaxInt64)
+
+// start starts what a lane may, and returns how long until it may start more.
+func (s *Scheduler) start(l *lane, now time.Duration) time.Duration {
+	if now >= l.refill && l.queued.Load() == 0 {
+		l.budget, l.refill = batchSize, now+batchPeriod
+	}
+	for len(l.waiting) > 0 && l.running < s.limit {
+		t := l.waiting[0]
+		if t.due > now || l.budget == 0 {
+			return max(t.due-now, batchPeriod)
+		}
+		t.unplan()
+		t.running = true
+		l.running++
+		l.budget--
+		l.queued.Add(1)
+		s.workers.Go(func() {
+			l.queued.Add(-1)
+			s.finish(t, l, now, t.run(s.ctx))
+		})
+	}
+	return forever
 }
 
 func (s *Scheduler) finish(t *Task, ranIn *lane, started, pause time.Duration) {

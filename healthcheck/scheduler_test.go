@@ -79,7 +79,7 @@ func TestHurriedTaskPassesABacklog(t *testing.T) {
 	})
 }
 
-func TestWaitingTasksNeedNoGoroutines(t *testing.T) {
+func TestManyTasksWaitWithoutGoroutinesAndStartAtAPace(t *testing.T) {
 	scheduled(t, 64, func(t *testing.T, s *Scheduler) {
 		const tasks = 20000
 		var runs atomic.Int32
@@ -93,6 +93,7 @@ func TestWaitingTasksNeedNoGoroutines(t *testing.T) {
 		if added := runtime.NumGoroutine() - before; added > 5 {
 			t.Errorf("%d goroutines were started", added)
 		}
-		wantRuns(t, 3*time.Second, &runs, tasks, tasks)
+		wantRuns(t, 2*time.Second, &runs, 4000, 8100)
+		wantRuns(t, 5*time.Second, &runs, tasks, tasks)
 	})
 }
