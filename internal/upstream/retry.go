@@ -174,11 +174,12 @@ func (l *Lease) Retry(err error) bool {
 		counts.replaysDenied.Add(1)
 		return false
 	}
-	if raced {
-		l.want.Fresh = true
-	} else {
+	if !raced {
 		l.giveUpMember()
 	}
+	// The one replay must not be spent on another stale connection. A lost zone's
+	// requests come all at once, though, and should not each make a handshake.
+	l.want.Fresh = !l.vanished
 	t.replayed, t.failure, l.vanished = true, nil, false
 	counts.replays.Add(1)
 	return true
