@@ -73,7 +73,8 @@ func (l *Lease) acquire(isHTTP bool) error {
 }
 
 func (l *Lease) giveUpMember() {
-	l.troubled().tried = append(l.trouble.tried, l.member)
+	t := l.troubled()
+	t.tried = append(t.tried, l.member)
 	l.release()
 }
 

@@ -72,7 +72,7 @@ func TestProtocolTowardsThePod(t *testing.T) {
 		r := addRoute(t, newRegistry(t, Config{Offline: true, DisableHTTP2: c.disabled}), c.spec)
 		for round := range 2 {
 			upgrade, call := r.succeed("GET", "/", Want{HTTP1: true}), r.get()
-			if upgrade.proto != "HTTP/1.1" || call.proto != c.want || round > 0 && !(upgrade.Reused && call.Reused) {
+			if upgrade.proto != "HTTP/1.1" || call.proto != c.want || round > 0 && (!upgrade.Reused || !call.Reused) {
 				t.Errorf("%s:\n%+v\n%+v", name, upgrade, call)
 			}
 		}

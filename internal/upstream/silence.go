@@ -169,12 +169,13 @@ func (c *conn) listen() (s signs, ok bool) {
 	s.heardAt = s.now.Add(-quiet)
 	s.accepted = c.served.Load() || s.now.Add(-d.SinceData) > c.openedAt.Add(2*tick)
 
-	windowClosed := d.Unsent > d.SendWindow
+	// Kernels before 5.4 report every window as zero, so that alone says nothing.
+	windowClosed := d.SendWindow == 0 && d.Unsent > 0
 	var age time.Duration
 	switch {
-	case d.Unacked > 0 && !(windowClosed && d.SendWindow == 0):
+	case d.Unacked > 0 && !windowClosed:
 		age = min(d.SinceSent, quiet)
-	case d.Unsent > 0 && !windowClosed:
+	case d.Unsent > 0 && d.Unsent <= d.SendWindow:
 		// It cannot even leave this host, for want of a route or through a firewall.
 	default:
 		c.silentSince.Store(0)

@@ -42,7 +42,7 @@ func newFragile(t *testing.T, name, zone string, handler http.HandlerFunc) *frag
 func makeFragile(p *pod) *fragile {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // its sockets ignore filters
-	listener, err := config.Listen(p.t.Context(), "tcp", p.Endpoint.Addr.String())
+	listener, err := config.Listen(p.t.Context(), "tcp", p.Addr.String())
 	if err != nil {
 		p.t.Fatal(err)
 	}
