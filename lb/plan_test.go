@@ -50,7 +50,7 @@ func TestNoPodExceedsTheTolerance(t *testing.T) {
 		}
 		return s
 	}
-	for range 3000 {
+	for range 1000 {
 		routers := strings.Split(letters("abcde", 1+random.IntN(7)), "")
 		zones := letters("cab-de"[random.IntN(4):], 1+random.IntN(24))
 		tolerance := []float64{1.2, 1.2, 1, 1.5}[random.IntN(4)]

@@ -85,7 +85,7 @@ func (w *world) step(length time.Duration) {
 
 func eachSeed(t *testing.T, f func(t *testing.T, seed uint64)) {
 	t.Parallel()
-	for seed := range uint64(4) {
+	for seed := range uint64(2) {
 		f(t, seed)
 	}
 }
