@@ -15,12 +15,12 @@ import (
 // function that makes one exchange.
 func pair(t testing.TB) (exchange func() error) {
 	listener, err := netio.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	defer listener.Close()
 	dialled, err := netio.Dial(listener.Addr(), netio.Never)
-	must(t, err)
+	testkit.Must(t, err)
 	accepted, err := listener.Accept()
-	must(t, err)
+	testkit.Must(t, err)
 
 	cfg := &Config{ClientTimeout: testkit.Patience, IdleTimeout: testkit.Patience, OnPanic: failOnPanic(t)}
 	content, response := make([]byte, 1024), newResponse(200, true, field("content-type", "text/plain"))
@@ -30,10 +30,10 @@ func pair(t testing.TB) (exchange func() error) {
 	}))
 	served := inBackground(func() error { server.Serve(); return nil })
 	client, err := NewClient(dialled, cfg)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() {
 		client.Close()
-		must(t, receive(t, served))
+		testkit.Must(t, testkit.Receive(t, served))
 	})
 
 	request := newRequest("GET")

@@ -7,6 +7,7 @@ import (
 
 	h2 "golang.org/x/net/http2"
 
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -49,7 +50,7 @@ func TestFloodsEndTheConnection(t *testing.T) {
 			f.headers(1, false, request("POST")...)
 			f.together(func() {
 				for i := range uint32(5 * budgetBurst) {
-					must(t, step(f, 2*i+3))
+					testkit.Must(t, step(f, 2*i+3))
 				}
 			})
 			f.wantHangUp(h2.ErrCodeEnhanceYourCalm)
@@ -63,9 +64,9 @@ func TestFloodsEndTheConnection(t *testing.T) {
 func TestEndlessHeaderBlock(t *testing.T) {
 	f := serve(t, Config{}, nil)
 	f.together(func() {
-		must(t, f.WriteHeaders(h2.HeadersFrameParam{StreamID: 1}))
+		testkit.Must(t, f.WriteHeaders(h2.HeadersFrameParam{StreamID: 1}))
 		for range minBlockLimit/maxFrameSize + 1 {
-			must(t, f.WriteContinuation(1, false, make([]byte, maxFrameSize)))
+			testkit.Must(t, f.WriteContinuation(1, false, make([]byte, maxFrameSize)))
 		}
 	})
 	f.wantHangUp(h2.ErrCodeEnhanceYourCalm)
@@ -83,10 +84,10 @@ func TestBusyClientIsNoFlood(t *testing.T) {
 		f.headers(id, false, request("POST")...)
 		f.wantHeaders(id, false, ":status", "200")
 		f.together(func() {
-			must(t, f.WriteWindowUpdate(id, 1))
-			must(t, f.WriteWindowUpdate(0, 1))
-			must(t, f.WritePing(true, [8]byte{1}))
-			must(t, f.WriteRSTStream(id, h2.ErrCodeCancel))
+			testkit.Must(t, f.WriteWindowUpdate(id, 1))
+			testkit.Must(t, f.WriteWindowUpdate(0, 1))
+			testkit.Must(t, f.WritePing(true, [8]byte{1}))
+			testkit.Must(t, f.WriteRSTStream(id, h2.ErrCodeCancel))
 		})
 	}
 	f.sync()

@@ -10,13 +10,14 @@ import (
 
 	h2 "golang.org/x/net/http2"
 
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
 func wantStatus(t testing.TB, u message.Upstream, status int, hasBody bool) *message.Response {
 	t.Helper()
 	r, err := u.ReadHead()
-	if must(t, err); r.Status != status || r.HasBody != hasBody && !r.Interim() {
+	if testkit.Must(t, err); r.Status != status || r.HasBody != hasBody && !r.Interim() {
 		t.Fatalf("got %+v, want status %d, body %t", r, status, hasBody)
 	}
 	return r
@@ -32,9 +33,9 @@ func TestExchangeWithAPod(t *testing.T) {
 	u, r := b.open(), newRequest("POST")
 	r.Length, r.AcceptsTrailers = 5, true
 	r.Fields = message.Fields{field("transfer-encoding", "chunked"), field("x-a", "1")}
-	must(t, u.WriteHead(r, true))
-	must(t, u.WriteBody([]byte("hello")))
-	must(t, u.End(message.Fields{field("x-sum", "5")}))
+	testkit.Must(t, u.WriteHead(r, true))
+	testkit.Must(t, u.WriteBody([]byte("hello")))
+	testkit.Must(t, u.End(message.Fields{field("x-sum", "5")}))
 	b.wantHeaders(1, false, request("POST", "te", "trailers", "x-a", "1", "content-length", "5")...)
 	b.wantData(1, false, "hello")
 	b.wantHeaders(1, true, "x-sum", "5")
@@ -67,7 +68,7 @@ func TestResponsesWithoutBody(t *testing.T) {
 	b := dial(t)
 	u := b.begin("POST")
 	b.headers(1, true, ":status", "200", "grpc-status", "5")
-	must(t, b.WriteRSTStream(1, h2.ErrCodeNo))
+	testkit.Must(t, b.WriteRSTStream(1, h2.ErrCodeNo))
 	b.sync()
 	wantStatus(t, u, 200, false)
 
@@ -82,8 +83,8 @@ func TestSecretsStayOutOfTheSharedTable(t *testing.T) {
 	b, r := dial(t), newRequest("GET")
 	r.Fields = message.Fields{field("authorization", "Basic YTpi"), field("cookie", "a=1"), field("accept", "*/*")}
 	u := b.open()
-	must(t, u.WriteHead(r, false))
-	must(t, u.End(nil))
+	testkit.Must(t, u.WriteHead(r, false))
+	testkit.Must(t, u.End(nil))
 	for _, f := range expect[*h2.MetaHeadersFrame](b.peer).RegularFields() {
 		if f.Sensitive != (f.Name != "accept") {
 			t.Errorf("got %v", f)
@@ -95,8 +96,8 @@ func TestPodsStreamLimit(t *testing.T) {
 	b := dialSilent(t)
 	first, second, third := b.begin("GET"), b.open(), b.open()
 	sending := inBackground(func() error { return errors.Join(second.WriteHead(newRequest("GET"), true), second.End(nil)) })
-	must(t, b.WriteSettings(h2.Setting{ID: h2.SettingMaxConcurrentStreams, Val: 2}))
-	must(t, receive(t, sending))
+	testkit.Must(t, b.WriteSettings(h2.Setting{ID: h2.SettingMaxConcurrentStreams, Val: 2}))
+	testkit.Must(t, testkit.Receive(t, sending))
 	b.wantHeaders(3, true, request("GET")...)
 	wantError(t, third.WriteHead(newRequest("GET"), true), message.ErrRefused)
 	wantError(t, headError(third), message.ErrRefused)
@@ -112,7 +113,7 @@ func TestPodsStreamLimit(t *testing.T) {
 func TestGoAwayFromAPod(t *testing.T) {
 	b := dial(t)
 	accepted, refused, unsent := b.begin("GET"), b.begin("POST"), b.open()
-	must(t, b.WriteGoAway(1, h2.ErrCodeNo, nil))
+	testkit.Must(t, b.WriteGoAway(1, h2.ErrCodeNo, nil))
 	wantError(t, headError(refused), message.ErrRefused)
 	wantError(t, refused.WriteBody([]byte("a")), message.ErrRefused)
 	wantError(t, unsent.WriteHead(newRequest("GET"), true), message.ErrRefused)
@@ -133,8 +134,8 @@ func TestStreamNumbersRunOut(t *testing.T) {
 	b.client.lastID = maxStreamID - 2
 	b.client.mu.Unlock()
 	last, late := b.open(), b.open()
-	must(t, last.WriteHead(newRequest("GET"), true))
-	must(t, last.End(nil))
+	testkit.Must(t, last.WriteHead(newRequest("GET"), true))
+	testkit.Must(t, last.End(nil))
 	b.wantHeaders(maxStreamID, true, request("GET")...)
 	wantError(t, late.WriteHead(newRequest("GET"), true), message.ErrRefused)
 }
@@ -143,7 +144,7 @@ func TestStreamNumbersRunOut(t *testing.T) {
 func TestFailuresBeforeTheResponse(t *testing.T) {
 	errUnreachable := errors.New("unreachable")
 	reset := func(code h2.ErrCode) func(*backend, message.Upstream) {
-		return func(b *backend, _ message.Upstream) { must(b.t, b.WriteRSTStream(1, code)) }
+		return func(b *backend, _ message.Upstream) { testkit.Must(b.t, b.WriteRSTStream(1, code)) }
 	}
 	hangUp := func(b *backend, _ message.Upstream) { b.socket.Close() }
 	for name, test := range map[string]struct {
@@ -258,7 +259,7 @@ func TestSilentPod(t *testing.T) {
 		return nil
 	}))
 	wantError(t, headError(u), errEnough)
-	must(t, u.End(nil))
+	testkit.Must(t, u.End(nil))
 	wantError(t, headError(u), os.ErrDeadlineExceeded)
 }
 
@@ -280,7 +281,7 @@ func TestStopBodyLeavesTheResponse(t *testing.T) {
 	b.headers(1, false, ":status", "413")
 	b.data(1, true, "too large")
 	u.StopBody()
-	wantError(t, receive(t, writing), message.ErrAborted)
+	wantError(t, testkit.Receive(t, writing), message.ErrAborted)
 	wantStatus(t, u, 413, true)
 	wantBody(t, u, "too large")
 	u.Close()

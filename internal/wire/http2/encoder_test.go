@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/net/http2/hpack"
 
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -28,7 +29,7 @@ func FuzzEncoder(f *testing.F) {
 				block = e.append(block, want[len(want)-1].Name, want[len(want)-1].Value)
 			}
 			got, err := decoder.DecodeFull(block)
-			must(t, err)
+			testkit.Must(t, err)
 			if !slices.EqualFunc(got, want, func(g hpack.HeaderField, w message.Field) bool { return field(g.Name, g.Value) == w }) {
 				t.Fatalf("got %.200v, want %.200q", got, want)
 			}

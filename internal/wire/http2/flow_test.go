@@ -16,19 +16,19 @@ func TestSendingFollowsTheWindows(t *testing.T) {
 	f := serve(t, Config{}, nil, h2.Setting{ID: h2.SettingInitialWindowSize, Val: 3})
 	f.headers(1, true, request("GET")...)
 	c := f.accept()
-	must(t, c.WriteHead(newResponse(200, true)))
+	testkit.Must(t, c.WriteHead(newResponse(200, true)))
 	writing := inBackground(func() error { return errors.Join(c.WriteBody(make([]byte, defaultWindow+1)), c.End(nil)) })
 	f.wantHeaders(1, false, ":status", "200")
 	f.wantContent(1, 3)
-	must(t, f.WriteSettings(h2.Setting{ID: h2.SettingInitialWindowSize, Val: 1})) // now -2
-	must(t, f.WriteWindowUpdate(1, 2))
+	testkit.Must(t, f.WriteSettings(h2.Setting{ID: h2.SettingInitialWindowSize, Val: 1})) // now -2
+	testkit.Must(t, f.WriteWindowUpdate(1, 2))
 	f.sync()
-	must(t, f.WriteSettings(h2.Setting{ID: h2.SettingInitialWindowSize, Val: 1 << 20}))
+	testkit.Must(t, f.WriteSettings(h2.Setting{ID: h2.SettingInitialWindowSize, Val: 1 << 20}))
 	f.wantContent(1, defaultWindow-3)
 	f.sync()
-	must(t, f.WriteWindowUpdate(0, 1))
+	testkit.Must(t, f.WriteWindowUpdate(0, 1))
 	f.wantContent(1, 1)
-	must(t, receive(t, writing))
+	testkit.Must(t, testkit.Receive(t, writing))
 }
 
 func TestShutWindowStallsNoNeighbour(t *testing.T) {
@@ -38,7 +38,7 @@ func TestShutWindowStallsNoNeighbour(t *testing.T) {
 	f.headers(1, true, request("GET")...)
 	f.wantHeaders(1, false, ":status", "200")
 	f.headers(3, true, request("GET")...)
-	must(t, f.WriteWindowUpdate(3, 2))
+	testkit.Must(t, f.WriteWindowUpdate(3, 2))
 	f.wantHeaders(3, false, ":status", "200")
 	f.wantContent(3, 2)
 }
@@ -65,7 +65,7 @@ func TestStreamsTakeTurns(t *testing.T) {
 	})
 	turns := map[uint32]int{}
 	for range streams * rounds {
-		must(t, f.WriteWindowUpdate(0, maxFrameSize))
+		testkit.Must(t, f.WriteWindowUpdate(0, maxFrameSize))
 		turns[expect[*h2.DataFrame](f.peer).StreamID]++
 	}
 	for i := range uint32(streams) {
@@ -77,7 +77,7 @@ func TestStreamsTakeTurns(t *testing.T) {
 
 func TestClientThatReadsNothingPassesPressureBack(t *testing.T) {
 	f := serve(t, Config{ClientTimeout: 4 * short}, nil, h2.Setting{ID: h2.SettingInitialWindowSize, Val: maxWindow})
-	must(t, f.WriteWindowUpdate(0, maxWindow-defaultWindow))
+	testkit.Must(t, f.WriteWindowUpdate(0, maxWindow-defaultWindow))
 	f.headers(1, true, request("GET")...)
 	c := f.accept()
 	err, piece := c.WriteHead(newResponse(200, true)), make([]byte, 1<<20)
@@ -113,13 +113,13 @@ func TestSlowClientStallsNoOtherOnAPodConnection(t *testing.T) {
 	b.sync()
 	wantStatus(t, fast, 200, true)
 	wantBody(t, fast, full)
-	must(t, b.WritePing(false, [8]byte{}))
+	testkit.Must(t, b.WritePing(false, [8]byte{}))
 	if frame, _ := b.ReadFrame(); frame.Header().Type != h2.FramePing {
 		t.Fatalf("got %v before anything was read", frame)
 	}
 	wantStatus(t, slow, 200, true)
 	_, err := slow.ReadBody()
-	must(t, err)
+	testkit.Must(t, err)
 	for err == nil && slow.BodyReady() {
 		_, err = slow.ReadBody()
 	}
@@ -136,19 +136,19 @@ func TestUnreadUploadLeavesThePodsWindowToOthers(t *testing.T) {
 	if _, ok := b.client.Open(); ok {
 		t.Error("a clogged connection took another stream")
 	}
-	must(t, small.WriteBody([]byte("hi")))
-	must(t, small.End(nil))
+	testkit.Must(t, small.WriteBody([]byte("hi")))
+	testkit.Must(t, small.End(nil))
 	b.wantContent(3, 2)
 	small.Close()
 	for {
 		frame, err := b.ReadFrame()
-		if must(t, err); frame.Header().Type == h2.FrameRSTStream {
+		if testkit.Must(t, err); frame.Header().Type == h2.FrameRSTStream {
 			break
 		}
 	}
 	b.wantContent(1, defaultWindow/8-2) // alone, it may have the rest
 	stuck.Abort()
-	wantError(t, receive(t, writing), message.ErrAborted)
+	wantError(t, testkit.Receive(t, writing), message.ErrAborted)
 }
 
 // An upload takes a round trip for each window, so counting windows gives its
@@ -168,14 +168,14 @@ func TestUploadWindowGrows(t *testing.T) {
 			f.data(1, false, strings.Repeat("a", n))
 			for window -= n; n > 0; {
 				p, err := c.ReadBody()
-				must(t, err)
+				testkit.Must(t, err)
 				n -= len(p)
 			}
 		}
-		must(t, f.WritePing(false, [8]byte{}))
+		testkit.Must(t, f.WritePing(false, [8]byte{}))
 		for {
 			frame, err := f.ReadFrame()
-			must(t, err)
+			testkit.Must(t, err)
 			update, ok := frame.(*h2.WindowUpdateFrame)
 			if !ok {
 				break

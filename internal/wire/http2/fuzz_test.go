@@ -12,6 +12,7 @@ import (
 
 	h2 "golang.org/x/net/http2"
 
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -68,7 +69,7 @@ func (m *machine) run(opens bool) {
 			for more := true; more && len(m.program) > 0; {
 				more = m.step(opens)
 			}
-			must(m.t, m.WritePing(false, [8]byte{'s'}))
+			testkit.Must(m.t, m.WritePing(false, [8]byte{'s'}))
 		})
 		m.readToPing()
 	}
@@ -135,7 +136,7 @@ func (m *machine) step(opens bool) bool {
 	default:
 		return false
 	}
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return true
 }
 
@@ -256,7 +257,7 @@ func FuzzServerStates(f *testing.F) {
 		m.run(true)
 		_ = front.socket.SetLinger(0) // it fails only if the server has reset it first
 		front.socket.Close()
-		receive(t, front.served)
+		testkit.Receive(t, front.served)
 		checkReleased(t, &front.server.conn)
 	})
 }
@@ -281,7 +282,7 @@ func FuzzClientStates(f *testing.F) {
 		m.run(false)
 		_ = b.socket.SetLinger(0) // as above
 		b.socket.Close()
-		must(t, receive(t, inBackground(func() error { exchanges.Wait(); return nil })))
+		testkit.Must(t, testkit.Receive(t, inBackground(func() error { exchanges.Wait(); return nil })))
 		checkReleased(t, &b.client.conn)
 	})
 }

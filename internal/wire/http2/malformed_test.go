@@ -9,6 +9,7 @@ import (
 
 	h2 "golang.org/x/net/http2"
 
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -146,8 +147,8 @@ func TestRejectedRequestsCanBeAnswered(t *testing.T) {
 		if c.status != test.status {
 			t.Errorf("stream %d got status %d, want %d", id, c.status, test.status)
 		}
-		must(t, c.WriteHead(newResponse(400, false)))
-		must(t, c.End(nil))
+		testkit.Must(t, c.WriteHead(newResponse(400, false)))
+		testkit.Must(t, c.End(nil))
 		f.wantHeaders(id, true, ":status", "400")
 		id += 2
 	}
@@ -155,7 +156,7 @@ func TestRejectedRequestsCanBeAnswered(t *testing.T) {
 
 func TestConnectionErrors(t *testing.T) {
 	raw := func(kind h2.FrameType, flags h2.Flags, id uint32, payload ...byte) func(*frontend) {
-		return func(f *frontend) { must(f.t, f.WriteRawFrame(kind, flags, id, payload)) }
+		return func(f *frontend) { testkit.Must(f.t, f.WriteRawFrame(kind, flags, id, payload)) }
 	}
 	const whole = h2.FlagHeadersEndHeaders
 	for name, test := range map[string]struct {
@@ -201,7 +202,7 @@ func TestConnectionErrors(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := connect(t, Config{}, nil)
 			_, err := io.WriteString(f, input)
-			must(t, err)
+			testkit.Must(t, err)
 			f.wantHangUp(h2.ErrCodeProtocol)
 		})
 	}

@@ -20,13 +20,6 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantError(t testing.TB, got error, wants ...error) {
 	t.Helper()
 	for _, want := range wants {
@@ -34,16 +27,6 @@ func wantError(t testing.TB, got error, wants ...error) {
 			t.Fatalf("got error %v, want %v", got, want)
 		}
 	}
-}
-
-func receive[T any](t testing.TB, c <-chan T) (value T) {
-	t.Helper()
-	select {
-	case value = <-c:
-	case <-time.After(testkit.Patience):
-		t.Fatal("nothing happened")
-	}
-	return value
 }
 
 // inBackground runs a call that is expected to wait.
@@ -57,13 +40,13 @@ func inBackground(call func() error) <-chan error {
 func socketPair(t testing.TB) (*netio.Conn, *net.TCPConn) {
 	t.Helper()
 	listener, err := netio.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	defer listener.Close()
 	theirs, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(listener.Addr()))
-	must(t, err)
+	testkit.Must(t, err)
 	ours, err := listener.Accept()
-	must(t, err)
-	must(t, theirs.SetDeadline(time.Now().Add(testkit.Patience)))
+	testkit.Must(t, err)
+	testkit.Must(t, theirs.SetDeadline(time.Now().Add(testkit.Patience)))
 	return ours, theirs
 }
 
@@ -107,7 +90,7 @@ func (p *peer) together(script func()) {
 func (p *peer) encode(fields ...string) []byte {
 	p.block.Reset()
 	for pair := range slices.Chunk(fields, 2) {
-		must(p.t, p.encoder.WriteField(hpack.HeaderField{Name: pair[0], Value: pair[1]}))
+		testkit.Must(p.t, p.encoder.WriteField(hpack.HeaderField{Name: pair[0], Value: pair[1]}))
 	}
 	return p.block.Bytes()
 }
@@ -116,20 +99,20 @@ func (p *peer) headers(id uint32, last bool, fields ...string) {
 	p.t.Helper()
 	block := p.encode(fields...)
 	n := min(len(block), maxFrameSize)
-	must(p.t, p.WriteHeaders(h2.HeadersFrameParam{StreamID: id, BlockFragment: block[:n], EndStream: last, EndHeaders: n == len(block)}))
+	testkit.Must(p.t, p.WriteHeaders(h2.HeadersFrameParam{StreamID: id, BlockFragment: block[:n], EndStream: last, EndHeaders: n == len(block)}))
 	for block = block[n:]; len(block) > 0; block = block[n:] {
 		n = min(len(block), maxFrameSize)
-		must(p.t, p.WriteContinuation(id, n == len(block), block[:n]))
+		testkit.Must(p.t, p.WriteContinuation(id, n == len(block), block[:n]))
 	}
 }
 
 func (p *peer) data(id uint32, last bool, content string) {
 	p.t.Helper()
 	for len(content) > maxFrameSize {
-		must(p.t, p.WriteData(id, false, []byte(content[:maxFrameSize])))
+		testkit.Must(p.t, p.WriteData(id, false, []byte(content[:maxFrameSize])))
 		content = content[maxFrameSize:]
 	}
-	must(p.t, p.WriteData(id, last, []byte(content)))
+	testkit.Must(p.t, p.WriteData(id, last, []byte(content)))
 }
 
 func request(method string, more ...string) []string {
@@ -142,7 +125,7 @@ func expect[F h2.Frame](p *peer) F {
 	p.t.Helper()
 	for {
 		frame, err := p.ReadFrame()
-		must(p.t, err)
+		testkit.Must(p.t, err)
 		if f, ok := frame.(F); ok {
 			return f
 		}
@@ -159,7 +142,7 @@ func expect[F h2.Frame](p *peer) F {
 // had nothing to say.
 func (p *peer) sync() {
 	p.t.Helper()
-	must(p.t, p.WritePing(false, [8]byte{'s'}))
+	testkit.Must(p.t, p.WritePing(false, [8]byte{'s'}))
 	if f := expect[*h2.PingFrame](p); !f.IsAck() || f.Data != [8]byte{'s'} {
 		p.t.Fatalf("got %v, want the answer to a PING", f)
 	}
@@ -214,7 +197,7 @@ func (p *peer) wantHangUp(code h2.ErrCode) {
 	p.t.Helper()
 	for {
 		frame, err := p.ReadFrame()
-		must(p.t, err)
+		testkit.Must(p.t, err)
 		if f, ok := frame.(*h2.GoAwayFrame); ok {
 			if f.ErrCode != code {
 				p.t.Fatalf("got GOAWAY %v (%s), want %v", f.ErrCode, f.DebugData(), code)
@@ -271,7 +254,7 @@ func (f *frontend) Reject(d message.Downstream, status int, _ error) {
 
 func (f *frontend) accept() *call {
 	f.t.Helper()
-	return receive(f.t, f.calls)
+	return testkit.Receive(f.t, f.calls)
 }
 
 // connect starts a Server, for h or else for the test itself, and sends it nothing.
@@ -294,7 +277,7 @@ func connect(t testing.TB, cfg Config, h message.Handler) *frontend {
 		close(f.over)
 		_ = theirs.SetLinger(0) // the test may have closed it
 		theirs.Close()
-		receive(t, f.served)
+		testkit.Receive(t, f.served)
 	})
 	return f
 }
@@ -304,8 +287,8 @@ func serve(t testing.TB, cfg Config, h message.Handler, settings ...h2.Setting) 
 	t.Helper()
 	f := connect(t, cfg, h)
 	_, err := io.WriteString(f, Preface)
-	must(t, err)
-	must(t, f.WriteSettings(settings...))
+	testkit.Must(t, err)
+	testkit.Must(t, f.WriteSettings(settings...))
 	f.sync()
 	return f
 }
@@ -327,14 +310,14 @@ func dialSilent(t testing.TB) *backend {
 	t.Helper()
 	ours, theirs := socketPair(t)
 	client, err := NewClient(ours, &Config{OnPanic: failOnPanic(t)})
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() {
 		client.Close()
 		theirs.Close()
 	})
 	preface := make([]byte, len(Preface))
 	_, err = io.ReadFull(theirs, preface)
-	if must(t, err); string(preface) != Preface {
+	if testkit.Must(t, err); string(preface) != Preface {
 		t.Fatalf("got the preface %q", preface)
 	}
 	return &backend{newPeer(t, theirs), client}
@@ -343,7 +326,7 @@ func dialSilent(t testing.TB) *backend {
 func dial(t testing.TB, settings ...h2.Setting) *backend {
 	t.Helper()
 	b := dialSilent(t)
-	must(t, b.WriteSettings(settings...))
+	testkit.Must(t, b.WriteSettings(settings...))
 	b.sync()
 	return b
 }
@@ -361,8 +344,8 @@ func (b *backend) open() message.Upstream {
 func (b *backend) begin(method string) message.Upstream {
 	b.t.Helper()
 	u := b.open()
-	must(b.t, u.WriteHead(newRequest(method), true))
-	must(b.t, u.Flush())
+	testkit.Must(b.t, u.WriteHead(newRequest(method), true))
+	testkit.Must(b.t, u.Flush())
 	expect[*h2.MetaHeadersFrame](b.peer)
 	return u
 }

@@ -22,7 +22,7 @@ func TestRequestAndResponse(t *testing.T) {
 	f.together(func() {
 		f.headers(1, false, ":method", "POST", ":scheme", "https", ":authority", "shop.test", ":path", "/a%2Fb?c",
 			"cookie", "a=1", "te", "trailers", "x-a", "1", "cookie", "", "cookie", "b=2", "host", "SHOP.test", "content-length", "5")
-		must(t, f.WriteDataPadded(1, true, []byte("hello"), make([]byte, 7)))
+		testkit.Must(t, f.WriteDataPadded(1, true, []byte("hello"), make([]byte, 7)))
 	})
 	c := f.accept()
 	want := &message.Request{
@@ -36,13 +36,13 @@ func TestRequestAndResponse(t *testing.T) {
 		t.Fatalf("the buffered body is %q, %t", content, ok)
 	}
 
-	must(t, c.WriteHead(newResponse(103, false, field("link", "</a>"))))
+	testkit.Must(t, c.WriteHead(newResponse(103, false, field("link", "</a>"))))
 	f.wantHeaders(1, false, ":status", "103", "link", "</a>")
 	r := newResponse(200, true, field("connection", "close"), field("x-b", "2"))
 	r.Length = 2
-	must(t, c.WriteHead(r))
-	must(t, c.WriteBody([]byte("hi")))
-	must(t, c.End(message.Fields{field("x-sum", "7")}))
+	testkit.Must(t, c.WriteHead(r))
+	testkit.Must(t, c.WriteBody([]byte("hi")))
+	testkit.Must(t, c.End(message.Fields{field("x-sum", "7")}))
 	f.wantHeaders(1, false, ":status", "200", "x-b", "2", "content-length", "2")
 	f.wantData(1, false, "hi")
 	f.wantHeaders(1, true, "x-sum", "7")
@@ -76,17 +76,17 @@ func TestResponseWithoutBodyIsOneFrame(t *testing.T) {
 	f := serve(t, Config{}, nil)
 	f.headers(1, true, request("GET")...)
 	c := f.accept()
-	must(t, c.WriteHead(newResponse(200, false, field("grpc-status", "5"))))
-	must(t, c.End(nil))
+	testkit.Must(t, c.WriteHead(newResponse(200, false, field("grpc-status", "5"))))
+	testkit.Must(t, c.End(nil))
 	f.wantHeaders(1, true, ":status", "200", "grpc-status", "5")
 
 	f.headers(3, true, request("HEAD")...)
 	c = f.accept()
 	r := newResponse(200, true)
 	r.Length = 4
-	must(t, c.WriteHead(r))
-	must(t, c.WriteBody([]byte("page")))
-	must(t, c.End(nil))
+	testkit.Must(t, c.WriteHead(r))
+	testkit.Must(t, c.WriteBody([]byte("page")))
+	testkit.Must(t, c.End(nil))
 	f.wantHeaders(3, true, ":status", "200", "content-length", "4")
 	f.sync()
 }
@@ -100,9 +100,9 @@ func TestHeadsMayAliasBuffers(t *testing.T) {
 		f.headers(id, true, request("GET")...)
 		c := f.accept()
 		copy(buffer, text)
-		must(t, c.WriteHead(newResponse(200, false, field(alias, alias))))
+		testkit.Must(t, c.WriteHead(newResponse(200, false, field(alias, alias))))
 		copy(buffer, "cccc")
-		must(t, c.End(nil))
+		testkit.Must(t, c.End(nil))
 		f.wantHeaders(id, true, ":status", "200", text, text)
 	}
 }
@@ -112,8 +112,8 @@ func TestLargeHeadsAreContinued(t *testing.T) {
 	large := strings.Repeat("~", 90<<10)
 	f.headers(1, true, request("GET", "x-large", large)...)
 	c := f.accept()
-	must(t, c.WriteHead(newResponse(200, false, c.Request().Fields...)))
-	must(t, c.End(nil))
+	testkit.Must(t, c.WriteHead(newResponse(200, false, c.Request().Fields...)))
+	testkit.Must(t, c.End(nil))
 	f.wantHeaders(1, true, ":status", "200", "x-large", large)
 }
 
@@ -122,12 +122,12 @@ func TestInputInSingleBytes(t *testing.T) {
 	var script strings.Builder
 	script.WriteString(Preface)
 	framer := h2.NewFramer(&script, nil)
-	must(t, framer.WriteSettings())
-	must(t, framer.WriteHeaders(h2.HeadersFrameParam{StreamID: 1, BlockFragment: f.encode(request("POST")...), EndHeaders: true, PadLength: 3, Priority: h2.PriorityParam{Weight: 9}}))
-	must(t, framer.WriteData(1, true, []byte("hello")))
+	testkit.Must(t, framer.WriteSettings())
+	testkit.Must(t, framer.WriteHeaders(h2.HeadersFrameParam{StreamID: 1, BlockFragment: f.encode(request("POST")...), EndHeaders: true, PadLength: 3, Priority: h2.PriorityParam{Weight: 9}}))
+	testkit.Must(t, framer.WriteData(1, true, []byte("hello")))
 	for _, b := range []byte(script.String()) {
 		_, err := f.Write([]byte{b})
-		must(t, err)
+		testkit.Must(t, err)
 		time.Sleep(100 * time.Microsecond) // so that most reads find one byte
 	}
 	wantBody(t, f.accept(), "hello")
@@ -147,8 +147,8 @@ func TestUnfinishedResponseIsReset(t *testing.T) {
 			f.headers(1, true, request("GET")...)
 			c, r := f.accept(), newResponse(200, true)
 			r.Length = 5
-			must(t, c.WriteHead(r))
-			must(t, c.WriteBody([]byte("hi")))
+			testkit.Must(t, c.WriteHead(r))
+			testkit.Must(t, c.WriteBody([]byte("hi")))
 			end(c)
 			f.wantHeaders(1, false, ":status", "200", "content-length", "5")
 			f.wantData(1, false, "hi")
@@ -162,10 +162,10 @@ func TestEarlyResponseStopsTheUpload(t *testing.T) {
 	f.headers(1, false, request("POST")...)
 	c := f.accept()
 	reading := inBackground(func() error { _, err := c.ReadBody(); return err })
-	must(t, c.WriteHead(newResponse(413, false)))
-	must(t, c.End(nil))
+	testkit.Must(t, c.WriteHead(newResponse(413, false)))
+	testkit.Must(t, c.End(nil))
 	c.StopBody()
-	wantError(t, receive(t, reading), message.ErrAborted)
+	wantError(t, testkit.Receive(t, reading), message.ErrAborted)
 	c.finish()
 	f.wantHeaders(1, true, ":status", "413")
 	f.wantReset(1, h2.ErrCodeNo)
@@ -185,7 +185,7 @@ func TestClientResetReachesThePod(t *testing.T) {
 	f.headers(1, false, request("POST")...)
 	c, u := f.accept(), b.begin("POST")
 	c.OnGone(u)
-	must(t, f.WriteRSTStream(1, h2.ErrCodeEnhanceYourCalm))
+	testkit.Must(t, f.WriteRSTStream(1, h2.ErrCodeEnhanceYourCalm))
 	b.wantReset(1, h2.ErrCodeEnhanceYourCalm)
 	_, err := c.ReadBody()
 	wantError(t, err, message.ResetError{Code: uint32(h2.ErrCodeEnhanceYourCalm)})
@@ -208,7 +208,7 @@ func TestHalfClosedClientGetsItsResponses(t *testing.T) {
 	whole := f.accept()
 	f.headers(3, false, request("POST")...)
 	cut := f.accept()
-	must(t, f.socket.CloseWrite())
+	testkit.Must(t, f.socket.CloseWrite())
 	_, err := cut.ReadBody()
 	wantError(t, err, io.ErrUnexpectedEOF)
 	f.wantReset(3, h2.ErrCodeCancel)
@@ -216,8 +216,8 @@ func TestHalfClosedClientGetsItsResponses(t *testing.T) {
 	if reset, closed := whole.Gone(); reset || !closed {
 		t.Errorf("reset %t, closed %t", reset, closed)
 	}
-	must(t, whole.WriteHead(newResponse(204, false)))
-	must(t, whole.End(nil))
+	testkit.Must(t, whole.WriteHead(newResponse(204, false)))
+	testkit.Must(t, whole.End(nil))
 	f.wantHeaders(1, true, ":status", "204")
 	f.wantClosed()
 }
@@ -228,7 +228,7 @@ func TestStreamLimit(t *testing.T) {
 		f.headers(2*i+1, true, request("GET")...)
 	}
 	f.wantReset(2*maxStreams+1, h2.ErrCodeRefusedStream)
-	must(t, f.WriteRSTStream(1, h2.ErrCodeCancel))
+	testkit.Must(t, f.WriteRSTStream(1, h2.ErrCodeCancel))
 	f.headers(2*maxStreams+3, true, request("GET")...)
 	f.sync()
 }
@@ -246,19 +246,19 @@ func TestDrain(t *testing.T) {
 	ping := expect[*h2.PingFrame](f.peer).Data
 	f.together(func() {
 		f.headers(3, true, request("GET")...) // sent before the client knew
-		must(t, f.WritePing(true, ping))
+		testkit.Must(t, f.WritePing(true, ping))
 	})
 	f.wantGoAway(3)
 	second := f.accept()
 	f.headers(5, true, request("GET")...)
 	f.wantReset(5, h2.ErrCodeRefusedStream)
 	for i, c := range []*call{first, second} {
-		must(t, c.WriteHead(newResponse(204, false)))
-		must(t, c.End(nil))
+		testkit.Must(t, c.WriteHead(newResponse(204, false)))
+		testkit.Must(t, c.End(nil))
 		c.finish()
 		f.wantHeaders(uint32(2*i+1), true, ":status", "204")
 	}
-	must(t, f.WritePing(true, expect[*h2.PingFrame](f.peer).Data))
+	testkit.Must(t, f.WritePing(true, expect[*h2.PingFrame](f.peer).Data))
 	f.wantClosed()
 }
 
@@ -266,7 +266,7 @@ func TestDrainDoesNotWaitForASilentClient(t *testing.T) {
 	t.Parallel()
 	f := connect(t, Config{}, nil)
 	f.server.Drain()
-	receive(t, f.served)
+	testkit.Receive(t, f.served)
 	f.server.Drain()
 }
 
@@ -280,8 +280,8 @@ func TestConnectionTimeouts(t *testing.T) {
 		f := connect(t, Config{HeadTimeout: short}, nil)
 		f.together(func() {
 			f.batch.WriteString(Preface)
-			must(t, f.WriteSettings())
-			must(t, f.WriteHeaders(h2.HeadersFrameParam{StreamID: 1, BlockFragment: methodGet}))
+			testkit.Must(t, f.WriteSettings())
+			testkit.Must(t, f.WriteHeaders(h2.HeadersFrameParam{StreamID: 1, BlockFragment: methodGet}))
 		})
 		f.wantHangUp(h2.ErrCodeNo)
 	})
@@ -289,7 +289,7 @@ func TestConnectionTimeouts(t *testing.T) {
 		f := connect(t, Config{IdleTimeout: short}, nil)
 		f.together(func() {
 			f.batch.WriteString(Preface)
-			must(t, f.WriteSettings())
+			testkit.Must(t, f.WriteSettings())
 		})
 		go func() {
 			for framer := h2.NewFramer(f.socket, nil); framer.WritePing(false, [8]byte{}) == nil; {
@@ -306,7 +306,7 @@ func TestSilentStreamsTimeOut(t *testing.T) {
 	c := f.accept()
 	_, err := c.ReadBody()
 	wantError(t, err, os.ErrDeadlineExceeded)
-	must(t, c.WriteHead(newResponse(408, true)))
+	testkit.Must(t, c.WriteHead(newResponse(408, true)))
 	wantError(t, c.WriteBody([]byte("a window held shut")), os.ErrDeadlineExceeded)
 	c.finish()
 	f.wantHeaders(1, false, ":status", "408")
@@ -319,19 +319,19 @@ func TestPanicEndsOneConnection(t *testing.T) {
 	t.Run("in a handler", func(t *testing.T) {
 		f := serve(t, cfg, handlerFunc(func(message.Downstream) { panic("handler") }))
 		f.headers(1, true, request("GET")...)
-		if value := receive(t, panics); value != "handler" {
+		if value := testkit.Receive(t, panics); value != "handler" {
 			t.Errorf("got %v", value)
 		}
-		receive(t, f.served)
+		testkit.Receive(t, f.served)
 	})
 	t.Run("in the reader", func(t *testing.T) {
 		f := serve(t, cfg, nil)
 		f.headers(1, true, request("GET")...)
 		c := f.accept()
 		c.OnGone(struct{ message.Stream }{}) // its Abort is that of a nil interface
-		must(t, f.WriteRSTStream(1, h2.ErrCodeCancel))
-		receive(t, panics)
+		testkit.Must(t, f.WriteRSTStream(1, h2.ErrCodeCancel))
+		testkit.Receive(t, panics)
 		c.finish()
-		receive(t, f.served)
+		testkit.Receive(t, f.served)
 	})
 }

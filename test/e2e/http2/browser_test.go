@@ -25,7 +25,7 @@ var script string
 func browse(t *testing.T, r *routertest.Router) {
 	// Not t.TempDir, which fails the test if the browser's last children still write there.
 	profile, err := os.MkdirTemp("", "chromium")
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Eventually(t, func() error { return os.RemoveAll(profile) }) })
 	key := sha256.Sum256(wildcard.X509.RawSubjectPublicKeyInfo)
 	testkit.Start(t, exec.Command(testkit.Tool(t, "chromium"), "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run",
@@ -70,12 +70,12 @@ func TestChromium(t *testing.T) {
 				}
 			}, test.from)
 			browse(t, r)
-			if event := receive(t, events); event != "loaded" {
+			if event := testkit.Receive(t, events); event != "loaded" {
 				t.Fatal(event)
 			}
 			r.Apply(vault)
 			applied <- struct{}{}
-			if report := receive(t, events); report != test.want {
+			if report := testkit.Receive(t, events); report != test.want {
 				t.Errorf("the page reports %q, want %q", report, test.want)
 			}
 		})

@@ -29,7 +29,7 @@ func tellConnection(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Re
 func negotiate(t *testing.T, r *routertest.Router, offers ...string) string {
 	t.Helper()
 	conn, err := tls.Dial("tcp", r.HTTPS, &tls.Config{ServerName: host, RootCAs: authority.Pool(), NextProtos: offers})
-	must(t, err)
+	testkit.Must(t, err)
 	defer conn.Close()
 	return conn.ConnectionState().NegotiatedProtocol
 }
@@ -82,7 +82,7 @@ func TestWebSocketToAnHTTP2PodUsesHTTP1(t *testing.T) {
 				}
 			})
 			r.Get(site).WantText("HTTP/2.0") // so that an HTTP/2 connection is pooled
-			must(t, r.Dial("wss://"+host+"/socket").Echo())
+			testkit.Must(t, r.Dial("wss://"+host+"/socket").Echo())
 		})
 	}
 }
@@ -103,7 +103,7 @@ func TestPodsStreamLimitOpensMoreConnections(t *testing.T) {
 	}
 	connections := map[string]int{}
 	for range requests {
-		connections[receive(t, responses).WantStatus(200).Text]++
+		connections[testkit.Receive(t, responses).WantStatus(200).Text]++
 	}
 	if len(connections) < requests/limit {
 		t.Errorf("the requests were spread as %v", connections)
@@ -147,7 +147,7 @@ func TestSlowDownloadStallsNoNeighbour(t *testing.T) {
 	})
 	slow, other := newClient(t, r, 2), newClient(t, r, 1)
 	unread, err := slow.Get(site + "/endless")
-	must(t, err)
+	testkit.Must(t, err)
 	defer unread.Body.Close()
 	stalls(t, &download.Int64, func() {
 		for _, client := range []*http.Client{slow, other} {
@@ -173,11 +173,11 @@ func TestSlowUploadStallsNoNeighbour(t *testing.T) {
 	})
 	client := newClient(t, r, 2)
 	unread, err := client.Post(site+"/unread", "", &upload)
-	must(t, err)
+	testkit.Must(t, err)
 	defer unread.Body.Close()
 	stalls(t, &upload.Int64, func() {
 		response, err := client.Post(site, "", bytes.NewReader(content))
-		must(t, err)
+		testkit.Must(t, err)
 		defer response.Body.Close()
 		if got, err := io.ReadAll(response.Body); string(got) != fmt.Sprint(len(content)) {
 			t.Fatalf("the pod got %s bytes, %v", got, err)
@@ -195,7 +195,7 @@ func TestShutdownFinishesResponses(t *testing.T) {
 		_, _ = w.Write(content)
 	})
 	response, err := newClient(t, r, 2).Get(site)
-	must(t, err)
+	testkit.Must(t, err)
 	defer response.Body.Close()
 	r.Stop()
 	testkit.Eventually(t, func() error {
@@ -210,7 +210,7 @@ func TestShutdownFinishesResponses(t *testing.T) {
 	if got, err := io.ReadAll(response.Body); err != nil || !bytes.Equal(got, content) {
 		t.Errorf("got %d bytes, %v", len(got), err)
 	}
-	must(t, r.Wait())
+	testkit.Must(t, r.Wait())
 }
 
 func TestHeadBeyondThePodsLimitCostsOneRequest(t *testing.T) {
@@ -230,15 +230,15 @@ func TestOthersAreServedBesideAFloodOfResets(t *testing.T) {
 	var block, flood bytes.Buffer
 	encoder := hpack.NewEncoder(&block)
 	for _, f := range [][2]string{{":method", "GET"}, {":scheme", "http"}, {":path", "/"}, {":authority", host}} {
-		must(t, encoder.WriteField(hpack.HeaderField{Name: f[0], Value: f[1], Sensitive: true}))
+		testkit.Must(t, encoder.WriteField(hpack.HeaderField{Name: f[0], Value: f[1], Sensitive: true}))
 	}
 	flood.WriteString(h2.ClientPreface)
 	framer := h2.NewFramer(&flood, conn)
-	must(t, framer.WriteSettings())
+	testkit.Must(t, framer.WriteSettings())
 	other := newClient(t, r, 2)
 	for id := uint32(1); id < 10000; id += 2 {
-		must(t, framer.WriteHeaders(h2.HeadersFrameParam{StreamID: id, BlockFragment: block.Bytes(), EndHeaders: true, EndStream: true}))
-		must(t, framer.WriteRSTStream(id, h2.ErrCodeCancel))
+		testkit.Must(t, framer.WriteHeaders(h2.HeadersFrameParam{StreamID: id, BlockFragment: block.Bytes(), EndHeaders: true, EndStream: true}))
+		testkit.Must(t, framer.WriteRSTStream(id, h2.ErrCodeCancel))
 		if id%2000 == 1999 {
 			_, _ = flood.WriteTo(conn) // the router may have hung up
 			routertest.Fetch(t, other, site).WantStatus(200)
@@ -246,7 +246,7 @@ func TestOthersAreServedBesideAFloodOfResets(t *testing.T) {
 	}
 	for {
 		frame, err := framer.ReadFrame()
-		must(t, err)
+		testkit.Must(t, err)
 		if f, ok := frame.(*h2.GoAwayFrame); ok && f.ErrCode == h2.ErrCodeEnhanceYourCalm {
 			return
 		}

@@ -92,7 +92,7 @@ func dialRouter(t *testing.T, r *routertest.Router) *grpc.ClientConn {
 	conn, err := grpc.NewClient("passthrough:///"+r.HTTPS, grpc.WithAuthority(host), grpc.WithNoProxy(), grpc.WithDisableRetry(),
 		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: authority.Pool()})),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxNote)))
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -120,7 +120,7 @@ type noteStream struct {
 
 func openStream(ctx context.Context, t *testing.T, conn *grpc.ClientConn, method string, desc grpc.StreamDesc) noteStream {
 	stream, err := conn.NewStream(ctx, &desc, method)
-	must(t, err)
+	testkit.Must(t, err)
 	return noteStream{stream, t}
 }
 
@@ -128,20 +128,20 @@ var duplex = grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
 
 func (s noteStream) send(text string) {
 	s.t.Helper()
-	must(s.t, s.SendMsg(&note{Value: []byte(text)}))
+	testkit.Must(s.t, s.SendMsg(&note{Value: []byte(text)}))
 }
 
 func (s noteStream) want(text string) {
 	s.t.Helper()
 	var n note
-	if must(s.t, s.RecvMsg(&n)); string(n.Value) != text {
+	if testkit.Must(s.t, s.RecvMsg(&n)); string(n.Value) != text {
 		s.t.Fatalf("got %q, want %q", n.Value, text)
 	}
 }
 
 func (s noteStream) wantEnd() {
 	s.t.Helper()
-	must(s.t, s.CloseSend())
+	testkit.Must(s.t, s.CloseSend())
 	if err := s.RecvMsg(new(note)); err != io.EOF {
 		s.t.Fatalf("the stream ended with %v", err)
 	}
@@ -168,19 +168,19 @@ func TestGRPCCalls(t *testing.T) {
 func testMessages(t *testing.T, conn *grpc.ClientConn) {
 	t.Run("unary, with metadata", func(t *testing.T) {
 		trailers, err := echo(metadata.AppendToOutgoingContext(patient(t), "token-bin", "\x00\r\n"), conn, []byte("hi"))
-		if must(t, err); !slices.Equal(trailers["token-bin"], []string{"\x00\r\n"}) {
+		if testkit.Must(t, err); !slices.Equal(trailers["token-bin"], []string{"\x00\r\n"}) {
 			t.Errorf("got the trailers %q", trailers)
 		}
 	})
 	t.Run("large", func(t *testing.T) {
 		_, err := echo(patient(t), conn, noise(20<<20))
-		must(t, err)
+		testkit.Must(t, err)
 	})
 	t.Run("client stream", func(t *testing.T) {
 		s := openStream(patient(t), t, conn, "/shop/Join", grpc.StreamDesc{ClientStreams: true})
 		s.send("a")
 		s.send("b")
-		must(t, s.CloseSend())
+		testkit.Must(t, s.CloseSend())
 		s.want("ab")
 	})
 	t.Run("server stream", func(t *testing.T) {
@@ -214,16 +214,16 @@ func testEndings(t *testing.T, conn *grpc.ClientConn, pod *service) {
 	t.Run("cancelled by the client", func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		s := openStream(ctx, t, conn, "/shop/Wait", duplex)
-		atPod := receive(t, pod.waits)
+		atPod := testkit.Receive(t, pod.waits)
 		cancel()
-		receive(t, atPod.Done())
+		testkit.Receive(t, atPod.Done())
 		wantCode(t, s.RecvMsg(new(note)), codes.Canceled)
 	})
 	t.Run("the client's deadline", func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		openStream(ctx, t, conn, "/shop/Wait", duplex)
-		if deadline, ok := receive(t, pod.waits).Deadline(); !ok || time.Until(deadline) > time.Hour+time.Second {
+		if deadline, ok := testkit.Receive(t, pod.waits).Deadline(); !ok || time.Until(deadline) > time.Hour+time.Second {
 			t.Errorf("the pod's deadline is %v", deadline)
 		}
 		brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
@@ -248,7 +248,7 @@ func TestGRPCCallsSpreadOverPods(t *testing.T) {
 	calls := map[string]int{}
 	for range 300 {
 		trailers, err := echo(patient(t), conn, nil)
-		must(t, err)
+		testkit.Must(t, err)
 		calls[trailers["pod"][0]]++
 	}
 	if min(calls["a"], calls["b"], calls["c"]) < 40 {

@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	routev1 "github.com/openshift/api/route/v1"
 
@@ -31,23 +30,6 @@ var (
 	authority = testpki.NewCA("root")
 	wildcard  = authority.Issue("*.apps.test")
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func receive[T any](t testing.TB, c <-chan T) (value T) {
-	t.Helper()
-	select {
-	case value = <-c:
-	case <-time.After(testkit.Patience):
-		t.Fatal("nothing happened")
-	}
-	return value
-}
 
 // podKind is how the router talks to a pod.
 type podKind string
@@ -68,7 +50,7 @@ func (k podKind) major() int {
 func listen(t testing.TB, name string) (*routertest.Pod, net.Listener) {
 	t.Helper()
 	listener, err := net.Listen("tcp", testkit.FreeAddr(t))
-	must(t, err)
+	testkit.Must(t, err)
 	return &routertest.Pod{Name: name, Addr: netip.MustParseAddrPort(listener.Addr().String())}, listener
 }
 

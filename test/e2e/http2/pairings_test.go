@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/routertest"
 )
 
@@ -53,7 +54,7 @@ func TestHeadKeepsItsLength(t *testing.T) {
 			fmt.Fprint(w, strings.Repeat("a", 5000))
 		})
 		response, err := client.Head(site)
-		must(t, err)
+		testkit.Must(t, err)
 		if response.Body.Close(); response.ContentLength != 5000 {
 			t.Errorf("got a length of %d", response.ContentLength)
 		}
@@ -70,13 +71,13 @@ func TestLargeBodiesAndTrailers(t *testing.T) {
 			w.Header().Set(http.TrailerPrefix+"X-Sum", r.Trailer.Get("X-Sum"))
 		})
 		request, err := http.NewRequest("POST", site, io.MultiReader(bytes.NewReader(content)))
-		must(t, err)
+		testkit.Must(t, err)
 		request.Trailer = http.Header{"X-Sum": {"7"}}
 		response, err := client.Do(request)
-		must(t, err)
+		testkit.Must(t, err)
 		defer response.Body.Close()
 		got, err := io.ReadAll(response.Body)
-		if must(t, err); !bytes.Equal(got, content) || response.Trailer.Get("X-Sum") != "7" {
+		if testkit.Must(t, err); !bytes.Equal(got, content) || response.Trailer.Get("X-Sum") != "7" {
 			t.Errorf("got %d bytes, and the trailers %v", len(got), response.Trailer)
 		}
 	})
@@ -98,10 +99,10 @@ func TestExpectContinue(t *testing.T) {
 			},
 		})
 		request, err := http.NewRequestWithContext(ctx, "POST", site, bytes.NewReader(content))
-		must(t, err)
+		testkit.Must(t, err)
 		request.Header.Set("Expect", "100-continue")
 		response, err := client.Do(request)
-		must(t, err)
+		testkit.Must(t, err)
 		response.Body.Close()
 		if statuses = append(statuses, response.StatusCode); !slices.Equal(statuses, []int{100, 201}) {
 			t.Errorf("got %v", statuses)
@@ -124,12 +125,12 @@ func TestEventsArriveAtOnceAndADeathIsSeen(t *testing.T) {
 			panic(http.ErrAbortHandler)
 		})
 		response, err := client.Get(site)
-		must(t, err)
+		testkit.Must(t, err)
 		defer response.Body.Close()
 		step <- struct{}{}
 		event := make([]byte, 5)
 		_, err = io.ReadFull(response.Body, event)
-		must(t, err)
+		testkit.Must(t, err)
 		step <- struct{}{}
 		if rest, err := io.ReadAll(response.Body); string(event) != "event" || len(rest) > 0 || err == nil {
 			t.Errorf("got %q, then %q and %v", event, rest, err)
@@ -148,12 +149,12 @@ func TestCancellingAnHTTP2RequestReachesThePod(t *testing.T) {
 				close(cancelled)
 			}, routertest.Settings{"ROUTER_DEFAULT_SERVER_TIMEOUT=1h"})
 			request, err := http.NewRequestWithContext(ctx, "GET", site, nil)
-			must(t, err)
+			testkit.Must(t, err)
 			if response, err := newClient(t, r, 2).Do(request); err == nil {
 				response.Body.Close()
 				t.Fatalf("got %s", response.Status)
 			}
-			receive(t, cancelled)
+			testkit.Receive(t, cancelled)
 		})
 	}
 }
@@ -171,7 +172,7 @@ func TestPostsAvoidAPodThatRefusesConnections(t *testing.T) {
 	client := newClient(t, startRouter(t, h2cPod, []*routertest.Pod{live, dead}), 2)
 	for i := range int64(20) {
 		response, err := client.Post(site, "", bytes.NewReader(content))
-		must(t, err)
+		testkit.Must(t, err)
 		if response.Body.Close(); response.StatusCode != 200 || received.Load() != i+1 {
 			t.Fatalf("request %d got %s, and the pod has %d bodies", i+1, response.Status, received.Load())
 		}

@@ -49,7 +49,7 @@ func TestCommandLineClients(t *testing.T) {
 			r := startSite(t, kind, greet)
 			ca := testkit.WriteFile(t, filepath.Join(t.TempDir(), "ca.pem"), authority.CertPEM)
 			upload := filepath.Join(t.TempDir(), "upload")
-			must(t, os.WriteFile(upload, noise(3000000), 0o600))
+			testkit.Must(t, os.WriteFile(upload, noise(3000000), 0o600))
 			curl := func(to string, args ...string) string {
 				return testkit.Run(t, "curl", append([]string{"--disable", "--silent", "--show-error", "--noproxy", "*", "--cacert", ca,
 					"--connect-to", "::" + to, "--write-out", "over %{http_version}"}, args...)...)
