@@ -15,13 +15,14 @@ import (
 	"go.uber.org/zap/zapcore"
 	"k8s.io/klog/v2"
 
+	"github.com/zonerouter/zonerouter/internal/gcpace"
 	"github.com/zonerouter/zonerouter/internal/settings"
 )
 
 // OwnProcess changes what the whole process shares, for a program that is
 // nothing but a router. It sends the output of klog and of package log to Log,
 // and unless GOMEMLIMIT is set, it makes the garbage collector keep within the
-// container's memory limit.
+// container's memory limit. Unless GOGC is set, it also paces the collector.
 //
 // Go's runtime itself follows the CPU limit, and raises the descriptor limit.
 func (c *Config) OwnProcess() {
@@ -32,6 +33,9 @@ func (c *Config) OwnProcess() {
 	klog.SetLogger(zapr.NewLogger(c.Log.Named("client-go").WithOptions(
 		zap.WrapCore(func(core zapcore.Core) zapcore.Core { return atLeastInfo{core} }))))
 
+	if os.Getenv("GOGC") == "" {
+		gcpace.Start()
+	}
 	if limit, err := memlimit.FromCgroup(); err == nil && os.Getenv("GOMEMLIMIT") == "" {
 		// The container is also charged for socket buffers and the binary.
 		debug.SetMemoryLimit(int64(limit / 100 * 85))

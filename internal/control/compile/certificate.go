@@ -94,7 +94,7 @@ type secret struct {
 	// The certificate and the key are kept only from a Secret of the right kind.
 	kind             corev1.SecretType
 	certificate, key string
-	users            set[*route]
+	users            set[route]
 }
 
 func (c *Compiler) secret(id table.ID) *secret {
@@ -107,7 +107,7 @@ func (c *Compiler) secret(id table.ID) *secret {
 }
 
 func (c *Compiler) pruneSecret(id table.ID) {
-	if s := c.secrets[id]; !s.exists && len(s.users) == 0 {
+	if s := c.secrets[id]; !s.exists && s.users.empty() {
 		delete(c.secrets, id)
 	}
 }
@@ -120,7 +120,7 @@ func (c *Compiler) applySecret(id table.ID, e *object.Event) {
 			s.certificate, s.key = string(e.Secret.Data[corev1.TLSCertKey]), string(e.Secret.Data[corev1.TLSPrivateKeyKey])
 		}
 	}
-	for r := range s.users {
+	for r := range s.users.all() {
 		c.dirtyRoutes.add(r)
 	}
 	c.pruneSecret(id)
@@ -144,7 +144,7 @@ func (s *secret) check(name string) admit.Refusal {
 // judgeTLS returns the certificate that a route is served with, which is nil
 // for the default one. It may add to the verdict's warnings.
 func (c *Compiler) judgeTLS(r *route, v *Verdict) (*table.Certificate, admit.Refusal) {
-	s := r.spec
+	s := r.spec.tls
 	chain, source := s.chain, ""
 	if s.secret != "" {
 		secret := c.secrets[r.sibling(s.secret)]
@@ -155,7 +155,7 @@ func (c *Compiler) judgeTLS(r *route, v *Verdict) (*table.Certificate, admit.Ref
 		chain, source = r.external, fmt.Sprintf("from Secret %q, ", s.secret)
 	}
 
-	faults := slices.Clip(s.tlsFaults)
+	faults := slices.Clip(s.faults)
 	fail := func(fault, consequence string) {
 		if !c.cfg.Admission.SkipExtendedValidation {
 			faults = append(faults, fault)

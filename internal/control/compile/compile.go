@@ -73,18 +73,8 @@ type Compiler struct {
 	authorities memo[*table.Authority]
 
 	// What the next flush must look at.
-	dirtyRoutes   set[*route]
-	dirtyServices set[*service]
-}
-
-// set is a set whose zero value is ready for use.
-type set[T comparable] map[T]struct{}
-
-func (s *set[T]) add(v T) {
-	if *s == nil {
-		*s = set[T]{}
-	}
-	(*s)[v] = struct{}{}
+	dirtyRoutes   set[route]
+	dirtyServices set[service]
 }
 
 // New returns a compiler with no objects.
@@ -146,12 +136,12 @@ func (c *Compiler) applyNamespace(name string, e *object.Event) {
 // flush, each sorted by route.
 func (c *Compiler) Flush() (changes []table.Change, updates []Update) {
 	c.ledger.Settle(func(claim *admit.Claim) { c.dirtyRoutes.add(c.route(claim.ID)) })
-	for s := range c.dirtyServices {
+	for s := range c.dirtyServices.all() {
 		c.refreshService(s)
 	}
-	c.dirtyServices = nil
+	c.dirtyServices = set[service]{}
 
-	for _, r := range slices.SortedFunc(maps.Keys(c.dirtyRoutes), func(a, b *route) int { return compareIDs(a.id, b.id) }) {
+	for _, r := range slices.SortedFunc(c.dirtyRoutes.all(), func(a, b *route) int { return compareIDs(a.id, b.id) }) {
 		verdict, served := c.judge(r)
 		if c.serve(r, served) {
 			changes = append(changes, table.Change{ID: r.id, Route: r.served, Backend: r.backend})
@@ -165,7 +155,7 @@ func (c *Compiler) Flush() (changes []table.Change, updates []Update) {
 			c.forget(r)
 		}
 	}
-	c.dirtyRoutes = nil
+	c.dirtyRoutes = set[route]{}
 	return changes, updates
 }
 
@@ -213,7 +203,7 @@ func (c *Compiler) Served(id table.ID) (*table.Route, *table.Backend) {
 func (c *Compiler) Problems() []object.Problem {
 	var problems []object.Problem
 	for _, id := range slices.SortedFunc(maps.Keys(c.services), compareIDs) {
-		if s := c.services[id]; len(s.users) > 0 {
+		if s := c.services[id]; !s.users.empty() {
 			problems = append(problems, s.problems()...)
 		}
 	}

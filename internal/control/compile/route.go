@@ -57,8 +57,8 @@ func (c *Compiler) applyRoute(id table.ID, e *object.Event) {
 
 // link subscribes a route to the objects that its spec names.
 func (c *Compiler) link(r *route) {
-	if r.spec.secret != "" {
-		c.secret(r.sibling(r.spec.secret)).users.add(r)
+	if r.spec.tls.secret != "" {
+		c.secret(r.sibling(r.spec.tls.secret)).users.add(r)
 	}
 	if r.spec.usesServices() {
 		for _, t := range r.spec.targets {
@@ -71,20 +71,20 @@ func (c *Compiler) link(r *route) {
 
 // unlink undoes link, and releases the spec.
 func (c *Compiler) unlink(r *route) {
-	if r.spec.secret != "" {
-		id := r.sibling(r.spec.secret)
-		delete(c.secrets[id].users, r)
+	if r.spec.tls.secret != "" {
+		id := r.sibling(r.spec.tls.secret)
+		c.secrets[id].users.remove(r)
 		c.pruneSecret(id)
 	}
 	if r.spec.usesServices() {
 		for _, t := range r.spec.targets {
 			s := c.services[r.sibling(t.name)]
-			delete(s.users, r)
+			s.users.remove(r)
 			c.dirtyServices.add(s)
 		}
 	}
-	c.chains.release(r.spec.chain)
-	c.authorities.release(r.spec.authority)
+	c.chains.release(r.spec.tls.chain)
+	c.authorities.release(r.spec.tls.authority)
 }
 
 // sibling names an object in the route's namespace, the only one it can reach.
@@ -110,12 +110,12 @@ func (c *Compiler) inShard(r *route) bool {
 func (c *Compiler) stake(r *route) {
 	c.dirtyRoutes.add(r)
 	wanted := c.inShard(r) && r.spec.screened.Reason == "" && r.spec.route.Termination != table.TCP
-	if r.claim != nil && (!wanted || r.claim.Terms != r.spec.terms) {
+	if r.claim != nil && (!wanted || r.claim.Terms != r.spec.terms()) {
 		c.ledger.Withdraw(r.claim)
 		r.claim = nil
 	}
 	if wanted && r.claim == nil {
-		r.claim = c.ledger.Add(r.spec.terms)
+		r.claim = c.ledger.Add(r.spec.terms())
 	}
 }
 
@@ -129,9 +129,9 @@ func (c *Compiler) judge(r *route) (*Verdict, *table.Route) {
 	}
 	s := r.spec
 	v := &Verdict{
-		ID: r.id, UID: s.terms.UID, Origin: s.origin,
+		ID: r.id, UID: s.uid, Origin: s.origin,
 		Host: s.route.Host, Path: s.route.Path, Wildcard: s.wildcard, Termination: s.route.Termination,
-		Direct: s.direct != nil, Secret: s.secret, Warnings: s.warnings,
+		Direct: s.direct != nil, Secret: s.tls.secret, Warnings: s.warnings,
 	}
 
 	// Ownership comes before certificates, so a route with a broken one keeps
@@ -214,8 +214,8 @@ func (c *Compiler) backendOf(r *route) *table.Backend {
 // trust says how the pods of a reencrypt route are verified. As in the stock
 // router, a route's own CA vouches for any name.
 func (s *spec) trust(service string) *table.Trust {
-	if s.authority != nil {
-		return &table.Trust{Roots: table.RootsOwn, CA: s.authority.value}
+	if s.tls.authority != nil {
+		return &table.Trust{Roots: table.RootsOwn, CA: s.tls.authority.value}
 	}
 	return &table.Trust{Roots: table.RootsDefault, Name: service + "." + s.route.Namespace + ".svc"}
 }

@@ -25,7 +25,7 @@ type service struct {
 	// slices are sorted by name. The subsets of an Endpoints object count only
 	// while there are none, since Kubernetes mirrors the one into the other.
 	slices, subsets []*slice
-	users           set[*route]
+	users           set[route]
 
 	// views hold the endpoints as routes select them. Routes that select alike
 	// share one. stale means that an object has changed since they were built.
@@ -107,8 +107,8 @@ func (c *Compiler) applyService(id table.ID, e *object.Event) {
 // refreshService passes a change of a service's objects on to its routes, or
 // drops the service if nothing refers to it any more.
 func (c *Compiler) refreshService(s *service) {
-	if len(s.users) == 0 {
-		s.users, s.views, s.reported, s.stale = nil, nil, nil, false
+	if s.users.empty() {
+		s.views, s.reported, s.stale = nil, nil, false
 		if s.info == nil && len(s.slices) == 0 && len(s.subsets) == 0 {
 			delete(c.services, s.id)
 		}
@@ -116,7 +116,7 @@ func (c *Compiler) refreshService(s *service) {
 	}
 	if s.stale {
 		s.rebuildViews()
-		for r := range s.users {
+		for r := range s.users.all() {
 			c.dirtyRoutes.add(r)
 		}
 	}

@@ -17,10 +17,11 @@ import (
 // spec is one version of a Route, parsed: all that follows from the route
 // alone, without a look at any other object.
 type spec struct {
-	origin object.Origin
-	direct *object.Direct
-	terms  admit.Terms
-	// wildcard is what the route asks for, and terms has what it can get.
+	origin  object.Origin
+	direct  *object.Direct
+	uid     string
+	created int64
+	// wildcard is what the route asks for, and route has what it can get.
 	wildcard bool
 	// screened is a refusal that comes before ownership, and so claims nothing.
 	screened admit.Refusal
@@ -33,15 +34,23 @@ type spec struct {
 	// port is spec.port.targetPort, or empty for every port.
 	port     string
 	warnings []annotations.Warning
+	// tls is never nil.
+	tls *tlsSpec
+}
 
-	// tlsFaults are the faults of spec.tls outside its certificates.
-	tlsFaults []string
+// tlsSpec is what spec.tls holds beyond the kind of route.
+type tlsSpec struct {
+	// faults are those outside its certificates.
+	faults []string
 	// secret names an external certificate, which issuers is to complete.
 	// Without one, chain is the route's own. Either memo entry may be nil.
 	secret, issuers string
 	chain           *memoEntry[*table.Certificate]
 	authority       *memoEntry[*table.Authority]
 }
+
+// noTLS is shared by the many routes that have nothing of the kind.
+var noTLS = &tlsSpec{}
 
 // target is a service that a route names.
 type target struct {
@@ -55,6 +64,9 @@ func (c *Compiler) parse(id table.ID, e *object.Event) *spec {
 	s := &spec{
 		origin:   e.Origin,
 		direct:   e.Direct,
+		uid:      string(in.UID),
+		created:  created(e),
+		tls:      noTLS,
 		wildcard: in.Spec.WildcardPolicy == routev1.WildcardPolicySubdomain,
 		targets:  targetsOf(&in.Spec),
 		route:    &table.Route{ID: id, Host: in.Spec.Host, Path: in.Spec.Path},
@@ -63,7 +75,10 @@ func (c *Compiler) parse(id table.ID, e *object.Event) *spec {
 	if in.Spec.Port != nil {
 		s.port = in.Spec.Port.TargetPort.String()
 	}
-	out.Termination, out.Insecure, s.tlsFaults = options.CheckTLS(in)
+	if in.Spec.TLS != nil {
+		s.tls = &tlsSpec{}
+		out.Termination, out.Insecure, s.tls.faults = options.CheckTLS(in)
+	}
 
 	switch {
 	case s.direct == nil:
@@ -74,24 +89,25 @@ func (c *Compiler) parse(id table.ID, e *object.Event) *spec {
 	}
 	// A host of one label has no parent to be a wildcard under.
 	out.Wildcard = s.wildcard && strings.Contains(out.Host, ".")
-	s.terms = admit.Terms{
-		ID: id, Created: created(e), UID: string(in.UID),
-		Host: out.Host, Path: out.Path, Wildcard: out.Wildcard, Termination: out.Termination,
-	}
 
 	s.readAnnotations(in, &c.cfg.Defaults)
 	if tls := in.Spec.TLS; tls != nil && out.Termination.IsHTTP() {
-		if s.secret = options.SecretName(in); s.secret != "" {
-			s.issuers = tls.CACertificate
+		if s.tls.secret = options.SecretName(in); s.tls.secret != "" {
+			s.tls.issuers = tls.CACertificate
 		} else {
-			s.chain = c.holdChain(certs.Input{Certificate: tls.Certificate, Key: tls.Key, CACertificate: tls.CACertificate})
+			s.tls.chain = c.holdChain(certs.Input{Certificate: tls.Certificate, Key: tls.Key, CACertificate: tls.CACertificate})
 		}
 		if out.Termination == table.Reencrypt {
-			s.authority = c.holdAuthority(tls.DestinationCACertificate)
+			s.tls.authority = c.holdAuthority(tls.DestinationCACertificate)
 		}
 	}
 	s.warnOfIdleFields(in)
 	return s
+}
+
+func (s *spec) terms() admit.Terms {
+	r := s.route
+	return admit.Terms{ID: r.ID, Created: s.created, UID: s.uid, Host: r.Host, Path: r.Path, Wildcard: r.Wildcard, Termination: r.Termination}
 }
 
 // created ranks a route by age. The operator's own routes come before every
@@ -148,7 +164,7 @@ func (s *spec) warnOfIdleFields(in *routev1.Route) {
 	if s.wildcard && !s.route.Wildcard && s.route.Host != "" {
 		warn("spec.wildcardPolicy", "has no effect on a host of one label")
 	}
-	if tls := in.Spec.TLS; tls != nil && s.route.Termination.IsHTTP() && s.secret == "" && tls.Certificate == "" {
+	if tls := in.Spec.TLS; tls != nil && s.route.Termination.IsHTTP() && s.tls.secret == "" && tls.Certificate == "" {
 		if tls.Key != "" {
 			warn("spec.tls.key", "has no effect without spec.tls.certificate; the default certificate is served")
 		}

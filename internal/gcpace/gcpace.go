@@ -1,0 +1,63 @@
+// Package gcpace keeps a large, quiet heap from doubling.
+//
+// By default Go lets the heap grow to twice what is live before it collects. A
+// router's heap is mostly its routes, which stay, and it makes little garbage,
+// so that room is seldom worth its memory. After each collection the room is
+// therefore set to about a second's worth of garbage, but to no less than a
+// fifth of the live heap. A small heap, or one that churns, as under many TLS
+// handshakes, is left with Go's default.
+package gcpace
+
+import (
+	"math"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	minRoom                = 16 << 20
+	minPercent, maxPercent = 20, 100
+	// memory is how long the rate of allocation is averaged over. It is long
+	// enough for the burst of loading the routes not to count as churn.
+	memory = 30 * time.Second
+)
+
+// Start paces the collector for the rest of the process's life.
+func Start() { (&pacer{at: time.Now(), percent: maxPercent}).arm() }
+
+type pacer struct {
+	// at and allocated describe the last collection.
+	at        time.Time
+	allocated uint64
+	// rate is in bytes per second.
+	rate    float64
+	percent int
+}
+
+// arm has collected called after the next collection. The sentinel holds a
+// pointer, or the allocator might pack it together with something that lives.
+func (p *pacer) arm() { runtime.AddCleanup(new(*pacer), (*pacer).collected, p) }
+
+func (p *pacer) collected() {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(samples)
+	// Setting it stops the world, so that is not done for nothing.
+	if percent := p.next(time.Now(), samples[0].Value.Uint64(), samples[1].Value.Uint64()); percent != p.percent {
+		p.percent = percent
+		debug.SetGCPercent(percent)
+	}
+	p.arm()
+}
+
+// next returns the GOGC for the coming cycle, as a multiple of five.
+func (p *pacer) next(now time.Time, live, allocated uint64) int {
+	if elapsed := now.Sub(p.at).Seconds(); elapsed > 0 {
+		weight := -math.Expm1(-elapsed / memory.Seconds())
+		p.rate += weight * (float64(allocated-p.allocated)/elapsed - p.rate)
+		p.at, p.allocated = now, allocated
+	}
+	percent := 100 * max(p.rate, minRoom) / float64(live+1)
+	return int(min(max(percent, minPercent), maxPercent)) / 5 * 5
+}

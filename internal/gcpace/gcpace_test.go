@@ -1,0 +1,51 @@
+package gcpace
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/metrics"
+	"testing"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/testkit"
+)
+
+func TestRoomFollowsTheGarbage(t *testing.T) {
+	p := &pacer{at: time.Now()}
+	for _, phase := range []struct {
+		name                               string
+		seconds, liveMB, mbPerSecond, want int
+	}{
+		{"a small heap", 1, 8, 1, 100},
+		{"loading", 3, 80, 120, 20},
+		{"quiet", 60, 80, 5, 20},
+		{"churning", 20, 80, 200, 100},
+		{"quiet again", 120, 30, 5, 50},
+	} {
+		var got int
+		for range phase.seconds {
+			got = p.next(p.at.Add(time.Second), uint64(phase.liveMB)<<20, p.allocated+uint64(phase.mbPerSecond)<<20)
+		}
+		if got != phase.want {
+			t.Errorf("%s: GOGC is %d, want %d", phase.name, got, phase.want)
+		}
+	}
+}
+
+func TestPacesTheRealCollector(t *testing.T) {
+	await := func(want uint64) {
+		testkit.Eventually(t, func() error {
+			runtime.GC()
+			sample := []metrics.Sample{{Name: "/gc/gogc:percent"}}
+			if metrics.Read(sample); sample[0].Value.Uint64() != want {
+				return fmt.Errorf("GOGC is %d, want %d", sample[0].Value.Uint64(), want)
+			}
+			return nil
+		})
+	}
+	Start()
+	ballast := make([]byte, 100<<20)
+	await(minPercent)
+	runtime.KeepAlive(ballast)
+	await(maxPercent)
+}
