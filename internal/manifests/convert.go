@@ -34,6 +34,9 @@ func Convert(documents []yamldoc.Document, given Options) (Options, error) {
 	c.lost("what the operator takes from the rest of the cluster",
 		"DNS records, the load balancer's tags, IPv6 (ROUTER_IP_V4_V6_MODE), the proxy for CRLs (HTTP_PROXY), and the TLS profile and password of the stats port")
 	maps.Copy(c.Env, given.Env)
+	if c.Env[domainVariable] == "" {
+		c.note("The file has no domain, in status or spec; give --domain.")
+	}
 	return c.Options, c.err
 }
 
@@ -89,9 +92,7 @@ func (c *conversion) identity() {
 	if c.Platform == kubernetes {
 		c.fail("an IngressController refers to objects in openshift-ingress, so --platform must be openshift")
 	}
-	if c.put(domainVariable, cmp.Or(c.ic.Status.Domain, c.spec.Domain)); c.Env[domainVariable] == "" {
-		c.note("The file has no domain, in status or spec; give --domain.")
-	}
+	c.put(domainVariable, cmp.Or(c.ic.Status.Domain, c.spec.Domain))
 	c.DefaultCertificate = cmp.Or(c.DefaultCertificate, c.spec.DefaultCertificate.Name, "router-certs-"+stock)
 	if c.DefaultCertificate == "router-certs-"+stock || c.spec.ErrorPages.Name != "" || c.spec.ClientTLS.Policy != "" {
 		c.note("The pods mount what the operator keeps for the IngressController %s, such as its certificate. Keep it, or first give them copies.", stock)

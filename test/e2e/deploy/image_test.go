@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -230,7 +231,7 @@ func runPods(t *testing.T, image string) {
 			router.Await(func() error {
 				for range 40 {
 					if from, err := get(client, "http://shop.apps.test/", nil); from != "10.1.0.2:3000" {
-						return fmt.Errorf("answered by %q, not by the pod in zone b: %v", from, err)
+						return errors.Join(err, fmt.Errorf("answered by %q, not by the pod in zone b", from))
 					}
 				}
 				return nil
@@ -263,7 +264,7 @@ func (c cluster) admitted(router string) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%s has not admitted the Route: %v %v", router, route.Status, err)
+	return errors.Join(err, fmt.Errorf("%s has not admitted the Route: %v", router, route.Status))
 }
 
 // scrape does what the ServiceMonitor tells Prometheus to.
