@@ -1,11 +1,12 @@
 package accesslog
 
 import (
+	"encoding/binary"
 	"net/netip"
 	"strconv"
 	"time"
 	"unicode/utf16"
-	"unicode/utf8"
+	"unsafe"
 
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
@@ -62,7 +63,11 @@ func appendUpstream(dst []byte, u *record.Upstream) []byte {
 	if u.Crossing != record.CrossingNone && u.Crossing != record.CrossingUnknown {
 		dst = appendField(dst, `,"crossing":"`, u.Crossing.String())
 	}
-	dst = strconv.AppendInt(append(dst, `,"retries":`...), int64(u.Retries), 10)
+	if u.Retries == 0 {
+		dst = append(dst, `,"retries":0`...)
+	} else {
+		dst = strconv.AppendInt(append(dst, `,"retries":`...), int64(u.Retries), 10)
+	}
 	if u.Replayed {
 		dst = append(dst, `,"replayed":true`...)
 	}
@@ -81,7 +86,7 @@ func appendUpstream(dst []byte, u *record.Upstream) []byte {
 func appendCaptures(dst []byte, r *record.Record, c *captures) []byte {
 	for s, prefix := range [...]string{requestSide: `,"request_`, responseSide: `,"response_`} {
 		if cookie := c.value(r, side(s), cookieSlot); len(cookie) > 0 {
-			dst = appendField(append(dst, prefix...), `cookie":"`, cookie)
+			dst = appendField(append(dst, prefix...), `cookie":"`, borrow(cookie))
 		}
 		found := false
 		for i, header := range c.headers[s] {
@@ -94,7 +99,7 @@ func appendCaptures(dst []byte, r *record.Record, c *captures) []byte {
 			default:
 				dst, found = append(append(dst, prefix...), `headers":{`...), true
 			}
-			dst = appendField(appendField(dst, `"`, header.Name), `:"`, value)
+			dst = appendField(appendField(dst, `"`, header.Name), `:"`, borrow(value))
 		}
 		if found {
 			dst = append(dst, '}')
@@ -113,47 +118,67 @@ func appendAddr(dst []byte, addr netip.AddrPort) []byte {
 
 func appendMillis(dst []byte, key string, d time.Duration) []byte {
 	micros := uint64(d) / 1000
-	return appendThousandths(strconv.AppendUint(append(dst, key...), micros/1000, 10), micros%1000)
+	if dst = append(dst, key...); micros < 10_000 {
+		return appendThousandths(append(dst, byte('0'+micros/1000)), micros%1000)
+	}
+	return appendThousandths(strconv.AppendUint(dst, micros/1000, 10), micros%1000)
 }
 
 func appendThousandths(dst []byte, n uint64) []byte {
 	return append(dst, '.', byte('0'+n/100), byte('0'+n/10%10), byte('0'+n%10))
 }
 
-// plain holds the bytes that stand for themselves in a JSON string.
-var plain = func() (table [256]bool) {
-	for c := ' '; c < 0x7f; c++ {
-		table[c] = c != '"' && c != '\\'
-	}
-	return table
-}()
-
 // appendField writes key, which ends with the opening quote, and a value that
 // is not empty.
-func appendField[T string | []byte](dst []byte, key string, value T) []byte {
-	if len(value) == 0 {
+func appendField(dst []byte, key, value string) []byte {
+	if value == "" {
 		return dst
 	}
-	dst = append(dst, key...)
-	for i := range len(value) {
-		if !plain[value[i]] {
-			return append(appendEscaped(dst, value), '"')
-		}
+	if dst = append(dst, key...); !allPlain(value) {
+		return append(appendEscaped(dst, value), '"')
 	}
 	return append(append(dst, value...), '"')
 }
 
+// isPlain reports whether c is ASCII that stands for itself in a JSON string.
+func isPlain(c rune) bool { return c >= ' ' && c <= '~' && c != '"' && c != '\\' }
+
+// allPlain looks at eight bytes at a time. Byte by byte, this was a quarter of
+// the cost of a line.
+func allPlain(s string) bool {
+	if len(s) < 8 {
+		for i := range len(s) {
+			if !isPlain(rune(s[i])) {
+				return false
+			}
+		}
+		return true
+	}
+	found := notPlain(s[len(s)-8:])
+	for ; len(s) > 8; s = s[8:] {
+		found |= notPlain(s)
+	}
+	return found == 0
+}
+
+// notPlain is zero if the first eight bytes are plain. Each term sets the top
+// bit of a byte that is too high, too low, a quote or a backslash. A carry into
+// the next byte happens only where one has been found anyway.
+func notPlain(s string) uint64 {
+	const each = 0x0101010101010101
+	x := binary.LittleEndian.Uint64([]byte(s[:8]))
+	return (x | (x + each) | (x - each*' ') | (x ^ each*'"' - each) | (x ^ each*'\\' - each)) & (each * 0x80)
+}
+
 // appendEscaped writes ASCII only, so that a line is harmless on a terminal too.
-func appendEscaped[T string | []byte](dst []byte, value T) []byte {
+func appendEscaped(dst []byte, value string) []byte {
 	unit := func(dst []byte, c rune) []byte { return appendHex(append(dst, `\u`...), uint64(c), 4) }
-	for len(value) > 0 {
-		var first [utf8.UTFMax]byte
-		c, size := utf8.DecodeRune(first[:copy(first[:], value)])
-		switch value = value[size:]; {
+	for _, c := range value {
+		switch {
+		case isPlain(c):
+			dst = append(dst, byte(c))
 		case c == '"' || c == '\\':
 			dst = append(dst, '\\', byte(c))
-		case c < utf8.RuneSelf && plain[c]:
-			dst = append(dst, byte(c))
 		case c > 0xffff:
 			high, low := utf16.EncodeRune(c)
 			dst = unit(unit(dst, high), low)
@@ -163,6 +188,9 @@ func appendEscaped[T string | []byte](dst []byte, value T) []byte {
 	}
 	return dst
 }
+
+// borrow returns a capture as a string, which must not outlive the exchange.
+func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // clock writes RFC 3339 times, and reads the wall clock only once a second.
 type clock struct {

@@ -41,6 +41,19 @@ func TestClockFollowsTheWallClock(t *testing.T) {
 	}
 }
 
+func TestEveryByteIsJudgedInEveryPlace(t *testing.T) {
+	for length := 1; length <= 25; length++ {
+		for place := range length {
+			for c := range 256 {
+				text := []byte(strings.Repeat("~ !#[]", 5)[:length])
+				if text[place] = byte(c); allPlain(string(text)) != isPlain(rune(c)) {
+					t.Fatalf("%q", text)
+				}
+			}
+		}
+	}
+}
+
 // Any text comes back as it went in, but for bytes that are not UTF-8.
 func FuzzJSON(f *testing.F) {
 	for _, text := range []string{"", "plain", "\"\\\n\x1b[2J\x7f", "é\u2028😀", "\xff\xf0\x9f"} {
