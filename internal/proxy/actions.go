@@ -34,11 +34,14 @@ func (x *exchange) runActions(actions []table.HeaderAction, head *message.Head, 
 			head.Fields.Set(action.Name, value)
 		}
 	}
-	size := 0
-	for _, f := range head.Fields {
-		size += len(f.Name) + len(": \r\n") + len(f.Value)
+	return size(head.Fields) <= limit
+}
+
+func size(fields message.Fields) (n int) {
+	for _, f := range fields {
+		n += len(f.Name) + len(": \r\n") + len(f.Value)
 	}
-	return size <= limit
+	return n
 }
 
 func (x *exchange) appendPart(part table.ValuePart, head *message.Head, host *string) {

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"errors"
+	"os"
 	"strconv"
 	"sync/atomic"
 
@@ -24,10 +25,11 @@ type client struct {
 	list           *clientList
 	previous, next *client
 
-	started bool
-	h1      http1.Server
-	h2      atomic.Pointer[http2.Server]
-	alpnH2  bool
+	started  bool
+	preamble int64 // the length of the PROXY header
+	h1       http1.Server
+	h2       atomic.Pointer[http2.Server]
+	alpnH2   bool
 
 	ip, port  string               // as the forwarded headers give them
 	identity  *clientauth.Identity // nil unless client certificates are in use
@@ -117,58 +119,68 @@ func (c *client) begin() bool {
 
 func (c *client) readProxyHeader() bool {
 	c.Socket.SetDeadline(c.Accepted.Add(c.server.config.HeadTimeout))
-	return c.inspect(record.CauseBadProxyHeader, func(data []byte) (used int, more bool, err error) {
+	err := c.inspect(proxyproto.ErrIncomplete, func(data []byte) (used int, err error) {
 		header, n, err := proxyproto.Parse(data)
 		if err == nil && header.Source.IsValid() {
 			c.Client, c.Dialled = header.Source, header.Destination
 			c.port = strconv.Itoa(int(c.Dialled.Port()))
 		}
-		return n, errors.Is(err, proxyproto.ErrIncomplete), err
+		c.preamble = int64(n)
+		return n, err
 	})
+	return err == nil || c.failEarly(record.CauseBadProxyHeader)
 }
 
+// readServerName leaves a ClientHello that is late or huge to TLS termination,
+// as the stock router does.
 func (c *client) readServerName() bool {
 	c.Socket.SetDeadline(netio.Now().Add(c.server.config.InspectDelay))
-	return c.inspect(record.CauseClientHandshake, func(data []byte) (used int, more bool, err error) {
+	err := c.inspect(sni.ErrIncomplete, func(data []byte) (used int, err error) {
 		c.SNI, err = sni.Parse(data)
-		return 0, errors.Is(err, sni.ErrIncomplete), err
+		return 0, err
 	})
+	return err == nil || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, sni.ErrTooLarge) ||
+		c.failEarly(record.CauseClientHandshake)
 }
 
-// inspect shows parse the connection's first bytes for as long as it asks for
-// more, and puts back those that it did not use. No buffer is held while waiting.
-func (c *client) inspect(cause record.Cause, parse func([]byte) (used int, more bool, err error)) bool {
+// inspect shows parse the connection's first bytes for as long as it finds them
+// incomplete, and puts back those that it did not use. No buffer is held while
+// waiting.
+func (c *client) inspect(incomplete error, parse func([]byte) (used int, err error)) error {
 	var earlier []byte
 	for {
-		if c.Socket.WaitRead() != nil {
-			return c.failEarly(cause, len(earlier))
+		if err := c.Socket.WaitRead(); err != nil {
+			c.Socket.Unread(earlier)
+			return err
 		}
 		buffer := netio.GetBuffer()
 		n, err := c.Socket.TryRead(buffer[:])
-		data, used, more := buffer[:n], 0, err == nil
+		data, used := buffer[:n], 0
 		if earlier != nil {
 			earlier = append(earlier, data...)
 			data = earlier
 		}
 		if n > 0 {
-			used, more, err = parse(data)
+			used, err = parse(data)
 		}
-		if more && earlier == nil {
-			earlier = append(earlier, data...)
-		} else if !more && err == nil {
-			c.Socket.Unread(data[used:])
-		}
-		buffer.Release()
+		more := errors.Is(err, incomplete) || n == 0 && err == nil
 		if !more {
-			return err == nil || c.failEarly(cause, len(data))
+			c.Socket.Unread(data[used:])
+		} else if earlier == nil {
+			earlier = append(earlier, data...)
+		}
+		if buffer.Release(); !more {
+			return err
 		}
 	}
 }
 
-func (c *client) failEarly(cause record.Cause, received int) bool {
-	if c.Cause = cause; received == 0 {
-		c.Cause = record.CauseEmptyConnection
+// failEarly notes why a connection ends before any exchange, and returns false.
+func (c *client) failEarly(cause record.Cause) bool {
+	if received, _ := c.Socket.Traffic(); received == c.preamble {
+		cause = record.CauseEmptyConnection
 	}
+	c.Cause = cause
 	return false
 }
 
@@ -181,9 +193,10 @@ func (c *client) drain() {
 	c.Socket.Wake()
 }
 
-// cut ends the connection now. A tunnel may be waiting on its pod's side only.
+// cut ends the connection now, with a reset, so that nothing looks complete.
+// A tunnel may be waiting on its pod's side only.
 func (c *client) cut() {
-	c.Socket.Close()
+	c.Socket.Reset()
 	if pod := c.tunnelled.Load(); pod != nil {
 		pod.Close()
 	}

@@ -8,6 +8,9 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
+// maxSureScratch is how much an exchange may build before its head is measured.
+const maxSureScratch = 512
+
 // editRequest turns the client's head into the pod's, in the stock router's order.
 func (x *exchange) editRequest() record.Cause {
 	req, config, policy := x.Request, &x.server.config, &x.route.Policy
@@ -41,6 +44,10 @@ func (x *exchange) editRequest() record.Cause {
 	x.addForwardedFor(policy.Forwarded)
 	if policy.AdjustCase {
 		req.Spellings = x.server.spellings
+	}
+	// Only what is built in scratch can make a head grow by much.
+	if len(x.text) > maxSureScratch && len(req.Target)+len(req.Host)+size(req.Fields) > config.BufferSize {
+		return record.CauseHeadOverflow
 	}
 	return record.CauseNone
 }

@@ -76,7 +76,20 @@ func (x *exchange) failUpstream(err error) {
 	if cause == record.CausePodClosed && x.lease.Unreachable() {
 		cause = record.CausePodUnreachable
 	}
+	if cause == record.CausePodClosed && x.lostRace(err) {
+		x.Cause, x.Err = cause, err
+		return
+	}
 	x.fail(cause, err)
+}
+
+// lostRace reports whether the pod may have closed an idle connection just as
+// the request set out. As in the stock router, the client's connection then ends
+// the same way, which leaves it to the client whether to send the request again.
+func (x *exchange) lostRace(err error) bool {
+	x.lease.Report(&x.Record)
+	return x.Upstream.Reused && !x.Upstream.Replayed && errors.Is(err, message.ErrNoResponse) &&
+		x.Request.Version != message.HTTP2 && !x.down.First()
 }
 
 // abort fails a stream, and passes on the code with which the other side's was reset.

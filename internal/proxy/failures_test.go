@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -109,10 +110,17 @@ func TestOnlyACleanConnectionIsReused(t *testing.T) {
 
 func TestBytesOnAnIdleConnectionReachNoClient(t *testing.T) {
 	r, p := simple(t, Config{})
-	server := exchangeOnce(r.dial(), p)
+	client := r.dial()
+	server := exchangeOnce(client, p)
 	r.wantCause(record.CauseNone)
 	server.send("HTTP/1.1 200 OK|content-length: 6||secret")
-	exchangeOnce(r.dial(), p)
+	client.send(post4 + "body")
+	server = p.accept().expect(post4 + "body")
+	pass(server, client, ok)
+
+	r.wantCause(record.CauseNone)
+	_ = server.send("HTTP/1.1 200 OK|content-length: 6||secret").expectEnd()
+	exchangeOnce(client, p)
 }
 
 func TestOnlyAReplayableRequestIsSentTwice(t *testing.T) {
@@ -126,8 +134,12 @@ func TestOnlyAReplayableRequestIsSentTwice(t *testing.T) {
 
 	pass(client, server, post4+"once")
 	server.Close()
-	client.expectStatus(502)
+	_ = client.expectEnd() // the client may judge whether it lost a race with an idle timeout
 	p.expectNoConnection()
+
+	client = r.dial().send(post4 + "once")
+	p.accept().expect(post4 + "once").Close()
+	client.expectStatus(502)
 }
 
 func TestNTLMConnectionsBelongToTheirClient(t *testing.T) {
@@ -215,6 +227,22 @@ func TestAClientThatHasGoneFreesALongPoll(t *testing.T) {
 		r.wantCause(record.CauseClientAbort)
 		p.expectNoConnection()
 	})
+}
+
+func TestADrippingPodCannotHoldAnExchangeWhoseClientHasGone(t *testing.T) {
+	for _, drip := range []string{"HTTP/1.1 102 Processing||", "a"} {
+		r, p := simple(t, Config{BufferSize: 1 << 20})
+		client := r.dial().send("GET / HTTP/1.0|host: a.test||")
+		server := p.accept().expect(get)
+		if drip == "a" {
+			server.send("HTTP/1.1 200 OK|long: ")
+		}
+		client.reset()
+		for err := error(nil); err == nil; time.Sleep(10 * time.Millisecond) {
+			_, err = io.WriteString(server, crlf(drip))
+		}
+		r.wantCause(record.CauseClientAbort)
+	}
 }
 
 func TestAHalfCloseCancelsNothing(t *testing.T) {

@@ -14,12 +14,15 @@ import (
 func (x *exchange) forward() {
 	req, c := x.Request, x.client
 	replayable := !req.HasBody && (req.Method == "GET" || req.Method == "HEAD" || req.Method == "OPTIONS")
+	private := hasConnectionAuth(req.Fields, "authorization")
 	want := upstream.Want{
 		Cookie: x.sticky, Client: c.Client, Dialled: c.Dialled,
 		Replayable: replayable,
-		// A client retries by itself when a reused connection fails, but not a new one.
-		Fresh:   !replayable && x.down.First(),
-		HTTP1:   req.Upgrade != "",
+		// Such a request cannot be left to the client either; see lostRace.
+		Fresh: !replayable && x.down.First(),
+		// gRPC, which asks for trailers, cannot do without HTTP/2, and its
+		// Kerberos tokens stand for one call each.
+		HTTP1:   req.Upgrade != "" || private && !req.AcceptsTrailers,
 		Timeout: x.route.Policy.ServerTimeout, Watcher: x, Start: x.Start,
 	}
 	if req.Version != message.HTTP2 {
@@ -28,9 +31,9 @@ func (x *exchange) forward() {
 	x.lease.Begin(x.route.backend, want)
 	x.leased = true
 
-	resp, err := x.roundTrip()
+	resp, err := x.roundTrip(private)
 	for err != nil && x.mayResend(err) && x.lease.Retry(err) {
-		resp, err = x.roundTrip()
+		resp, err = x.roundTrip(private)
 	}
 	if err != nil {
 		x.failUpstream(err)
@@ -40,7 +43,7 @@ func (x *exchange) forward() {
 }
 
 // roundTrip makes one attempt, up to the final response head.
-func (x *exchange) roundTrip() (*message.Response, error) {
+func (x *exchange) roundTrip(private bool) (*message.Response, error) {
 	x.Phase, x.up = record.PhaseConnect, nil
 	up, err := x.lease.Open()
 	if err != nil {
@@ -48,7 +51,7 @@ func (x *exchange) roundTrip() (*message.Response, error) {
 	}
 	x.Phase, x.up = record.PhaseResponse, up
 	x.down.OnGone(up)
-	if hasConnectionAuth(x.Request.Fields, "authorization") {
+	if private {
 		x.lease.KeepPrivate()
 	}
 	// A pod that stopped reading may have answered, and if not, ReadHead says why.
@@ -63,6 +66,9 @@ func (x *exchange) roundTrip() (*message.Response, error) {
 		resp.Spellings = x.server.spellings
 		if err := x.down.WriteHead(resp); err != nil {
 			return nil, &clientError{err}
+		}
+		if reset, _ := x.down.Gone(); reset { // an HTTP/1.0 client was sent nothing
+			return nil, errClientGone
 		}
 	}
 }

@@ -111,6 +111,15 @@ func TestAnEarlyRefusalReachesAClientThatIsStillSending(t *testing.T) {
 	})
 }
 
+func TestAClientThatGivesUpItsUploadStillGetsTheAnswer(t *testing.T) {
+	r, p := simple(t, Config{})
+	client := r.dial().send(post4)
+	server := p.accept().expect(post4).send("HTTP/1.1 413 Too Large|content-length: 3||")
+	client.expect("HTTP/1.1 413 Too Large|content-length: 3|connection: close||").closeWrite()
+	check(t, server.expectEnd())
+	pass(server, client, "why")
+}
+
 func TestAPodThatAcceptsEarlyStillGetsTheBody(t *testing.T) {
 	r, p := simple(t, Config{})
 	client := r.dial().send(post4)

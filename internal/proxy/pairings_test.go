@@ -171,6 +171,13 @@ func TestAStreamedBodyFollowsARefusedRequest(t *testing.T) {
 	}
 }
 
+func TestNTLMNeverSharesAnHTTP2Connection(t *testing.T) {
+	p := newPod(t)
+	const login = "GET / HTTP/1.1|host: a.test|authorization: NTLM abc||"
+	start(t, Config{}, to(p.addr).h2c(true)).dial().send(login)
+	p.accept().expect(login)
+}
+
 func TestHTTP2ForAPassthroughHostIsMisdirected(t *testing.T) {
 	r := start(t, Config{}, to(nowhere, at("p", "p.test", ""), passthrough))
 	req := &message.Request{Method: "GET", Host: strings.ToUpper("p.test:443"), Target: "/"}

@@ -123,11 +123,13 @@ func TestActionsChangeNeitherFramingNorLines(t *testing.T) {
 	p.accept().expect(`PUT / HTTP/1.1|host: a.test|length: 1|a: \"x,\]\"|b: ys50zxn0|id: a%0D%0Ab: c|content-length: 1||z`)
 }
 
-func TestActionsThatOverflowTheBufferGive500(t *testing.T) {
+func TestEditsThatOverflowTheBufferGive500(t *testing.T) {
 	r, p := simple(t, Config{}, func(r *table.Route) {
 		r.Policy.RequestActions = slices.Repeat([]table.HeaderAction{set("a", fetch("a"), fetch("a"), fetch("a"))}, 20)
 	})
 	r.dial().send("GET / HTTP/1.1|host: a.test|a: 1||").expectStatus(500)
+	r.apply(to(p.addr, func(r *table.Route) { r.Policy.Forwarded = table.ForwardedAppend }))
+	r.dial().send("GET / HTTP/1.1|host: a.test:" + strings.Repeat("1", 20000) + "||").expectStatus(500)
 	p.expectNoConnection()
 }
 

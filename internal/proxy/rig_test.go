@@ -221,6 +221,14 @@ func (p *peer) expectStatus(want int) *peer {
 	return p
 }
 
+// jam writes until the router is stuck on the other side.
+func (p *peer) jam() {
+	check(p.t, p.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
+	for err, filler := error(nil), make([]byte, 1<<20); err == nil; {
+		_, err = p.Write(filler)
+	}
+}
+
 func (p *peer) closeWrite() {
 	check(p.t, p.Conn.(interface{ CloseWrite() error }).CloseWrite())
 }

@@ -67,10 +67,7 @@ func TestShutdownCutsWhatIsLeft(t *testing.T) {
 	r, p := simple(t, Config{})
 	tunnelled, waiting := r.dial(), r.dial()
 	openTunnel(tunnelled, p)
-	check(t, tunnelled.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
-	for err, filler := error(nil), make([]byte, 1<<20); err == nil; { // until the router is stuck on the pod
-		_, err = tunnelled.Write(filler)
-	}
+	tunnelled.jam()
 	waiting.send(get)
 	p.accept().expect(get)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -78,7 +75,9 @@ func TestShutdownCutsWhatIsLeft(t *testing.T) {
 	if n := r.Shutdown(ctx); n != 2 {
 		t.Fatalf("%d connections were cut, want 2", n)
 	}
-	_, _ = tunnelled.expectEnd(), waiting.expectEnd()
+	if _ = tunnelled.expectEnd(); waiting.expectEnd() == nil {
+		t.Fatal("a connection was cut by a clean close")
+	}
 	r.wantCause(record.CauseShutdown)
 }
 

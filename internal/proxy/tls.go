@@ -140,10 +140,12 @@ func (c *client) handshake() bool {
 	s := c.server
 	c.Socket.SetDeadline(netio.Now().Add(s.config.HeadTimeout))
 	if c.Socket.ServerTLS(s.tls) != nil {
-		c.Cause = record.CauseClientHandshake
-		return false
+		return c.failEarly(record.CauseClientHandshake)
 	}
 	state, _ := c.Socket.TLS()
+	if c.SNI == "" {
+		c.SNI = strings.ToLower(state.ServerName)
+	}
 	c.Secure, c.alpnH2 = true, state.NegotiatedProtocol == "h2"
 	c.identify(state)
 	s.config.Observer.Secured(&c.Connection)

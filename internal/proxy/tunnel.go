@@ -110,7 +110,8 @@ func (f *flow) Run() {
 		_ = f.dst.CloseWrite() // the other flow meets the same failure
 		f.dst.SetReadTimeout(f.fin)
 	case writeFailed && !errors.Is(err, os.ErrDeadlineExceeded):
-		f.dst.SetReadTimeout(f.fin) // its last words may still be unread
+		f.dst.SetReadTimeout(f.fin)  // its last words may still be unread
+		f.src.SetWriteTimeout(f.fin) // which, no longer read, may stop reading too
 	default:
 		f.cut()
 	}

@@ -47,6 +47,22 @@ func TestAHalfClosedTunnelTimesOutSooner(t *testing.T) {
 	_ = client.expectEnd()
 }
 
+func TestAResetEndsATunnelThatIsJammedBothWays(t *testing.T) {
+	r, p := simple(t, Config{ServerFinTimeout: 50 * time.Millisecond, ClientFinTimeout: 50 * time.Millisecond},
+		func(r *table.Route) { r.Policy.TunnelTimeout = time.Hour })
+	client := r.dial()
+	openTunnel(client, p).jam()
+	client.jam()
+	client.reset()
+	r.wantCause(record.CauseClientAbort)
+}
+
+func TestALateClientHelloIsStillTerminated(t *testing.T) {
+	r, p := simple(t, Config{InspectDelay: time.Millisecond})
+	conn := tls.Client(&dribble{dial(t, r.https).Conn, []int{0, 100, 100}}, &tls.Config{RootCAs: testCA.Pool(), ServerName: "a.test"})
+	exchangeOnce(newPeer(t, conn), p)
+}
+
 func TestTrafficOneWayKeepsATunnelOpen(t *testing.T) {
 	t.Parallel()
 	r, p := simple(t, Config{}, func(r *table.Route) { r.Policy.TunnelTimeout = time.Second })

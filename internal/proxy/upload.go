@@ -2,9 +2,11 @@ package proxy
 
 import (
 	"errors"
+	"io"
 	"sync"
 	"sync/atomic"
 
+	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -65,6 +67,10 @@ func (u *upload) Run() {
 	readErr, writeErr := copyBody(dst, u.x.down)
 	if err = writeErr; readErr != nil {
 		err = &clientError{readErr}
+	}
+	// A client may give up its request once it sees the answer (RFC 9112, 9.5).
+	if pod, ok := dst.(*http1.Client); ok && readErr == io.ErrUnexpectedEOF && u.answered.Load() {
+		err = pod.CloseWrite()
 	}
 }
 

@@ -70,10 +70,11 @@ func (c *Client) End(trailers message.Fields) error {
 // Sent reports whether End has succeeded.
 func (c *Client) Sent() bool { return c.ended }
 
-// CloseWrite passes on a client's end of input, after End. The connection will
-// not be reused.
+// CloseWrite passes on a client's end of input, in place of End or after it.
+// The connection will not be reused.
 func (c *Client) CloseWrite() error {
 	c.ended = false
+	c.Conn().SetReadTimeout(c.timeout)
 	return c.Conn().CloseWrite()
 }
 

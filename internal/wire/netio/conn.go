@@ -157,6 +157,8 @@ func (c *Conn) endRead(n int, errno syscall.Errno, short bool) (int, error) {
 		return 0, nil
 	case errno != 0:
 		return 0, os.NewSyscallError("read", errno)
+	case n == 0 && c.state.Load()&broken != 0:
+		return 0, os.NewSyscallError("read", syscall.ECONNRESET)
 	case n == 0:
 		return 0, io.EOF
 	}
@@ -206,6 +208,9 @@ func (c *Conn) endWrite(n int, errno syscall.Errno) (int, error) {
 		return 0, nil
 	case syscall.EAGAIN:
 		return 0, c.wait(&c.wr, writing)
+	case syscall.EPIPE: // the peer's input had ended cleanly first
+	default:
+		c.state.Or(broken)
 	}
 	return 0, os.NewSyscallError("write", errno)
 }

@@ -122,6 +122,16 @@ func TestNothingHidesBehindAShortRead(t *testing.T) {
 	}
 }
 
+func TestAResetThatAWriteSawIsNoCleanEnd(t *testing.T) {
+	a, b := pair(t, false)
+	b.Reset()
+	for err := error(nil); err == nil; {
+		_, err = a.Write([]byte("x"))
+	}
+	_, err := a.Read(make([]byte, 1))
+	wantError(t, err, syscall.ECONNRESET)
+}
+
 func TestReadTimeoutLeavesTheConnectionUsable(t *testing.T) {
 	plainAndTLS(t, func(t *testing.T, secure bool) {
 		a, b := pair(t, secure)

@@ -23,10 +23,11 @@ type Delivery struct {
 
 // Quiet reports whether an idle connection is still open and has received
 // nothing. If it has not, the connection must be closed: the check may have
-// consumed input. It usually makes no system call.
+// consumed input. It usually makes no system call, so it misses what has come
+// since the poller last ran; see [Conn.Recheck].
 func (c *Conn) Quiet() bool {
 	if c.state.Load()&polled == 0 {
-		c.state.Or(reading.ready)
+		c.Recheck()
 	}
 	if !c.Readable() {
 		return true
@@ -35,6 +36,9 @@ func (c *Conn) Quiet() bool {
 	n, err := c.TryRead(probe[:])
 	return n == 0 && err == nil
 }
+
+// Recheck makes the next read, or Quiet, ask the kernel.
+func (c *Conn) Recheck() { c.state.Or(reading.ready) }
 
 // PeerGone reports whether the connection has failed, and whether the peer has
 // closed its sending side. It reads nothing, and any goroutine may call it.

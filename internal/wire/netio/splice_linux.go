@@ -84,7 +84,7 @@ func spliceOnce(dst, src *Conn, want int) (moved int, err error) {
 	var held int
 	if ok, err = src.beginRead(); ok {
 		n, errno := sysSplice(int(src.fd), p.w, min(want, pipeSize))
-		if errno == syscall.EAGAIN && src.state.Load()&unsettled != 0 {
+		if errno == 0 && n == 0 || errno == syscall.EAGAIN && src.state.Load()&unsettled != 0 {
 			// splice cannot get past urgent data, and recv can.
 			src.release()
 			p.put()

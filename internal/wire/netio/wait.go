@@ -27,6 +27,9 @@ const (
 	// so a short read no longer proves that nothing is left.
 	unsettled = 1 << 8
 	polled    = 1 << 9 // the poller knows the socket
+	// broken: a write was told of a reset. The kernel says so only once, and
+	// reads would take it for a clean end.
+	broken = 1 << 10
 )
 
 // half is the waiting state of one direction.
@@ -62,7 +65,7 @@ func WatchInterval(waited time.Duration) time.Duration {
 }
 
 // SetWatcher sets the watcher, or none. No other call may be in progress.
-func (c *Conn) SetWatcher(w Watcher) { c.watcher = w }
+func (c *Conn) SetWatcher(w Watcher) { c.watcher, c.rd.watched, c.wr.watched = w, 0, 0 }
 
 // SetDeadline fails waits after that Instant, whatever the progress. Zero
 // clears it. No other call may be in progress.
@@ -87,9 +90,7 @@ func (c *Conn) setTimeout(h *half, d direction, timeout time.Duration) {
 	if h.timeout.Load() == int64(timeout) {
 		return
 	}
-	if c.state.Load()&d.waiting != 0 {
-		c.progress.Store(int64(Now()))
-	}
+	c.progress.Store(int64(Now()))
 	h.timeout.Store(int64(timeout))
 	if c.state.Load()&d.waiting != 0 {
 		c.notify(d.kicked)
@@ -118,14 +119,21 @@ func (c *Conn) wait(h *half, d direction) error {
 		}
 		now := Now()
 		if h.since == 0 {
-			h.since, h.watched = now, now
+			h.since = now
 		}
 		timeout := h.timeout.Load()
 		due := c.expiry(h, time.Duration(timeout))
+		if now >= due && d == reading && state&writing.waiting != 0 && c.deadline == 0 {
+			h.since = now // the peer may be reading slowly, which only the writer can tell
+			continue
+		}
 		if now >= due {
 			return c.expire(h, d)
 		}
 		if c.watcher != nil {
+			if h.watched == 0 { // progress does not put it off, or a drip would escape it
+				h.watched = now
+			}
 			interval := WatchInterval(now.Sub(h.since))
 			if now >= h.watched.Add(interval) {
 				h.watched = now
@@ -177,7 +185,6 @@ func (c *Conn) sleep(h *half, d direction, now, due Instant, timeout int64) erro
 	h.parked = nil
 	if c.announceWaiter(d) {
 		if h.timeout.Load() != timeout { // set just before the waiting bit was
-			c.progress.Store(int64(Now()))
 			c.notify(d.kicked)
 		}
 		<-h.wake
