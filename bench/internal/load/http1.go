@@ -60,7 +60,8 @@ func (c *http1Client) roundTrip(target Target) error {
 	if c.plan.Close {
 		b = append(b, "\r\nConnection: close"...)
 	}
-	c.request = append(b, "\r\n\r\n"...)
+	b = append(b, "\r\n\r\n"...)
+	c.request = b
 	if err := c.conn.SetDeadline(time.Now().Add(c.plan.Timeout)); err != nil {
 		return err
 	}

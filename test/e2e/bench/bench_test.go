@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(dir)
+	defer os.RemoveAll(dir) //nolint:errcheck // No test is left to fail.
 	zonebench = filepath.Join(dir, "zonebench")
 	if output, err := exec.Command("go", "build", "-o", zonebench, "../../../cmd/zonebench").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("building zonebench: %v\n%s", err, output))
