@@ -32,7 +32,7 @@ func TestDeletingTheOldestCanEvict(t *testing.T) {
 // oldest first. It returns the claims that succeed.
 func reference(claims []*Claim, shareHosts bool) (active []*Claim) {
 	foreign := func(a, b *Claim) bool { return !shareHosts && a.ID.Namespace != b.ID.Namespace }
-	parent := func(c *Claim) string { return c.Host[strings.Index(c.Host, "."):] }
+	parent := func(c *Claim) string { return strings.SplitN(c.Host, ".", 2)[1] }
 	var standing []*Claim // those that no wildcard conflict has removed
 	for _, c := range slices.SortedFunc(slices.Values(claims), byAge) {
 		if slices.ContainsFunc(standing, func(o *Claim) bool {

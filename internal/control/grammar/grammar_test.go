@@ -17,7 +17,7 @@ func TestTime(t *testing.T) {
 		"500": 500 * time.Millisecond, "1us": time.Millisecond, "2001us": 3 * time.Millisecond, "5ms": 5 * time.Millisecond,
 		"90s": 90 * time.Second, "2m": 2 * time.Minute, "1h": time.Hour, "24d": 24 * 24 * time.Hour,
 		"25d": MaxTime, "2147483648": MaxTime, "99999999999999999999999d": MaxTime,
-		"": 0, "0": 0, "01s": 0, "1.5s": 0, "1m30s": 0, " 1s": 0, "1s\n": 0, "-1s": 0, "+1s": 0, "s": 0, "1S": 0,
+		"": 0, "0": 0, "01s": 0, "1.5s": 0, "1m30s": 0, "1 s": 0, "1s\n": 0, "-1s": 0, "+1s": 0, "s": 0, "1S": 0,
 	} {
 		if got, err := Time(text); got != want || (err != nil) != (want == 0) {
 			t.Errorf("Time(%q) = %v, %v; want %v", text, got, err, want)
