@@ -9,6 +9,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - forbidigo
     - gocritic
@@ -18,6 +19,25 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    # Imports point one way; see docs/architecture.md.
+    depguard:
+      rules:
+        libraries:
+          files: ["${base-path}/routeindex/**", "${base-path}/lb/**", "${base-path}/healthcheck/**", "${base-path}/tls/**", "!$test"]
+          deny:
+            - {pkg: github.com/zonerouter/zonerouter/internal, desc: the libraries stand alone}
+        request-path:
+          files: ["**/internal/table/**", "**/internal/wire/**", "**/internal/upstream/**", "**/internal/proxy/**", "!$test"]
+          deny:
+            - {pkg: k8s.io, desc: the request path sees no Kubernetes type}
+            - {pkg: github.com/openshift, desc: the request path sees no Kubernetes type}
+            - {pkg: github.com/zonerouter/zonerouter/internal/control, desc: it reads only the compiled table}
+            - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: it is given a Config}
+        policy-free:
+          files: ["**/internal/wire/**", "**/internal/control/**", "!$test"]
+          deny:
+            - {pkg: github.com/zonerouter/zonerouter/internal/proxy, desc: neither protocols nor the control plane know the proxy}
+            - {pkg: github.com/zonerouter/zonerouter/internal/upstream, desc: neither protocols nor the control plane know the registry}
     errcheck:
       # Closing what has failed or been read to its end, and printing to a terminal.
       exclude-functions:
