@@ -144,7 +144,7 @@ func appendField(dst []byte, key, value string) []byte {
 func isPlain(c rune) bool { return c >= ' ' && c <= '~' && c != '"' && c != '\\' }
 
 // allPlain looks at eight bytes at a time. Byte by byte, this was a quarter of
-// the cost of a line.
+// the cost of formatting a line.
 func allPlain(s string) bool {
 	if len(s) < 8 {
 		for i := range len(s) {
