@@ -120,6 +120,9 @@ func (e *endpoint) take(want *Want) (*conn, message.Upstream) {
 		c := e.idle[last]
 		e.idle[last], e.idle = nil, e.idle[:last]
 		e.mu.Unlock()
+		if !want.Replayable {
+			c.socket.Recheck() // it has no second chance, so the poller's word is not enough
+		}
 		// Whatever came while it was idle would pass for the next response.
 		if c.socket.Quiet() {
 			return c, c.http1

@@ -74,6 +74,7 @@ func (p *Private) take(m *member) *conn {
 	c.endpoint.mu.Lock()
 	retired := c.retired
 	c.endpoint.mu.Unlock()
+	c.socket.Recheck()
 	if retired || c.endpoint != m.endpoint || !c.socket.Quiet() {
 		c.close()
 		return nil
