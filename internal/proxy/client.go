@@ -172,6 +172,9 @@ func (c *client) inspect(incomplete error, parse func([]byte) (used int, err err
 		if buffer.Release(); !more {
 			return err
 		}
+		if n > 0 {
+			c.Socket.Acknowledge()
+		}
 	}
 }
 

@@ -43,6 +43,9 @@ func (s *Server) serve(socket *netio.Listener, frontend record.Frontend) {
 		socket.Close()
 		return
 	}
+	if !s.config.ProxyProtocol { // a PROXY header gets no answer
+		socket.DelayAcks()
+	}
 	s.listeners.http = append(s.listeners.http, s.startListener(socket, frontend, nil))
 }
 

@@ -100,12 +100,16 @@ func (f *flow) Run() {
 	}()
 	err := f.copy()
 	_, writeFailed := errors.AsType[*netio.WriteError](err)
+	first := false
 	f.decide.Do(func() {
+		first = true
 		if f.err = err; err != nil && writeFailed == (f == &f.down) {
 			f.err = &clientError{err}
 		}
 	})
 	switch {
+	case err == nil && !first:
+		f.dst.Finish()
 	case err == nil:
 		_ = f.dst.CloseWrite() // the other flow meets the same failure
 		f.dst.SetReadTimeout(f.fin)

@@ -186,6 +186,9 @@ func (x *stream) readHead() error {
 	x.expect(&x.request.Head, control)
 	x.persistent = control.persistent(x.request.Version)
 	x.buffered = x.body.framing == sized && x.body.remaining <= int64(len(x.unread()))
+	if !x.buffered && !s.conn.Readable() {
+		s.conn.Acknowledge()
+	}
 	if x.empty() {
 		x.body.release()
 	}
@@ -198,6 +201,7 @@ func (x *stream) awaitHead() (n int, err error) {
 	if err := checkPartialRequest(x.unread()); err != nil {
 		return 0, err
 	}
+	s.conn.Acknowledge()
 	deadline := s.idleUntil
 	if s.served {
 		deadline = began.Add(s.config.HeadTimeout)

@@ -122,6 +122,13 @@ func (x *stream) WriteHead(resp *message.Response) error {
 	return x.err
 }
 
+func (x *stream) End(trailers message.Fields) error {
+	if !x.persistent && x.buffered { // with an upload, the handler may stay a while
+		x.server.conn.LastWords()
+	}
+	return x.output.End(trailers)
+}
+
 // Abort closes the connection. An HTTP/1.0 client could take that for the end
 // of a body, so it gets a reset.
 func (x *stream) Abort() {

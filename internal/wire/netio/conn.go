@@ -19,7 +19,9 @@ type Conn struct {
 	serial int32 // tells this connection's events from a predecessor's
 	poller *poller
 	tls    *tlsLayer
-	unread []byte // comes before anything in the socket
+	// lastWords means that only the end of the connection follows what is written.
+	lastWords bool
+	unread    []byte // comes before anything in the socket
 
 	rd, wr   half
 	progress atomic.Int64 // Instant; see noteProgress
@@ -177,7 +179,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 func (c *Conn) writeRaw(p []byte) (sent int, err error) {
 	for sent < len(p) && err == nil {
 		if err = c.beginWrite(); err == nil {
-			n, errno := sysSend(int(c.fd), p[sent:])
+			n, errno := sysSend(int(c.fd), p[sent:], c.lastWords)
 			n, err = c.endWrite(n, errno)
 			sent += n
 		}
@@ -236,7 +238,7 @@ func (c *Conn) CloseWrite() error {
 		return err
 	}
 	return c.control(func(fd int) error {
-		return os.NewSyscallError("shutdown", syscall.Shutdown(fd, syscall.SHUT_WR))
+		return syscallError("shutdown", sysShutdown(fd))
 	})
 }
 
@@ -256,9 +258,18 @@ func (c *Conn) Close() error {
 
 // Finish closes a connection whose output is complete. It is the writer's call.
 func (c *Conn) Finish() {
-	_ = c.endTLS() // the peer may have left already
+	// Either fails if the peer has left already.
+	if c.lastWords {
+		_ = c.CloseWrite() // Close alone would drop them if input is unread
+	} else {
+		_ = c.endTLS()
+	}
 	c.Close()
 }
+
+// LastWords lets the next writes share a packet with the end of the connection.
+// Finish or Linger must follow them at once.
+func (c *Conn) LastWords() { c.lastWords = true }
 
 // Reset closes the connection with a TCP reset, dropping what is unsent.
 func (c *Conn) Reset() {

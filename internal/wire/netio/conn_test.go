@@ -281,6 +281,36 @@ func TestLingerLetsABusyPeerRead(t *testing.T) {
 	}
 }
 
+func TestLastWordsSurviveUnreadInput(t *testing.T) {
+	plainAndTLS(t, func(t *testing.T, secure bool) {
+		a, b := pair(t, secure)
+		send(t, a, "never read")
+		b.LastWords()
+		send(t, b, "bye")
+		b.Finish()
+		if got, _ := io.ReadAll(a); string(got) != "bye" {
+			t.Fatalf("read %q", got)
+		}
+	})
+}
+
+func TestIPv6(t *testing.T) {
+	l, err := Listen("tcp6", "[::1]:0")
+	if err != nil {
+		t.Skip("this machine has no IPv6 loopback:", err)
+	}
+	defer l.Close()
+	dialled, err := Dial(l.Addr(), Never)
+	check(t, err)
+	defer dialled.Close()
+	accepted, err := l.Accept()
+	check(t, err)
+	defer accepted.Close()
+	if accepted.RemoteAddr() != dialled.LocalAddr() {
+		t.Fatalf("accepted %v, but dialled from %v", accepted.RemoteAddr(), dialled.LocalAddr())
+	}
+}
+
 func TestDialRefused(t *testing.T) {
 	_, err := Dial(netip.MustParseAddrPort(testkit.FreeAddr(t)), Never)
 	wantError(t, err, syscall.ECONNREFUSED)

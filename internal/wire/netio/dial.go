@@ -14,28 +14,29 @@ var ErrPending = errors.New("still connecting")
 // Connect starts to connect, without waiting. Call Connected before anything
 // but Close.
 func Connect(addr netip.AddrPort) (*Conn, error) {
-	ip, family := addr.Addr().Unmap(), syscall.AF_INET6
-	var sa syscall.Sockaddr
-	if ip.Is4() {
-		family, sa = syscall.AF_INET, &syscall.SockaddrInet4{Addr: ip.As4(), Port: int(addr.Port())}
-	} else {
-		sa = &syscall.SockaddrInet6{Addr: ip.As16(), Port: int(addr.Port())}
+	addr = netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
+	family := syscall.AF_INET6
+	if addr.Addr().Is4() {
+		family = syscall.AF_INET
 	}
 	fd, err := sysSocket(family)
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
-	c := newConn(fd, netip.AddrPortFrom(ip, addr.Port()), 0)
+	c := newConn(fd, addr, 0)
 	if err = setNoDelay(fd); err == nil {
-		err = syscall.Connect(fd, sa)
-	}
-	if err == nil || err == syscall.EINPROGRESS || err == syscall.EINTR {
-		if err = c.poll(); err == nil {
-			return c, nil
+		if errno := sysConnect(fd, addr); errno != syscall.EINPROGRESS && errno != syscall.EINTR {
+			err = syscallError("connect", errno)
 		}
 	}
-	c.Close()
-	return nil, os.NewSyscallError("connect", err)
+	if err == nil {
+		err = c.poll()
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
 }
 
 // Connected waits until the connection is made or has failed. At due it returns

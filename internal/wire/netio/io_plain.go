@@ -11,7 +11,7 @@ func sysRecv(fd int, p []byte) (int, syscall.Errno) {
 	return n, errnoOf(err)
 }
 
-func sysSend(fd int, p []byte) (int, syscall.Errno) {
+func sysSend(fd int, p []byte, _ bool) (int, syscall.Errno) {
 	n, err := syscall.Write(fd, p)
 	return n, errnoOf(err)
 }

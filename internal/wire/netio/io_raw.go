@@ -17,9 +17,14 @@ func sysRecv(fd int, p []byte) (int, syscall.Errno) {
 	return int(n), errno
 }
 
-func sysSend(fd int, p []byte) (int, syscall.Errno) {
+// With hold, the kernel may keep the end of p back for what follows.
+func sysSend(fd int, p []byte, hold bool) (int, syscall.Errno) {
+	flags := uintptr(syscall.MSG_NOSIGNAL)
+	if hold {
+		flags |= syscall.MSG_MORE
+	}
 	n, _, errno := syscall.RawSyscall6(syscall.SYS_SENDTO,
-		uintptr(fd), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), syscall.MSG_NOSIGNAL, 0, 0)
+		uintptr(fd), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), flags, 0, 0)
 	return int(n), errno
 }
 

@@ -41,10 +41,18 @@ func Listen(network, address string) (*Listener, error) {
 	l.addr = l.socket.LocalAddr()
 	if err := setNoDelay(fd); err != nil {
 		l.Close()
-		return nil, os.NewSyscallError("setsockopt", err)
+		return nil, err
 	}
 	return l, nil
 }
+
+// DelayAcks makes the answer to a client's first bytes also acknowledge them,
+// which saves a packet. Whoever finds those bytes incomplete must call
+// [Conn.Acknowledge], or a client that uses Nagle's algorithm waits for 40 ms.
+func (l *Listener) DelayAcks() { l.socket.quickAck(0) }
+
+// Acknowledge acknowledges what has been received, without the usual delay.
+func (c *Conn) Acknowledge() { c.quickAck(1) }
 
 // Addr returns the bound address.
 func (l *Listener) Addr() netip.AddrPort { return l.addr }

@@ -3,6 +3,7 @@ package netio
 import (
 	"errors"
 	"net/netip"
+	"os"
 	"syscall"
 	"time"
 
@@ -102,5 +103,12 @@ func fromSockaddr(sa syscall.Sockaddr) netip.AddrPort {
 }
 
 func setNoDelay(fd int) error {
-	return syscall.SetsockoptInt(fd, syscall.IPPROTO_TCP, syscall.TCP_NODELAY, 1)
+	return syscallError("setsockopt", sysSetTCP(fd, syscall.TCP_NODELAY, 1))
+}
+
+func syscallError(call string, errno syscall.Errno) error {
+	if errno == 0 {
+		return nil
+	}
+	return os.NewSyscallError(call, errno)
 }

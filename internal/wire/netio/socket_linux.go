@@ -34,6 +34,37 @@ func sysAccept(listener int) (int, netip.AddrPort, syscall.Errno) {
 	return int(fd), netip.AddrPortFrom(addr, port), errno
 }
 
+// The calls below are raw for the reason in io_raw.go. A single ordinary one for
+// each connection keeps the runtime's monitor thread polling every 20 µs.
+
+func sysConnect(fd int, addr netip.AddrPort) syscall.Errno {
+	sa := syscall.RawSockaddrInet6{Family: syscall.AF_INET6}
+	binary.BigEndian.PutUint16((*[2]byte)(unsafe.Pointer(&sa.Port))[:], addr.Port())
+	if addr.Addr().Is4() {
+		sa.Family, (*syscall.RawSockaddrInet4)(unsafe.Pointer(&sa)).Addr = syscall.AF_INET, addr.Addr().As4()
+	} else {
+		sa.Addr = addr.Addr().As16()
+	}
+	_, _, errno := syscall.RawSyscall(syscall.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(&sa)), unsafe.Sizeof(sa))
+	return errno
+}
+
+func sysShutdown(fd int) syscall.Errno {
+	_, _, errno := syscall.RawSyscall(syscall.SYS_SHUTDOWN, uintptr(fd), syscall.SHUT_WR, 0)
+	return errno
+}
+
+func sysSetTCP(fd, option int, value int32) syscall.Errno {
+	_, _, errno := syscall.RawSyscall6(syscall.SYS_SETSOCKOPT,
+		uintptr(fd), syscall.IPPROTO_TCP, uintptr(option), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
+	return errno
+}
+
+// quickAck is only ever an optimisation, so its result does not matter.
+func (c *Conn) quickAck(on int32) {
+	_ = c.control(func(fd int) error { return syscallError("setsockopt", sysSetTCP(fd, syscall.TCP_QUICKACK, on)) })
+}
+
 // Delivery asks the kernel how the data sent so far is getting on.
 func (c *Conn) Delivery() (d Delivery, ok bool) {
 	return d, nil == c.control(func(fd int) error {

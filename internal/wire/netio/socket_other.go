@@ -36,6 +36,21 @@ func prepareSocket(fd int) error {
 	return err
 }
 
+func sysConnect(fd int, addr netip.AddrPort) syscall.Errno {
+	if addr.Addr().Is4() {
+		return errnoOf(syscall.Connect(fd, &syscall.SockaddrInet4{Addr: addr.Addr().As4(), Port: int(addr.Port())}))
+	}
+	return errnoOf(syscall.Connect(fd, &syscall.SockaddrInet6{Addr: addr.Addr().As16(), Port: int(addr.Port())}))
+}
+
+func sysShutdown(fd int) syscall.Errno { return errnoOf(syscall.Shutdown(fd, syscall.SHUT_WR)) }
+
+func sysSetTCP(fd, option int, value int32) syscall.Errno {
+	return errnoOf(syscall.SetsockoptInt(fd, syscall.IPPROTO_TCP, option, int(value)))
+}
+
+func (c *Conn) quickAck(int32) {}
+
 // Delivery is available on Linux only.
 func (c *Conn) Delivery() (d Delivery, ok bool) { return d, false }
 
