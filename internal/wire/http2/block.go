@@ -103,9 +103,10 @@ func (c *conn) skipBlock(b *headerBlock) error {
 	return c.chargeChatter()
 }
 
-// beginBlock starts a HEADERS frame, to which fields are then written.
-func (s *stream) beginBlock() (start int) {
+// beginBlock starts a HEADERS frame, to which these fields and others are then written.
+func (s *stream) beginBlock(fields message.Fields) (start int) {
 	c := s.conn
+	c.encoder.secrets, _ = fields.CutNeverIndexed()
 	c.borrow()
 	start = len(c.out)
 	c.out = c.encoder.begin(appendFrameHeader(c.out, 0, h2.FrameHeaders, 0, s.id))

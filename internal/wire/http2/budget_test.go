@@ -93,6 +93,22 @@ func TestBusyClientIsNoFlood(t *testing.T) {
 	f.sync()
 }
 
+func TestShortDeadlinesAreNoFlood(t *testing.T) {
+	const deadline, calls = 10 * time.Millisecond, 100
+	f := serve(t, Config{}, handlerFunc(func(d message.Downstream) { _, _ = d.ReadBody() }))
+	for round := range uint32(2 * budgetBurst / calls) {
+		for i := range uint32(calls) {
+			f.headers(2*(round*calls+i)+1, false, request("POST")...)
+		}
+		f.sync()
+		time.Sleep(deadline)
+		for i := range uint32(calls) {
+			testkit.Must(t, f.WriteRSTStream(2*(round*calls+i)+1, h2.ErrCodeCancel))
+		}
+	}
+	f.sync()
+}
+
 func TestBudget(t *testing.T) {
 	var b budget
 	now := netio.Now()

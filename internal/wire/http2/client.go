@@ -3,6 +3,7 @@ package http2
 import (
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	h2 "golang.org/x/net/http2"
@@ -19,8 +20,10 @@ type Client struct {
 	// The connection's lock guards these.
 	leased    int  // streams between Open and Close
 	draining  bool // no stream may be opened any more
+	refusing  bool // nor may one that is leased begin
 	closing   bool
 	idleSince netio.Instant
+	resetAt   []netio.Instant // within resetWindow, oldest first
 }
 
 // NewClient takes over a connection and greets the pod, without waiting for it.
@@ -87,12 +90,30 @@ func (c *Client) LastFrame() netio.Instant {
 // Conn returns the socket, for its statistics and options.
 func (c *Client) Conn() *netio.Conn { return c.socket }
 
-// Drain opens no more streams, and closes the connection after the last.
+// Drain opens no more streams, and closes the connection after the last. Those
+// that are leased may still begin, unless they would have to wait.
 func (c *Client) Drain() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.draining = true
 	c.closeIfDrained()
+}
+
+// A pod answers too many resets by closing the connection, on which other clients
+// depend. Netty allows 200 in 30 s, which covers maxResets and then maxStreams more.
+const (
+	maxResets   = 64
+	resetWindow = 30 * time.Second
+)
+
+// countReset drains a connection that has sent its share of resets.
+func (c *Client) countReset(now netio.Instant) {
+	if c.draining {
+		return
+	}
+	expired, _ := slices.BinarySearch(c.resetAt, now.Add(-resetWindow))
+	c.resetAt = append(slices.Delete(c.resetAt, 0, expired), now)
+	c.draining = len(c.resetAt) >= maxResets
 }
 
 func (c *Client) closeIfDrained() {
@@ -158,7 +179,7 @@ func (c *Client) onReset(s *stream, code h2.ErrCode) error {
 }
 
 func (c *Client) onGoAway(f *h2.GoAwayFrame) {
-	c.draining = true
+	c.draining, c.refusing = true, true
 	for id, s := range c.streams {
 		if id > f.LastStreamID && !s.upstream.answered {
 			s.lose(message.ErrRefused)

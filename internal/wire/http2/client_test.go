@@ -12,6 +12,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 func wantStatus(t testing.TB, u message.Upstream, status int, hasBody bool) *message.Response {
@@ -313,5 +314,36 @@ func TestDrainedClientClosesAfterItsLastStream(t *testing.T) {
 	b.headers(1, true, ":status", "204")
 	wantStatus(t, u, 204, false)
 	u.Close()
+	b.wantHangUp(h2.ErrCodeNo)
+}
+
+func TestDrainLetsLeasedStreamsBeginButNotWait(t *testing.T) {
+	b := dialSilent(t)
+	first, second := b.open(), b.open()
+	b.client.Drain()
+	testkit.Must(t, first.WriteHead(newRequest("GET"), true))
+	testkit.Must(t, first.End(nil))
+	b.wantHeaders(1, true, request("GET")...)
+	wantError(t, second.WriteHead(newRequest("GET"), true), message.ErrRefused)
+}
+
+func TestResetsDrainTheConnection(t *testing.T) {
+	b := dial(t)
+	b.client.mu.Lock()
+	for range maxResets - 1 { // too long ago to count
+		b.client.countReset(netio.Now().Add(-2 * resetWindow))
+	}
+	b.client.mu.Unlock()
+	bystander := b.begin("GET")
+	for i := range uint32(maxResets) {
+		b.begin("GET").Close()
+		b.wantReset(2*i+3, h2.ErrCodeCancel)
+	}
+	if b.client.Usable() {
+		t.Error("still usable")
+	}
+	b.headers(1, true, ":status", "204")
+	wantStatus(t, bystander, 204, false)
+	bystander.Close()
 	b.wantHangUp(h2.ErrCodeNo)
 }

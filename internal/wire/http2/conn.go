@@ -95,7 +95,8 @@ func (c *conn) sendReset(id uint32, code h2.ErrCode) {
 		return
 	}
 	c.queued(c.framer.WriteRSTStream(id, code))
-	if c.client {
+	if client, ok := c.side.(*Client); ok {
+		client.countReset(netio.Now())
 		return
 	}
 	if len(c.ignored) == maxIgnored {

@@ -85,7 +85,7 @@ func (d *downstream) WriteHead(r *message.Response) error {
 	if err := d.awaitRoom(); err != nil {
 		return err
 	}
-	start := d.beginBlock()
+	start := d.beginBlock(r.Fields)
 	c.writeNumber(":status", int64(r.Status))
 	if r.Status < 200 {
 		c.writeFields(r.Fields)

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"golang.org/x/net/http2/hpack"
+
+	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
 // encoder compresses fields (RFC 7541). It stands in for hpack.Encoder, which
@@ -17,6 +19,8 @@ type encoder struct {
 	text    []byte
 	limit   int
 	shrunk  bool // the peer has yet to be told
+	// secrets lists the names that this block must not index, besides isSecret's.
+	secrets string
 }
 
 type tableEntry struct{ name, value uint16 } // lengths
@@ -81,7 +85,7 @@ func (e *encoder) begin(p []byte) []byte {
 // append keeps neither string.
 func (e *encoder) append(p []byte, name, value string) []byte {
 	literal, size := indexedLiteral, len(name)+len(value)+entryOverhead
-	if isSecret(name, value) {
+	if isSecret(name, value) || e.secrets != "" && message.HasElement(e.secrets, name) {
 		literal = secretLiteral
 	} else if size > min(maxIndexed, e.limit) {
 		literal = plainLiteral

@@ -23,6 +23,9 @@ func protocolError(reason string) *violation { return &violation{h2.ErrCodeProto
 
 func excess(reason string) *violation { return &violation{h2.ErrCodeEnhanceYourCalm, reason} }
 
+// ErrHTTP1Required is the reset that asks for a request again over HTTP/1.1.
+var ErrHTTP1Required error = message.ResetError{Code: uint32(h2.ErrCodeHTTP11Required)}
+
 var (
 	errPanic        = errors.New("internal error on an HTTP/2 connection")
 	errEnded        = errors.New("write after the end of an HTTP/2 message")

@@ -1,6 +1,7 @@
 package http2
 
 import (
+	"slices"
 	"strings"
 
 	h2 "golang.org/x/net/http2"
@@ -48,6 +49,7 @@ type section struct {
 	acceptsTrailers bool
 	cookieAt        int    // one more than the index of the cookie in fields
 	crumbs          []byte // the cookie's value, once it has a second crumb
+	neverIndexed    []string
 }
 
 var (
@@ -72,6 +74,9 @@ func (c *conn) decode(b *headerBlock, kind sectionKind, fields message.Fields) (
 	if sec.crumbs != nil {
 		sec.fields[sec.cookieAt-1].Value = string(sec.crumbs)
 	}
+	if sec.neverIndexed != nil {
+		sec.fields = slices.Insert(sec.fields, 0, message.Field{Name: message.NeverIndexed, Value: strings.Join(sec.neverIndexed, ",")})
+	}
 	if b.selfDependent {
 		sec.fault = errSelfDependent
 	}
@@ -86,6 +91,10 @@ func (sec *section) add(f hpack.HeaderField) {
 	default:
 		sec.pastPseudo = true
 		sec.fault = sec.addRegular(f.Name, f.Value)
+	}
+	// Many clients mark their credentials, which the encoder protects unasked.
+	if f.Sensitive && sec.fault == nil && !isSecret(f.Name, f.Value) {
+		sec.neverIndexed = append(sec.neverIndexed, f.Name)
 	}
 }
 

@@ -36,8 +36,8 @@ const (
 	// maxHandlers limits the handlers that a client can pile up by resetting streams.
 	maxHandlers = 4 * maxStreams
 	// A reset this soon after its request, and before any response, is charged.
-	// Later ones are what deadlines cause, and maxStreams limits their rate.
-	hastyReset = 50 * time.Millisecond
+	// Later ones are what deadlines and hedging cause, and maxStreams limits their rate.
+	hastyReset = 5 * time.Millisecond
 )
 
 var errConnect = errors.New("CONNECT is not supported")

@@ -324,7 +324,7 @@ func (s *stream) End(trailers message.Fields) error {
 		if err := s.awaitRoom(); err != nil {
 			return err
 		}
-		start := s.beginBlock()
+		start := s.beginBlock(trailers)
 		c.writeFields(trailers)
 		s.endBlock(start)
 	} else if s.frameBatch != c.batch {

@@ -51,10 +51,10 @@ func (u *upstream) WriteHead(r *message.Request, secure bool) error {
 	}
 	u.open((c.lastID + 1) | 1)
 	if u.id == maxStreamID {
-		c.draining = true
+		c.draining, c.refusing = true, true
 	}
 	u.head = r.Method == "HEAD"
-	start := u.beginBlock()
+	start := u.beginBlock(r.Fields)
 	for _, f := range first {
 		c.writeField(f.Name, f.Value)
 	}
@@ -88,6 +88,7 @@ const lengthFieldSize = int64(len("content-length") + 18 + entryOverhead)
 
 // listSize counts as SETTINGS_MAX_HEADER_LIST_SIZE does (RFC 9113, 6.5.2).
 func listSize(fields message.Fields) (size int64) {
+	_, fields = fields.CutNeverIndexed()
 	for _, f := range fields {
 		size += int64(len(f.Name) + len(f.Value) + entryOverhead)
 	}
@@ -108,10 +109,12 @@ func (u *upstream) awaitAdmission() error {
 	c := u.client
 	for quiet := (silence{}); u.sendErr == nil; {
 		switch {
-		case !c.usable() || len(c.streams) >= int(c.peerLimit):
+		case c.err != nil || c.refusing || len(c.streams) >= int(c.peerLimit):
 			u.lose(message.ErrRefused)
 		case len(c.out) <= headLimit && (c.greeted || c.lastID == 0):
 			return nil
+		case c.draining: // perhaps because it is stuck
+			u.lose(message.ErrRefused)
 		default:
 			c.stall(&u.stream)
 			u.awaitPeer(&quiet)

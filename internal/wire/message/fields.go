@@ -55,12 +55,25 @@ func (f *Fields) Set(name, value string) {
 	f.Add(name, value)
 }
 
+// NeverIndexed names a line that is no header. Where there is one it comes first,
+// and lists the fields that arrived as never-indexed literals, which the next hop
+// must get in the same form (RFC 7541, 7.1.3). No peer or policy can spell it.
+const NeverIndexed = ":never-indexed"
+
+// CutNeverIndexed returns the list of the [NeverIndexed] line, and the other lines.
+func (f Fields) CutNeverIndexed() (list string, rest Fields) {
+	if len(f) > 0 && f[0].Name == NeverIndexed {
+		return f[0].Value, f[1:]
+	}
+	return "", f
+}
+
 // IsHopByHop reports whether a codec, and no policy, owns this header: those
-// that frame a message or manage a connection (RFC 9110, 7.6.1).
+// that frame a message or manage a connection (RFC 9110, 7.6.1), and [NeverIndexed].
 func IsHopByHop(name string) bool {
 	switch name {
 	case "connection", "content-length", "transfer-encoding", "te",
-		"keep-alive", "proxy-connection", "upgrade", "http2-settings":
+		"keep-alive", "proxy-connection", "upgrade", "http2-settings", NeverIndexed:
 		return true
 	}
 	return false

@@ -14,6 +14,7 @@ import (
 type Delivery struct {
 	Unacked     int    // segments in flight
 	Retransmits int    // timeouts in a row
+	Probes      int    // window probes or keep-alives sent since the last ACK
 	Acked       uint64 // bytes, since the connection began
 	Unsent      int    // bytes still queued here
 	SendWindow  int    // bytes that the peer last offered to take

@@ -73,6 +73,7 @@ func (c *Conn) Delivery() (d Delivery, ok bool) {
 			d = Delivery{
 				Unacked:     int(info.Unacked),
 				Retransmits: int(info.Retransmits),
+				Probes:      int(info.Probes),
 				Acked:       info.Bytes_acked,
 				Unsent:      int(info.Notsent_bytes),
 				SendWindow:  int(info.Snd_wnd),
