@@ -100,7 +100,7 @@ func (e *endpoint) learn(event healthcheck.Event, cause error) {
 // connect makes a connection to l.member, or to another member that outruns it
 // and then takes its place in the lease.
 func (l *Lease) connect(isHTTP bool) error {
-	if isHTTP && !l.want.HTTP1 && l.member.endpoint.prefersHTTP2() {
+	if e := l.member.endpoint; isHTTP && !l.want.HTTP1 && e.sendProxy == 0 && e.prefersHTTP2() {
 		done := l.joinOrDial()
 		if done == nil {
 			return nil
@@ -244,6 +244,9 @@ func (l *Lease) greet(c *conn, isHTTP bool) error {
 	}
 	config := e.registry.tlsConfig(e.trust)
 	config.ClientSessionCache = &e.session
+	// A pod that speaks only HTTP/2 refuses an offer that the client has narrowed.
+	// No client may eject it that way.
+	narrowed := l.want.HTTP1 && e.assumedProtocol() == protocolUnknown
 	if isHTTP {
 		config.NextProtos = []string{"h2", "http/1.1"}
 		if l.want.HTTP1 || e.registry.config.DisableHTTP2 {
@@ -264,7 +267,7 @@ func (l *Lease) greet(c *conn, isHTTP bool) error {
 		return watch.err
 	}
 	slow := errors.Is(err, os.ErrDeadlineExceeded)
-	if err = fmt.Errorf("%w: %s: %w", ErrHandshake, e.addr, err); !slow {
+	if err = fmt.Errorf("%w: %s: %w", ErrHandshake, e.addr, err); !slow && !narrowed {
 		e.learn(healthcheck.ConnectFailed, err)
 	}
 	return err

@@ -32,6 +32,9 @@ type Want struct {
 	Watcher message.Watcher
 	// Start is the time now, if the caller has just read the clock.
 	Start netio.Instant
+
+	// openedSince rules out the HTTP/2 connections that are older.
+	openedSince netio.Instant
 }
 
 // Lease is one exchange's hold on an endpoint. It can be used again after End.

@@ -99,7 +99,7 @@ func (e *endpoint) take(want *Want) (*conn, message.Upstream) {
 		e.mu.Lock()
 		// An HTTP/1.1 connection left by an upgrade must not carry a gRPC call.
 		if e.protocol != protocolHTTP1 && !want.HTTP1 {
-			c, stream, _ := e.openStream()
+			c, stream, _ := e.openStream(want.openedSince)
 			e.mu.Unlock()
 			return c, stream
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -160,6 +161,12 @@ func (l *Lease) Retry(err error) bool {
 		return true
 	}
 
+	if errors.Is(err, http2.ErrHTTP1Required) && l.want.Replayable && !l.want.HTTP1 {
+		l.want.HTTP1, t.failure = true, nil
+		counts.retries.Add(1)
+		return true
+	}
+
 	// An endpoint may close an idle connection just as a request sets out.
 	raced := l.reused && inUse && errors.Is(err, message.ErrNoResponse)
 	if !raced {
@@ -180,7 +187,10 @@ func (l *Lease) Retry(err error) bool {
 	}
 	// The one replay must not be spent on another stale connection. A lost zone's
 	// requests come all at once, though, and should not each make a handshake.
-	l.want.Fresh = !l.vanished
+	if l.want.Fresh = !l.vanished; l.want.Fresh {
+		// The streams of one closed connection share the first that replaces it.
+		l.want.openedSince = max(l.sent, netio.Now().Add(-watchInterval))
+	}
 	t.replayed, t.failure, l.vanished = true, nil, false
 	counts.replays.Add(1)
 	return true

@@ -24,8 +24,11 @@ func (r *Registry) newHTTP2Config() *http2.Config {
 // openStream opens a stream on the oldest connection that has room, so that
 // frames share writes and a surplus falls idle. If none has, coming reports
 // whether one soon may. endpoint.mu is held.
-func (p *pool) openStream() (c *conn, stream message.Upstream, coming bool) {
+func (p *pool) openStream(openedSince netio.Instant) (c *conn, stream message.Upstream, coming bool) {
 	for _, c := range p.shared {
+		if c.openedAt < openedSince {
+			continue
+		}
 		// Until the endpoint has stated its limit, a second stream might be refused.
 		if !c.served.Load() {
 			if c.http2.LastFrame() == 0 {
@@ -50,7 +53,7 @@ func (l *Lease) joinOrDial() (done func()) {
 	giveUp := netio.Now().Add(watchInterval)
 	for pause := 250 * time.Microsecond; ; pause = min(2*pause, 8*time.Millisecond) {
 		e.mu.Lock()
-		c, stream, coming := e.openStream()
+		c, stream, coming := e.openStream(l.want.openedSince)
 		if c != nil {
 			e.mu.Unlock()
 			l.conn, l.stream, l.reused = c, stream, true

@@ -1,7 +1,13 @@
 package upstream
 
 import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
 	"net/http"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -99,4 +105,55 @@ func TestRemovedEndpointsStreamsFinish(t *testing.T) {
 	g.open()
 	same(t, "the status", (<-call).status, 200)
 	await(t, "the pod's connections", p.open.Load, 0)
+}
+
+func TestUpgradesDoNotEjectAPodThatSpeaksOnlyHTTP2(t *testing.T) {
+	cert, p := testpki.NewCA("ca").Issue(serviceName), deadPod(t, "p", "")
+	p.tls = &tls.Config{Certificates: []tls.Certificate{cert.TLS()}, NextProtos: []string{"h2"}}
+	// Go alone would let an offer of HTTP/1.1 pass.
+	p.tls.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if !slices.Contains(hello.SupportedProtos, "h2") {
+			return nil, errors.ErrUnsupported
+		}
+		return p.tls, nil
+	}
+	registry := newRegistry(t, unprobed)
+	r := addRoute(t, registry, trusting(table.Trust{}, p.start()))
+	for range 4 {
+		wantError(t, outcome{err: r.onceWith(Want{HTTP1: true})}, ErrHandshake)
+	}
+	same(t, "the changes of health", registry.Totals().Changes, [States]uint64{})
+	same(t, "the protocol", r.get().proto, "HTTP/2.0")
+}
+
+func TestNewConnectionToARetiredEndpointServesItsRequest(t *testing.T) {
+	p := h2cPod(t, "p", 100, nil).start()
+	r := addRoute(t, newRegistry(t, unprobed), over(p))
+	r.view.Load().members[0].endpoint.retired.Store(true)
+	r.succeed("POST", "/", Want{})
+	same(t, "the connections", p.accepted.Load(), 1)
+	await(t, "the pod's connections", p.open.Load, 0)
+}
+
+func TestReplayOverHTTP2GetsAFreshConnection(t *testing.T) {
+	type socket struct{}
+	var stale sync.Map
+	g := newGate(t)
+	p := h2cPod(t, "p", 1, func(w http.ResponseWriter, req *http.Request) {
+		if g.handle(w, req); req.Method == "POST" {
+			stale.Store(req.RemoteAddr, true)
+		} else if _, found := stale.Load(req.RemoteAddr); found {
+			req.Context().Value(socket{}).(net.Conn).Close()
+		}
+	})
+	tune := p.tune
+	p.tune = func(s *http.Server) {
+		tune(s)
+		s.ConnContext = func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, socket{}, c) }
+	}
+	r := addRoute(t, newRegistry(t, unprobed), over(p.start()))
+	r.burst(g, 2)
+	if o := r.get(); !o.Replayed || o.Reused {
+		t.Errorf("got %+v", o)
+	}
 }

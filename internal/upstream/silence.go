@@ -94,7 +94,8 @@ func (e *endpoint) answered(refused bool) {
 //
 // A full accept queue ignores dials too, so only open connections can tell.
 // Data left unacknowledged on one is proof. Those with nothing in flight are
-// made to send a keep-alive, and the verdict waits for the outcome.
+// made to send a keep-alive, and the verdict waits for the outcome. Behind a
+// closed window the kernel sends none, and its own probes have to be awaited.
 func (e *endpoint) judge(start netio.Instant) {
 	e.mu.Lock()
 	state, doubtedAt, heardAt, conns := e.health.load(), e.doubtedAt, e.heardAt, slices.Clone(e.conns)
@@ -116,6 +117,8 @@ func (e *endpoint) judge(start netio.Instant) {
 		case !ok:
 		case s.unacknowledged >= patience-tick:
 			proof = proof || s.accepted
+		case s.blocked:
+			pending = pending || !c.windowProbeLost(s, patience)
 		case !c.question(s, patience):
 			pending = true
 		}
@@ -146,7 +149,7 @@ type hearing struct {
 	served atomic.Bool
 	// These are Instants, or zero. Data has been outstanding since silentSince;
 	// the endpoint is not suspected for it again before nextAlarm.
-	silentSince, nextAlarm, questionedAt atomic.Int64
+	silentSince, nextAlarm, questionedAt, probedAt atomic.Int64
 }
 
 // signs are what the kernel knows of a connection's peer.
@@ -157,6 +160,9 @@ type signs struct {
 	// accepted says that the peer has completed its side of the handshake. A full
 	// accept queue can drop the last step, and then ignores data as well.
 	accepted bool
+	// blocked says that data waits for the peer's window, and probed that the
+	// kernel's latest probe has had no answer yet.
+	blocked, probed bool
 }
 
 func (c *conn) listen() (s signs, ok bool) {
@@ -179,6 +185,7 @@ func (c *conn) listen() (s signs, ok bool) {
 		// It cannot even leave this host, for want of a route or through a firewall.
 	default:
 		c.silentSince.Store(0)
+		s.blocked, s.probed = d.Unsent > 0, d.Probes > 0
 		return s, true
 	}
 	// A retransmission resets SinceSent, so the earliest reading is kept.
@@ -199,6 +206,22 @@ func (c *conn) question(s signs, patience time.Duration) (unanswered bool) {
 	// The kernel's timer for a second may fire an eighth late.
 	sent := max(netio.Instant(c.questionedAt.Load()), s.heardAt.Add(keepAlive+keepAlive/8))
 	return s.now.Sub(sent) >= patience
+}
+
+// windowProbeLost reports whether a probe of a closed window has gone unanswered.
+// These come ever more rarely, so silence between them means nothing.
+func (c *conn) windowProbeLost(s signs, patience time.Duration) bool {
+	// Linux ignores a probe within half a second of the last, and answers the next.
+	const nextProbe = time.Second
+	if !s.probed {
+		return false
+	}
+	since := netio.Instant(c.probedAt.Load())
+	if since == 0 || since.Add(tick) < s.heardAt {
+		since = s.now
+		c.probedAt.Store(int64(since))
+	}
+	return s.now.Sub(since) >= nextProbe+patience
 }
 
 // lost looks for silence while an exchange waits, and reports whether the

@@ -252,21 +252,43 @@ func TestClosedWindowIsNotSilence(t *testing.T) {
 	g := newGate(t)
 	p := deadPod(t, "p", "").script(func(net.Conn, *bufio.Reader) { <-g.opened })
 	registry := newRegistry(t, Config{})
+	addRoute(t, registry, over(p)).jam(Want{Timeout: time.Second})
+	same(t, "the changes of health", registry.Totals().Changes, [States]uint64{})
+}
+
+// jam uploads until the timeout, and keeps the connection until the test ends.
+func (r route) jam(want Want) {
 	var l Lease
-	l.Begin(addRoute(t, registry, over(p)).Backend, Want{Timeout: time.Second})
-	defer l.End()
+	l.Begin(r.Backend, want)
+	r.t.Cleanup(l.End)
 	stream, err := l.Open()
 	if err != nil {
-		t.Fatal(err)
+		r.t.Fatal(err)
 	}
-	err = stream.WriteHead(&message.Request{Method: "PUT", Target: "/", Head: message.Head{HasBody: true, Length: 1 << 40}}, false)
+	err = stream.WriteHead(&message.Request{Method: "PUT", Target: "/hold", Head: message.Head{HasBody: true, Length: 1 << 40}}, false)
 	for chunk := make([]byte, 1<<20); err == nil; {
 		err = stream.WriteBody(chunk)
 	}
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Errorf("got %v", err)
+		r.t.Errorf("got %v", err)
 	}
-	same(t, "the changes of health", registry.Totals().Changes, [States]uint64{})
+}
+
+func TestBehindAClosedWindowOnlyUnansweredProbesCount(t *testing.T) {
+	t.Parallel()
+	p, far := newFragile(t, "p", "a", newGate(t).handle), newPod(t, "far", "b", nil)
+	registry := newRegistry(t, Config{})
+	r := rarely(registry, t, p.pod, far)
+	want := r.to(p.pod)
+	want.Timeout = 300 * time.Millisecond
+	r.jam(want)
+
+	p.clog()
+	same(t, "the tally", r.tally(4), tally{"far": 4})
+	time.Sleep(4 * keepAlive) // until window probes are rarer than keep-alives
+	neverOut(t, registry)
+	p.vanish()
+	r.awaitState(p.pod, healthcheck.Unreachable)
 }
 
 func TestSlowHandshakeIsNotSilence(t *testing.T) {

@@ -32,14 +32,17 @@ func trusting(trust table.Trust, pods ...*pod) *table.Backend {
 }
 
 // once sends a GET without waiting for retries, and returns why connecting failed.
-func (r route) once() error {
+func (r route) once() error { return r.onceWith(Want{}) }
+
+func (r route) onceWith(want Want) error {
 	var l Lease
-	l.Begin(r.Backend, Want{Watcher: watcher(func() error {
+	want.Watcher = watcher(func() error {
 		if l.trouble != nil {
 			return l.trouble.failure
 		}
 		return nil
-	})})
+	})
+	l.Begin(r.Backend, want)
 	defer l.End()
 	_, err := l.Open()
 	return err
