@@ -7,6 +7,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
+	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -14,15 +15,19 @@ import (
 func (x *exchange) forward() {
 	req, c := x.Request, x.client
 	replayable := !req.HasBody && (req.Method == "GET" || req.Method == "HEAD" || req.Method == "OPTIONS")
-	private := hasConnectionAuth(req.Fields, "authorization")
+	auth := connectionAuth(req.Fields, "authorization")
+	if auth == authNTLM && req.Version == message.HTTP2 {
+		x.requireHTTP1()
+		return
+	}
+	private := auth != authNone
 	want := upstream.Want{
 		Cookie: x.sticky, Client: c.Client, Dialled: c.Dialled,
 		Replayable: replayable,
 		// Such a request cannot be left to the client either; see lostRace.
 		Fresh: !replayable && x.down.First(),
-		// gRPC, which asks for trailers, cannot do without HTTP/2, and its
-		// Kerberos tokens stand for one call each.
-		HTTP1:   req.Upgrade != "" || private && !req.AcceptsTrailers,
+		// gRPC cannot do without HTTP/2, and its Kerberos tokens stand for one call each.
+		HTTP1:   req.Upgrade != "" || auth == authNTLM || private && !isGRPC(req),
 		Timeout: x.route.Policy.ServerTimeout, Watcher: x, Start: x.Start,
 	}
 	if req.Version != message.HTTP2 {
@@ -102,28 +107,15 @@ func (x *exchange) mayResend(err error) bool {
 	if reset, _ := x.down.Gone(); reset || x.halfClosed {
 		return false
 	}
+	if x.Request.Version == message.HTTP2 && errors.Is(err, http2.ErrHTTP1Required) {
+		return false // the pod's reason may well apply to the client's connection too
+	}
 	if x.upload != nil && (!errors.Is(err, message.ErrRefused) || !x.upload.pause()) {
 		return false
 	}
 	x.down.OnGone(nil)
 	x.up = nil // the lease is about to close it
 	return true
-}
-
-// hasConnectionAuth reports whether such a header names a scheme that
-// authenticates the connection, and not the request.
-func hasConnectionAuth(fields message.Fields, name string) bool {
-	for _, f := range fields {
-		if f.Name != name {
-			continue
-		}
-		for list, element := f.Value, ""; list != ""; {
-			if element, list = message.NextElement(list); hasPrefixFold(element, "ntlm") || hasPrefixFold(element, "negotiate") {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // respond relays a final response.
@@ -134,8 +126,8 @@ func (x *exchange) respond(resp *message.Response) {
 		x.upload.answered.Store(true)
 	}
 	x.server.config.Observer.Responded(&x.Record, resp)
-	if status == 401 && hasConnectionAuth(resp.Fields, "www-authenticate") {
-		x.lease.KeepPrivate()
+	if status == 401 && !x.mayRelayChallenge(resp) {
+		return
 	}
 	if !x.editResponse(resp) {
 		x.fail(record.CauseHeadOverflow, nil)

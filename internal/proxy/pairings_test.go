@@ -3,11 +3,13 @@ package proxy
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -149,10 +151,7 @@ func TestAStreamedBodyFollowsARefusedRequest(t *testing.T) {
 	r := start(t, Config{}, to(p.addr).h2c(true))
 	client := r.dial().send(post4 + "ab")
 
-	leaving := p.accept().expect(http2.Preface)
-	framer := h2.NewFramer(leaving, leaving.in)
-	framer.ReadMetaHeaders = hpack.NewDecoder(4096, nil)
-	check(t, framer.WriteSettings())
+	framer := p.acceptHTTP2()
 	for isData := false; !isData; {
 		frame, err := framer.ReadFrame()
 		check(t, err)
@@ -171,11 +170,145 @@ func TestAStreamedBodyFollowsARefusedRequest(t *testing.T) {
 	}
 }
 
-func TestNTLMNeverSharesAnHTTP2Connection(t *testing.T) {
+// h2Peer is a scripted end of an HTTP/2 connection.
+type h2Peer struct {
+	*h2.Framer
+	t testing.TB
+}
+
+func speakHTTP2(p *peer) h2Peer {
+	framer := h2.NewFramer(p, p.in)
+	framer.ReadMetaHeaders = hpack.NewDecoder(4096, nil)
+	check(p.t, framer.WriteSettings())
+	return h2Peer{framer, p.t}
+}
+
+// headers sends names and values in turn on stream 1. A ! before a name means never indexed.
+func (p h2Peer) headers(last bool, pairs ...string) {
+	var block bytes.Buffer
+	encoder := hpack.NewEncoder(&block)
+	for pair := range slices.Chunk(pairs, 2) {
+		name, sensitive := strings.CutPrefix(pair[0], "!")
+		check(p.t, encoder.WriteField(hpack.HeaderField{Name: name, Value: pair[1], Sensitive: sensitive}))
+	}
+	check(p.t, p.WriteHeaders(h2.HeadersFrameParam{StreamID: 1, BlockFragment: block.Bytes(), EndStream: last, EndHeaders: true}))
+}
+
+// expect takes the next header block, as its names, or the next reset, as its code.
+func (p h2Peer) expect(want string) {
+	p.t.Helper()
+	var got []string
+	for got == nil {
+		frame, err := p.ReadFrame()
+		check(p.t, err)
+		switch f := frame.(type) {
+		case *h2.RSTStreamFrame:
+			got = append(got, f.ErrCode.String())
+		case *h2.MetaHeadersFrame:
+			for _, field := range f.Fields {
+				got = append(got, map[bool]string{true: "!"}[field.Sensitive]+field.Name)
+			}
+		}
+	}
+	if strings.Join(got, " ") != want {
+		p.t.Fatalf("got %q, want %q", got, want)
+	}
+}
+
+func (r *rig) getOverHTTP2(pairs ...string) h2Peer {
+	client := speakHTTP2(r.dial().send(http2.Preface))
+	client.headers(true, append([]string{":method", "GET", ":scheme", "http", ":authority", "a.test", ":path", "/"}, pairs...)...)
+	return client
+}
+
+func (p *pod) acceptHTTP2() h2Peer { return speakHTTP2(p.accept().expect(http2.Preface)) }
+
+const (
+	kerberos = "Negotiate YIIBhgYGKwYBBQUC"
+	pseudos  = ":method :scheme :authority :path"
+)
+
+func TestConnectionAuthNeverSharesAnHTTP2Connection(t *testing.T) {
 	p := newPod(t)
-	const login = "GET / HTTP/1.1|host: a.test|authorization: NTLM abc||"
-	start(t, Config{}, to(p.addr).h2c(true)).dial().send(login)
-	p.accept().expect(login)
+	r := start(t, Config{}, to(p.addr).h2c(true))
+	for _, fields := range []string{
+		"authorization: NTLM abc",
+		"authorization: NTLM abc|content-type: application/grpc",
+		"authorization: " + kerberos,
+		"authorization: " + kerberos + "|content-type: application/grpc-web",
+	} {
+		r.dial().send("GET / HTTP/1.1|host: a.test|te: trailers|" + fields + "||")
+		p.accept().expect("GET / HTTP/1.1|")
+	}
+}
+
+func TestNTLMOverHTTP2IsSentToHTTP1(t *testing.T) {
+	r, p := simple(t, Config{})
+	r.getOverHTTP2("authorization", "ntlm abc").expect("HTTP_1_1_REQUIRED")
+	r.wantCause(record.CauseMisdirected)
+	for _, wrapper := range []string{"", "`", "`H", "`H\x06"} {
+		token := base64.StdEncoding.EncodeToString([]byte(wrapper + "NTLMSSP\x00\x01"))
+		r.getOverHTTP2("te", "trailers", "authorization", "Negotiate "+token).expect("HTTP_1_1_REQUIRED")
+	}
+	p.expectNoConnection()
+
+	for answer, want := range map[string]string{
+		"200 OK|www-authenticate: " + kerberos:    ":status www-authenticate content-length",
+		"401 No|www-authenticate: Negotiate,NTLM": ":status www-authenticate content-length",
+		"401 No|www-authenticate: " + kerberos:    "HTTP_1_1_REQUIRED",
+	} {
+		client := r.getOverHTTP2("authorization", kerberos)
+		server := p.accept().expect("GET / HTTP/1.1|host: a.test|authorization: " + kerberos + "||")
+		server.send("HTTP/1.1 " + answer + "|content-length: 0||")
+		client.expect(want)
+		_ = server.expectEnd() // either way, it is not pooled
+	}
+}
+
+func TestGRPCWithKerberosStaysOnHTTP2(t *testing.T) {
+	p := newPod(t)
+	client := start(t, Config{}, to(p.addr).h2c(true)).getOverHTTP2("te", "trailers", "content-type", "application/grpc+proto", "authorization", kerberos)
+	server := p.acceptHTTP2()
+	server.expect(pseudos + " te content-type !authorization")
+	server.headers(true, ":status", "401", "www-authenticate", kerberos)
+	client.expect(":status www-authenticate")
+}
+
+func TestAPodThatRequiresHTTP1(t *testing.T) {
+	for _, clientH2 := range []bool{true, false} {
+		p := newPod(t)
+		r := start(t, Config{}, to(p.addr).h2c(true))
+		refuse := func() {
+			server := p.acceptHTTP2()
+			server.expect(pseudos)
+			check(t, server.WriteRSTStream(1, h2.ErrCodeHTTP11Required))
+		}
+		if clientH2 {
+			client := r.getOverHTTP2()
+			refuse()
+			client.expect("HTTP_1_1_REQUIRED")
+		} else {
+			client := r.dial().send(get)
+			refuse()
+			pass(p.accept().expect(get), client, ok)
+		}
+	}
+}
+
+func TestNeverIndexedFieldsStaySo(t *testing.T) {
+	p := newPod(t)
+	client := speakHTTP2(start(t, Config{}, to(p.addr).h2c(true)).dial().send(http2.Preface))
+	client.headers(true, ":method", "GET", ":scheme", "http", ":authority", "a.test", "!:path", "/?key", "cookie", "a=1", "cookie", "b=2", "x-a", "1", "!x-key", "2")
+	server := p.acceptHTTP2()
+	server.expect(":method :scheme :authority !:path !cookie x-a !x-key")
+	server.headers(false, ":status", "200", "!x-a", "1", "x-key", "2")
+	client.expect(":status !x-a x-key")
+	server.headers(true, "x-a", "1", "!x-sum", "2")
+	client.expect("x-a !x-sum")
+
+	r, plain := simple(t, Config{})
+	r.getOverHTTP2("!x-key", "2")
+	plain.accept().expect("GET / HTTP/1.1|host: a.test|x-key: 2||")
 }
 
 func TestHTTP2ForAPassthroughHostIsMisdirected(t *testing.T) {
