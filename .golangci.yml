@@ -54,6 +54,9 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+    staticcheck:
+      # QF1008: where two embedded halves have the same field, both are named.
+      checks: [all, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022, -QF1008]
     usestdlibvars:
       http-method: false
       http-status-code: false

@@ -76,7 +76,8 @@ func (x *exchange) location() string {
 // send answers with a page. If that fails, the stream is aborted when the
 // handler returns.
 func (x *exchange) send(page *Page) {
-	resp, fields := &x.own, append(x.own.Fields[:0], page.head.Fields...)
+	resp, fields := &x.own, x.own.Fields[:0]
+	fields = append(fields, page.head.Fields...)
 	*resp = page.head
 	if resp.Fields = fields; page == &redirectPage {
 		resp.Fields.Add("location", x.location())

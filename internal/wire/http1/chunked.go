@@ -28,7 +28,7 @@ const maxChunkLine = 4096
 func (b *body) nextChunk() error {
 	if b.step == chunkEnd {
 		data := b.unread()
-		if !bytes.HasPrefix([]byte("\r\n"), data[:min(2, len(data))]) {
+		if n := min(2, len(data)); string(data[:n]) != "\r\n"[:n] {
 			return errChunk
 		}
 		if len(data) < 2 {

@@ -29,7 +29,7 @@ type Conn struct {
 	watcher  Watcher
 
 	remote netip.AddrPort
-	hook   pollHook
+	hook   pollHook //nolint:unused // Only the portable poller has one.
 }
 
 const closing = 1 << 30 // in Conn.users

@@ -2,7 +2,10 @@
 
 package netio
 
-import "syscall"
+import (
+	"errors"
+	"syscall"
+)
 
 // The race detector sees what these calls do to memory, unlike raw ones.
 
@@ -14,6 +17,11 @@ func sysRecv(fd int, p []byte) (int, syscall.Errno) {
 func sysSend(fd int, p []byte, _ bool) (int, syscall.Errno) {
 	n, err := syscall.Write(fd, p)
 	return n, errnoOf(err)
+}
+
+func errnoOf(err error) syscall.Errno {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return errno
 }
 
 // sysClose ignores the result: the descriptor is gone whatever it says.

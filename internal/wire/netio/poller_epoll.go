@@ -19,7 +19,7 @@ type pollState struct {
 	err   error // from start
 }
 
-type pollHook struct{}
+type pollHook struct{} //nolint:unused // See Conn.hook.
 
 func (p *poller) start() {
 	if p.epoll, p.err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); p.err != nil {

@@ -1,7 +1,6 @@
 package netio
 
 import (
-	"errors"
 	"net/netip"
 	"os"
 	"syscall"
@@ -83,14 +82,6 @@ func (c *Conn) Linger(silence time.Duration) {
 			err = c.wait(&c.rd, reading)
 		}
 	}
-}
-
-func errnoOf(err error) syscall.Errno {
-	if err == nil {
-		return 0
-	}
-	errno, _ := errors.AsType[syscall.Errno](err)
-	return errno
 }
 
 func fromSockaddr(sa syscall.Sockaddr) netip.AddrPort {
