@@ -81,7 +81,7 @@ func TestSilentClientsAreDropped(t *testing.T) {
 	t.Parallel()
 	pod := NewPod(t, "pod")
 	pod.HandleFunc("/upload", func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
-	// Each row leaves only its own timeout short enough to end the connection.
+	// Each row leaves only its own timeouts short enough to end the connection.
 	long := Settings{"--head-timeout=1h", "--inspect-delay=1h", "--client-timeout=1h", "--server-timeout=1h"}
 	for _, c := range []struct {
 		flags      string
@@ -90,7 +90,7 @@ func TestSilentClientsAreDropped(t *testing.T) {
 	}{
 		{flags: "--head-timeout=50ms", want: "HTTP/1.1 408"},
 		{flags: "--head-timeout=50ms --ignore-probes"},
-		{flags: "--inspect-delay=50ms", https: true},
+		{flags: "--inspect-delay=50ms --head-timeout=50ms", https: true},
 		{flags: "--client-timeout=50ms", send: "POST /upload HTTP/1.1\r\nHost: shop.test\r\nContent-Length: 2\r\n\r\n1", want: "HTTP/1.1 408"},
 	} {
 		r := Start(t, Route("shop.test").To(pod), long, Settings(strings.Fields(c.flags)))

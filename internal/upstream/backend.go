@@ -31,7 +31,10 @@ type view struct {
 	// picker has the members that were of this rank, the best at the time.
 	// It is nil if no service has both weight and endpoints.
 	picker *lb.Picker[*member]
-	rank   rank
+	// sole is set when the picker has only one choice, and spares the walk through it.
+	sole       *member
+	soleReason lb.Reason
+	rank       rank
 	roster
 }
 
@@ -226,6 +229,9 @@ func (b *Backend) publish(from roster) {
 	}
 	if v.picker = lb.New(algorithms[v.spec.Algorithm], *v.at, services, b.view.Load().picker); v.picker == nil {
 		v.rank = rankSuspect // cookies still count, if their endpoints are in use
+	}
+	if v.picker != nil && len(services) == 1 && len(services[0].Endpoints) == 1 {
+		v.sole, v.soleReason = v.picker.Peek(0)
 	}
 	b.view.Store(v)
 

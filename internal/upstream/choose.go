@@ -27,9 +27,12 @@ func (l *Lease) first(peek bool) *member {
 	}
 
 	var m *member
-	if l.bound = v.bySource; peek {
+	switch l.bound = v.bySource; {
+	case v.sole != nil:
+		m, l.reason = v.sole, v.soleReason
+	case peek:
 		m, l.reason = v.picker.Peek(l.hash())
-	} else {
+	default:
 		m, l.reason = v.picker.Pick(l.hash())
 	}
 	if m.rank(v.bySource) > v.rank { // the view is about to be rebuilt

@@ -28,6 +28,9 @@ type Conn struct {
 	deadline Instant
 	watcher  Watcher
 
+	parking    alarm
+	forwarding *forwarding
+
 	remote netip.AddrPort
 	hook   pollHook //nolint:unused // Only the portable poller has one.
 }
@@ -250,8 +253,7 @@ func (c *Conn) Close() error {
 	}
 	c.users.Or(closing)
 	c.notify(reading.stopped | writing.stopped)
-	c.rd.stopTimer()
-	c.wr.stopTimer()
+	c.parking.stop()
 	c.release()
 	return nil
 }

@@ -97,6 +97,55 @@ func TestCopyCarriesEveryByteAndTheEnd(t *testing.T) {
 	})
 }
 
+// Small messages are forwarded by the poller, which must leave to the goroutine
+// whatever it cannot finish: a full socket, a timeout, the end.
+func TestCopyOfSmallMessages(t *testing.T) {
+	source, in := pair(t, false)
+	out, sink := pair(t, false)
+	var copied int64
+	result := make(chan error)
+	go func() {
+		var err error
+		copied, err = Copy(out, in, -1)
+		result <- err
+	}()
+	var sent bytes.Buffer
+	source.SetWriteTimeout(100 * time.Millisecond)
+	for i, err := 0, error(nil); err == nil; i++ {
+		var n int
+		piece := bytes.Repeat([]byte{byte(i)}, 20_000)
+		n, err = source.Write(piece)
+		sent.Write(piece[:n])
+		time.Sleep(time.Microsecond)
+	}
+	got := make([]byte, sent.Len())
+	_, err := io.ReadFull(sink, got)
+	check(t, err)
+	in.SetReadTimeout(time.Millisecond)
+	wantError(t, <-result, os.ErrDeadlineExceeded)
+	if !bytes.Equal(got, sent.Bytes()) || copied != int64(len(got)) {
+		t.Fatalf("sent %d bytes; %d were counted, or they differ", len(got), copied)
+	}
+}
+
+func TestTLSRecordsAreAllReadHoweverTheyArrive(t *testing.T) {
+	a, b := pair(t, true)
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 300 {
+		total := 0
+		for range 1 + random.IntN(3) {
+			n, err := a.Write(make([]byte, 1<<random.IntN(15)))
+			check(t, err)
+			total += n
+		}
+		for buffer := make([]byte, 1<<(6+random.IntN(11))); total > 0; {
+			n, err := b.Read(buffer)
+			check(t, err)
+			total -= n
+		}
+	}
+}
+
 func TestCopyReportsAShortSource(t *testing.T) {
 	source, in := pair(t, false)
 	out, _ := pair(t, false)

@@ -8,31 +8,41 @@ type WriteError struct{ Err error }
 func (e *WriteError) Error() string { return e.Err.Error() }
 func (e *WriteError) Unwrap() error { return e.Err }
 
+// bulkSize is the size of a read from which the next is spliced. Splicing costs
+// more than copying a small message.
+const bulkSize = BufferSize / 2
+
 // Copy moves limit bytes from src to dst, or all of them if limit is negative.
 // Input that ends before the limit gives io.ErrUnexpectedEOF. While it waits
 // for input it holds neither a buffer nor a pipe.
 func Copy(dst, src *Conn, limit int64) (copied int64, err error) {
-	// Splicing costs more than copying a small message, so it begins only once
-	// a read has filled the buffer, and ends when the flow thins out.
-	bulk := limit > BufferSize
+	bulk, plain := limit > BufferSize, dst.tls == nil && src.tls == nil
+	var helper *forwarding
+	if plain && limit < 0 {
+		helper = &forwarding{dst: dst}
+	}
 	for copied != limit {
-		want := int64(1 << 30)
-		if limit >= 0 {
-			want = min(want, limit-copied)
-		}
-		if err = src.WaitRead(); err != nil {
-			return copied, err
-		}
-		var n int
-		if bulk && dst.tls == nil && src.tls == nil && src.unread == nil {
-			n, err = spliceOnce(dst, src, int(want))
+		if helper == nil || bulk {
+			err = src.WaitRead()
 		} else {
-			n, err = copyOnce(dst, src, int(want))
+			var moved int64
+			var last int
+			moved, last, err = helper.await(src)
+			copied, bulk = copied+moved, last >= bulkSize
 		}
-		if n > 0 {
-			bulk = n >= BufferSize/2
+		if err == nil {
+			move, want := copyOnce, int64(1<<30)
+			if bulk && plain && src.unread == nil {
+				move = spliceOnce
+			}
+			if limit >= 0 {
+				want = min(want, limit-copied)
+			}
+			var n int
+			if n, err = move(dst, src, int(want)); n > 0 {
+				copied, bulk = copied+int64(n), n >= bulkSize
+			}
 		}
-		copied += int64(n)
 		switch {
 		case err == io.EOF && limit < 0:
 			return copied, nil

@@ -43,7 +43,6 @@ func Connect(addr netip.AddrPort) (*Conn, error) {
 // ErrPending, having asked the kernel itself, and may then be called again.
 // After any other error the caller closes the connection.
 func (c *Conn) Connected(due Instant) error {
-	defer c.wr.stopTimer() // writes rarely wait, so it would fire for nothing
 	for {
 		state := c.state.Load()
 		if state&writing.stopped != 0 {

@@ -75,7 +75,9 @@ func deliver(event *unix.EpollEvent) {
 	if event.Events&(unix.EPOLLERR|unix.EPOLLHUP) != 0 {
 		bits |= reading.ready | writing.ready | unsettled
 	}
-	c.notify(bits)
+	if !c.forwardInPlace(bits) {
+		c.notify(bits)
+	}
 }
 
 func (p *poller) add(c *Conn) error {

@@ -48,6 +48,8 @@ type tlsLayer struct {
 	established bool
 	mayHold     bool // crypto/tls may have input that it has not handed over
 
+	input recordCount
+
 	mu     sync.Mutex // a reader writes too, to answer a key update
 	gather []byte     // while not nil, records collect here
 }
@@ -60,8 +62,18 @@ func (t *tlsLayer) tryRead(p []byte) (n int, err error) {
 		var got int
 		got, err = t.conn.Read(p[n:])
 		n += got
+		// Asking again, only to learn that it has nothing, would cost an allocation.
+		if err == nil && n < len(p) { // so a record has been handed over to its end
+			if t.input.whole--; t.input.whole == 0 && t.socket.unread == nil && t.socket.state.Load()&reading.ready == 0 {
+				t.mayHold = false
+				return n, nil
+			}
+		}
 	}
 	_, drained := err.(errDrained) //nolint:errorlint // It is never wrapped.
+	if drained {
+		t.input.whole = 0
+	}
 	if t.mayHold = !drained; drained || n > 0 {
 		return n, nil // crypto/tls repeats any other error on the next call
 	}
@@ -102,6 +114,31 @@ func (t *tlsLayer) write(p []byte) (sent int, err error) {
 	return sent, err
 }
 
+// recordCount follows the records that crypto/tls is given.
+type recordCount struct {
+	// whole is at least the number of complete records that it still holds.
+	whole int32
+	// Of the record in progress, seen bytes of the header have come, and missing
+	// bytes of the content have not.
+	seen, missing uint16
+}
+
+func (r *recordCount) add(p []byte) {
+	const headerSize = 5
+	for len(p) > 0 {
+		n := 1
+		if r.seen < headerSize {
+			r.seen, r.missing = r.seen+1, r.missing<<8|uint16(p[0]) // it ends with the length
+		} else {
+			n = min(len(p), int(r.missing))
+			r.missing -= uint16(n)
+		}
+		if p = p[n:]; r.seen == headerSize && r.missing == 0 {
+			r.whole, r.seen = r.whole+1, 0
+		}
+	}
+}
+
 // errDrained is temporary, which crypto/tls takes to mean that the connection
 // is intact and the read may be repeated.
 type errDrained struct{}
@@ -114,11 +151,12 @@ func (errDrained) Temporary() bool { return true }
 type tlsSocket tlsLayer
 
 func (t *tlsSocket) Read(p []byte) (int, error) {
+	read := t.socket.tryReadRaw
 	if !t.established {
-		return t.socket.Read(p)
+		read = t.socket.Read
 	}
-	n, err := t.socket.tryReadRaw(p)
-	if n == 0 && err == nil {
+	n, err := read(p)
+	if t.input.add(p[:n]); n == 0 && err == nil {
 		err = errDrained{}
 	}
 	return n, err

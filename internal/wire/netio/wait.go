@@ -29,18 +29,14 @@ const (
 	polled    = 1 << 9 // the poller knows the socket
 	// broken: a write was told of a reset. The kernel says so only once, and
 	// reads would take it for a clean end.
-	broken = 1 << 10
+	broken   = 1 << 10
+	forwards = 1 << 11 // see forwarding
 )
 
 // half is the waiting state of one direction.
 type half struct {
 	wake   chan struct{}
 	parked Task // started in place of a wake-up
-
-	// The timer is set only when it would otherwise fire too late. When it fires
-	// early, the waiter sets it again.
-	timer atomic.Pointer[time.Timer]
-	armed atomic.Int64 // when it will fire; 0 if it will not
 
 	bytes   int64
 	timeout atomic.Int64
@@ -92,7 +88,7 @@ func (c *Conn) setTimeout(h *half, d direction, timeout time.Duration) {
 	}
 	c.progress.Store(int64(Now()))
 	h.timeout.Store(int64(timeout))
-	if c.state.Load()&d.waiting != 0 {
+	if c.state.Load()&(d.waiting|forwards) != 0 {
 		c.notify(d.kicked)
 	}
 }
@@ -176,55 +172,23 @@ func (c *Conn) expire(h *half, d direction) error {
 // sleep blocks until an event, or until due at the latest. Timeout is the
 // setting from which due was computed.
 func (c *Conn) sleep(h *half, d direction, now, due Instant, timeout int64) error {
-	if err := c.prepareSleep(h, d, now, due); err != nil {
+	if err := c.poll(); err != nil {
 		return err
 	}
-	if h.wake == nil {
-		h.wake = make(chan struct{}, 1)
-	}
-	h.parked = nil
+	s := sleepers.Get().(*sleeper)
+	s.set(c, d, now, due)
+	h.wake, h.parked = s.wake, nil
 	if c.announceWaiter(d) {
 		if h.timeout.Load() != timeout { // set just before the waiting bit was
 			c.notify(d.kicked)
 		}
-		<-h.wake
+		<-s.wake
 	}
+	s.release()
 	if c.state.Load()&d.kicked != 0 {
 		c.state.And(^d.kicked)
 	}
 	return nil
-}
-
-func (c *Conn) prepareSleep(h *half, d direction, now, due Instant) error {
-	if err := c.poll(); err != nil {
-		return err
-	}
-	if armed := Instant(h.armed.Load()); due != Never && (armed == 0 || due < armed) {
-		c.arm(h, d, now, due)
-	}
-	return nil
-}
-
-func (c *Conn) arm(h *half, d direction, now, due Instant) {
-	h.armed.Store(int64(due))
-	if timer := h.timer.Load(); timer != nil {
-		timer.Reset(due.Sub(now))
-	} else {
-		h.timer.Store(time.AfterFunc(due.Sub(now), func() {
-			h.armed.Store(0)
-			c.notify(d.kicked)
-		}))
-	}
-	if c.users.Load()&closing != 0 { // too late for Close to stop it
-		h.stopTimer()
-	}
-}
-
-func (h *half) stopTimer() {
-	if timer := h.timer.Load(); timer != nil {
-		timer.Stop()
-		h.armed.Store(0)
-	}
 }
 
 // poll hands the socket to its poller when it first has to wait. A connection
@@ -282,9 +246,12 @@ func (c *Conn) Park(task Task, now, due Instant) bool {
 	if c.holdsInput() {
 		return false
 	}
-	if c.prepareSleep(&c.rd, reading, now, due) != nil {
+	if c.poll() != nil {
 		c.StopRead()
 		return false
+	}
+	if c.parking.set(c, reading, now, due); c.users.Load()&closing != 0 {
+		c.parking.stop() // too late for Close to do it
 	}
 	c.rd.parked, c.rd.since = task, 0
 	if c.announceWaiter(reading) {
