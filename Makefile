@@ -50,6 +50,6 @@ fuzz: ## Run every fuzz target for FUZZTIME
 
 bench: build ## Compare CPU per request with HAProxy (BENCH='...' passes arguments)
 	go build -o zonebench ./cmd/zonebench
-	./zonebench compare $(BENCH)
+	./zonebench compare --generator wrk $(BENCH)
 
 -include deploy/*.mk
