@@ -151,8 +151,16 @@ func (r *run) changes() []changeKind {
 	}}}
 }
 
-// time returns the milliseconds that each sample of a kind of change took.
-func (r *run) time(ctx context.Context, kind changeKind) (samples []float64, err error) {
+// timings are milliseconds for each sample: in all, and of that the API server's
+// answer to the write and the request that showed the change.
+type timings struct{ total, write, request []float64 }
+
+func millisecondsSince(t time.Time) float64 {
+	return float64(time.Since(t)) / float64(time.Millisecond)
+}
+
+func (r *run) time(ctx context.Context, kind changeKind) (*timings, error) {
+	samples := new(timings)
 	for sample := range r.Samples {
 		c := kind.prepare(sample)
 		if got, err := r.get(ctx, c.url); err == nil && c.served(got) {
@@ -162,9 +170,12 @@ func (r *run) time(ctx context.Context, kind changeKind) (samples []float64, err
 		if err := c.write(); err != nil {
 			return nil, err
 		}
+		samples.write = append(samples.write, millisecondsSince(began))
 		for {
+			asked := time.Now()
 			got, err := r.get(ctx, c.url)
 			if err == nil && c.served(got) {
+				samples.request = append(samples.request, millisecondsSince(asked))
 				break
 			}
 			if ctx.Err() != nil || time.Since(began) > patience {
@@ -172,7 +183,7 @@ func (r *run) time(ctx context.Context, kind changeKind) (samples []float64, err
 			}
 			time.Sleep(200 * time.Microsecond)
 		}
-		samples = append(samples, float64(time.Since(began))/float64(time.Millisecond))
+		samples.total = append(samples.total, millisecondsSince(began))
 		// The status write that follows belongs to no sample.
 		time.Sleep(20 * time.Millisecond)
 	}

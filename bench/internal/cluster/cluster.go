@@ -120,7 +120,9 @@ func (r *run) measure(ctx context.Context, began time.Time) (result.Outcome, err
 		if err != nil {
 			return out, r.router.Explain(fmt.Errorf("%s: %w", kind.name, err))
 		}
-		add(kind.name+" served", "ms", result.AtMost(25), samples...)
+		add(kind.name+" served", "ms", result.AtMost(25), samples.total...)
+		add(kind.name+": of that, the write", "ms", nil, samples.write...)
+		add(kind.name+": of that, the last request", "ms", nil, samples.request...)
 	}
 
 	proc, err := procfs.NewProc(r.router.PID())

@@ -61,7 +61,7 @@ var causes = [record.Causes]struct{ sees, meaning, fix string }{
 		"Raise the rate-limit-connections annotations. Clients behind one address share a limit.",
 	},
 	record.CauseMisdirected: {
-		"421", "An HTTP/2 connection made for another host asked for a passthrough host.",
+		"421", "An HTTP/2 connection made for another host asked for a passthrough host. Also a stream that is reset because NTLM needs HTTP/1.1, which browsers then use.",
 		"The client should retry on a new connection. To avoid it, use a certificate that does not cover the passthrough host.",
 	},
 	record.CauseHeadOverflow: {

@@ -275,9 +275,7 @@ func (c *Conn) LastWords() { c.lastWords = true }
 
 // Reset closes the connection with a TCP reset, dropping what is unsent.
 func (c *Conn) Reset() {
-	_ = c.control(func(fd int) error { // fails only when closed already
-		return syscall.SetsockoptLinger(fd, syscall.SOL_SOCKET, syscall.SO_LINGER, &syscall.Linger{Onoff: 1})
-	})
+	_ = c.control(func(fd int) error { return syscallError("setsockopt", sysNoLinger(fd)) }) // fails only when closed already
 	c.Close()
 }
 

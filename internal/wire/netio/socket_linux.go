@@ -60,6 +60,13 @@ func sysSetTCP(fd, option int, value int32) syscall.Errno {
 	return errno
 }
 
+func sysNoLinger(fd int) syscall.Errno {
+	linger := syscall.Linger{Onoff: 1}
+	_, _, errno := syscall.RawSyscall6(syscall.SYS_SETSOCKOPT,
+		uintptr(fd), syscall.SOL_SOCKET, syscall.SO_LINGER, uintptr(unsafe.Pointer(&linger)), unsafe.Sizeof(linger), 0)
+	return errno
+}
+
 // quickAck is only ever an optimisation, so its result does not matter.
 func (c *Conn) quickAck(on int32) {
 	_ = c.control(func(fd int) error { return syscallError("setsockopt", sysSetTCP(fd, syscall.TCP_QUICKACK, on)) })

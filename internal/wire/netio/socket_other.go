@@ -49,6 +49,10 @@ func sysSetTCP(fd, option int, value int32) syscall.Errno {
 	return errnoOf(syscall.SetsockoptInt(fd, syscall.IPPROTO_TCP, option, int(value)))
 }
 
+func sysNoLinger(fd int) syscall.Errno {
+	return errnoOf(syscall.SetsockoptLinger(fd, syscall.SOL_SOCKET, syscall.SO_LINGER, &syscall.Linger{Onoff: 1}))
+}
+
 func (c *Conn) quickAck(int32) {}
 
 // Delivery is available on Linux only.
