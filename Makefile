@@ -7,12 +7,13 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 FUZZTIME ?= 30s
 PACKAGES ?= ./...
 E2E_PACKAGES ?= ./test/e2e/...
+SOAKTIME ?= 30m
 
 # Tests that run the router as a process use this binary instead of building one.
 with_binary := TEST_ZONEROUTER_BINARY=$(CURDIR)/zonerouter
 
 .DEFAULT_GOAL := help
-.PHONY: help build test e2e conformance lint generate fuzz bench
+.PHONY: help build test e2e conformance survive soak lint generate fuzz bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -31,6 +32,14 @@ e2e: build conformance ## Run what needs network namespaces or outside programs
 conformance: build ## Run the black-box suite from files and from an API server (ONLY=^cookies/)
 	test/conformance/run --source files --only '$(ONLY)' -- ./zonerouter
 	test/conformance/run --source kube --only '$(ONLY)' -- ./zonerouter
+
+survive: build ## Run the churn, rollout, overload and scale scenarios at full size
+	$(with_binary) TEST_FULL_SIZE=1 go test -tags e2e -count 1 -p 1 -v -timeout 30m -skip '^TestSoak$$' \
+		./test/e2e/survive ./test/e2e/overload ./test/e2e/scale
+
+# The soak limits its own time, by its length.
+soak: build ## Run mixed traffic and faults for SOAKTIME
+	$(with_binary) TEST_FULL_SIZE=1 TEST_SOAK_TIME=$(SOAKTIME) go test -tags e2e -count 1 -v -timeout 0 -run '^TestSoak$$' ./test/e2e/survive
 
 lint: ## Check formatting, and run the linters and go vet
 	$(GOLANGCI_LINT) run $(PACKAGES)
