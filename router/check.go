@@ -1,93 +1,65 @@
 package router
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"time"
 
-	"github.com/zonerouter/zonerouter/internal/control/audit"
-	"github.com/zonerouter/zonerouter/internal/control/direct"
-	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/app"
 )
 
-// CheckOptions say who the router will be in a cluster. The zero value
-// describes a router on the pod network, with the account and labels that
-// "zonerouter manifests" gives it.
-type CheckOptions struct {
-	ServiceAccount string
-	PodLabels      map[string]string
-	HostNetwork    bool
+// Report is the outcome of [Check].
+type Report struct {
+	// Verdicts are sorted by namespace and name.
+	Verdicts []Verdict
+	// Findings are sorted by severity, and then by place.
+	Findings []Finding
 }
 
-// CheckReport has a summary, each route's verdict, and the findings. It is
-// what "zonerouter check -o json" prints; docs/check.md lists the findings.
-type CheckReport = audit.Report
+// Verdict says whether a route is served.
+type Verdict struct {
+	Namespace, Name string
+	// Host is the effective host. It is empty for a TCP listener.
+	Host, Path string
+	Admitted   bool
+	// Reason and Message say why it is not, as the Route's status would.
+	Reason, Message string
+}
 
-// Check reads what a router would read, and reports on it. It opens no port and
-// writes nothing. The error is for what would keep that router from starting.
-func Check(ctx context.Context, config *Config, options CheckOptions) (*CheckReport, error) {
-	if err := config.checkStartFiles(); err != nil {
-		return nil, err
-	}
-	s := config.settings
-	in := &audit.Input{
-		Compile:     config.compileConfig(),
-		Name:        s.Cluster.Name,
-		SharedHTTP2: !s.HTTP.DisableHTTP2 && !s.HTTP.StockALPN,
-		Zoned:       !s.Standalone || s.Zones.Zone != "",
-		Now:         time.Now(),
-		Router: audit.Identity{
-			Namespace:      cmp.Or(s.Cluster.ServiceNamespace, "openshift-ingress"),
-			ServiceAccount: cmp.Or(options.ServiceAccount, "router"),
-			Labels:         options.PodLabels,
-			HostNetwork:    options.HostNetwork,
-		},
-	}
-	if in.Router.Labels == nil {
-		in.Router.Labels = map[string]string{"app.kubernetes.io/name": "zonerouter", "app.kubernetes.io/instance": "zonerouter"}
-	}
-	if source := s.TLS.Default; source.Text != "" || len(source.Files()) > 0 {
-		chain, err := source.Load()
-		if err != nil {
-			return nil, fmt.Errorf("the default certificate: %w", err)
-		}
-		in.DefaultCertificate = (*table.Certificate)(chain)
-	}
+// Finding is something that the operator should know.
+type Finding struct {
+	// Severity is "error", "warning", or "difference" from the stock router.
+	Severity string
+	// Code is one of those that docs/check.md lists.
+	Code string
+	// Route is namespace/name, or empty.
+	Route string
+	// File may also be a flag. It is empty for a cluster's object.
+	File    string
+	Line    int
+	Message string
+}
 
-	var err error
-	if in.Events, in.Problems, err = direct.Read(ctx, s.Direct, !s.Standalone); err != nil {
-		return nil, err
-	}
-	if s.Standalone {
-		err = in.ReadFiles(config.filesConfig())
-	} else {
-		err = config.readCluster(ctx, in)
-	}
+// Check reads what a router would read and reports on it, as "zonerouter check"
+// does without flags of its own. It opens no port and writes nothing. The error
+// is for what would keep that router from starting.
+func Check(ctx context.Context, config *Config) (*Report, error) {
+	resolved, err := config.resolve()
 	if err != nil {
 		return nil, err
 	}
-	return audit.Run(in), nil
-}
-
-// checkStartFiles loads the files without which the router would not start.
-func (c *Config) checkStartFiles() error {
-	r, err := c.offlineRouter()
+	audit, err := app.Check(ctx, resolved, app.CheckOptions{})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer r.registry.Close()
-	if err := r.loadDestinationCA(); err != nil {
-		return fmt.Errorf("the default destination CA: %w", err)
+	report := new(Report)
+	for _, r := range audit.Routes {
+		report.Verdicts = append(report.Verdicts, Verdict{
+			Namespace: r.Namespace, Name: r.Name, Host: r.Host, Path: r.Path, Admitted: r.Admitted, Reason: r.Reason, Message: r.Message,
+		})
 	}
-	return nil
-}
-
-func (c *Config) readCluster(ctx context.Context, in *audit.Input) error {
-	client, err := c.kubeClient()
-	if err != nil {
-		return err
+	for _, f := range audit.Findings {
+		report.Findings = append(report.Findings, Finding{
+			Severity: f.Severity, Code: f.Code, Route: f.Route, File: f.File, Line: f.Line, Message: f.Message,
+		})
 	}
-	defer client.Close()
-	return in.ReadCluster(ctx, client, c.kubeConfig())
+	return report, nil
 }

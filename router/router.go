@@ -1,54 +1,58 @@
+// Package router runs zonerouter inside a Go program.
+//
+// It is configured with the words of the command line, which docs/settings.md
+// lists, so that this API need not grow with the settings:
+//
+//	config, err := router.Configure([]string{"--manifests", "routes/"}, os.Environ())
+//	r, err := router.Start(ctx, config)
+//	err = r.Wait() // until ctx has ended and the connections have drained
+//
+// It leaves alone what the process shares: signals, the garbage collector, and
+// the logger of Kubernetes' client. Several routers may run in one program.
 package router
 
 import (
 	"context"
 	"errors"
-	"runtime/debug"
-	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
+	"net/netip"
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/control/compile"
-	"github.com/zonerouter/zonerouter/internal/observe"
-	"github.com/zonerouter/zonerouter/internal/proxy"
-	"github.com/zonerouter/zonerouter/internal/settings"
-	"github.com/zonerouter/zonerouter/internal/table"
-	"github.com/zonerouter/zonerouter/internal/upstream"
+	"github.com/zonerouter/zonerouter/internal/app"
 )
 
-// Router is a running router. Its methods may be called from any goroutine.
-type Router struct {
-	settings *settings.Settings
-	log      *zap.Logger
+// Config is a checked set of settings. Only [Configure] makes one.
+type Config struct {
+	// Log writes to standard error, as the settings ask. It may be replaced;
+	// nil logs nothing.
+	Log *zap.Logger
 
-	registry *upstream.Registry
-	proxy    *proxy.Server
-	engine   *compile.Engine
-	cluster  *cluster // nil when none is watched
-	ports    []*port
-	watched  []watched
-	observer *observe.Observer
-	// defaultCertificate is the proxy's, for its expiry.
-	defaultCertificate atomic.Pointer[table.Certificate]
-	// vetoes are further reasons for not being ready.
-	vetoes []func() error
-
-	// stopping ends when the router is told to stop, or fails. life ends only
-	// after the drain, because routes must be followed until then.
-	stopping, life context.Context
-	stop, end      context.CancelFunc
-	tasks          sync.WaitGroup
-	closers        []func()
-	ready, done    chan struct{}
-	hangups        chan struct{}
-
-	mu    sync.Mutex
-	addrs Addrs
-	err   error
+	configured *app.Config
 }
+
+// Configure reads the settings from flags, from variables in the form of
+// [os.Environ], and from the config file that they name.
+func Configure(args, env []string) (*Config, error) {
+	configured, err := app.Configure(args, env)
+	if err != nil {
+		return nil, err
+	}
+	return &Config{Log: configured.Log, configured: configured}, nil
+}
+
+func (c *Config) resolve() (*app.Config, error) {
+	if c == nil || c.configured == nil {
+		return nil, errors.New("the config must come from router.Configure")
+	}
+	config := *c.configured
+	if config.Log = c.Log; c.Log == nil {
+		config.Log = zap.NewNop()
+	}
+	return &config, nil
+}
+
+// Router is a running router. Its methods may be called from any goroutine.
+type Router struct{ running *app.Router }
 
 // Start reads the files that config names, opens the ports, and starts loading
 // routes. Until they are loaded the router is not ready, and clients wait.
@@ -56,165 +60,32 @@ type Router struct {
 // When ctx ends, readiness fails at once. The router serves on through the
 // shutdown delay, closes its ports, and drains its connections.
 func Start(ctx context.Context, config *Config) (*Router, error) {
-	began := time.Now()
-	r := &Router{
-		settings: config.settings, log: config.Log,
-		ready: make(chan struct{}), done: make(chan struct{}), hangups: make(chan struct{}, 1),
-	}
-	r.stopping, r.stop = context.WithCancel(ctx)
-	r.life, r.end = context.WithCancel(context.WithoutCancel(ctx))
-	config.logNotes()
-	if err := r.open(config); err != nil {
-		r.close()
+	resolved, err := config.resolve()
+	if err != nil {
 		return nil, err
 	}
-	go r.run(began)
-	return r, nil
+	running, err := app.Start(ctx, resolved)
+	if err != nil {
+		return nil, err
+	}
+	return &Router{running}, nil
 }
 
 // Ready is closed once the routes are loaded and served. If the router stops
 // before that, it never is.
-func (r *Router) Ready() <-chan struct{} { return r.ready }
+func (r *Router) Ready() <-chan struct{} { return r.running.Ready() }
+
+// Addrs says where a router listens. A port that is not open has the zero
+// address, and one with several addresses the first.
+type Addrs struct{ HTTP, HTTPS, Stats netip.AddrPort }
+
+// Addrs returns the addresses that are open now.
+func (r *Router) Addrs() Addrs { return Addrs(r.running.Addrs()) }
+
+// Reload reads the config file, the default certificate, the CAs and the error
+// pages again, as SIGHUP does. They are also watched, so this is only needed
+// where the kernel reports no changes, as on NFS. The outcome is logged.
+func (r *Router) Reload() { r.running.Reload() }
 
 // Wait returns once the router has stopped, with the error that stopped it, if any.
-func (r *Router) Wait() error {
-	<-r.done
-	return r.failure()
-}
-
-// open builds the parts, from the pods' side to the sources.
-func (r *Router) open(config *Config) error {
-	if err := r.openDataPath(config); err != nil {
-		return err
-	}
-	if !r.settings.Listen.AfterSync {
-		if err := r.bind(); err != nil {
-			return err
-		}
-	}
-	if err := r.openSources(config); err != nil {
-		return err
-	}
-	if err := r.openStatsPort(); err != nil {
-		return err
-	}
-	return r.watchFiles()
-}
-
-func (r *Router) run(began time.Time) {
-	defer close(r.done)
-	defer r.close()
-	select {
-	case <-r.engine.Ready():
-	case <-r.stopping.Done():
-		return
-	}
-	if r.settings.Listen.AfterSync {
-		r.fail(r.bind())
-	}
-	if r.stopping.Err() != nil {
-		return
-	}
-	r.serve()
-	r.logReady(time.Since(began))
-	close(r.ready)
-	// Loading leaves behind far more garbage than serving does, so the collector
-	// might not run again for minutes.
-	debug.FreeOSMemory()
-
-	<-r.stopping.Done()
-	t := r.settings.Timeouts
-	if t.ShutdownDelay > 0 && r.failure() == nil {
-		r.log.Info("stopping: no longer ready, but serving until load balancers have noticed", zap.Duration("delay", t.ShutdownDelay))
-		time.Sleep(t.ShutdownDelay)
-	}
-	r.log.Info("stopping: closing the ports and draining connections", zap.Duration("limit", t.Drain))
-	ctx, cancel := context.WithTimeout(r.life, t.Drain)
-	defer cancel()
-	if cut := r.proxy.Shutdown(ctx); cut > 0 {
-		r.log.Warn("closed the connections that were still open", zap.Int("connections", cut))
-	}
-	r.log.Info("stopped")
-}
-
-func (r *Router) logReady(took time.Duration) {
-	verdicts := r.engine.Verdicts()
-	rejected := len(slices.DeleteFunc(slices.Clone(verdicts), func(v *compile.Verdict) bool { return v.Admitted }))
-	r.log.Info("ready", zap.Int("routes", len(verdicts)-rejected), zap.Int("rejected", rejected),
-		zap.Duration("took", took.Round(time.Millisecond)))
-}
-
-var (
-	errLoading  = errors.New("the routes are not loaded yet")
-	errStopping = errors.New("the router is stopping")
-)
-
-// unready returns why the router should get no traffic, or nil.
-func (r *Router) unready() error {
-	if r.stopping.Err() != nil {
-		return errStopping
-	}
-	select {
-	case <-r.ready:
-	default:
-		return errLoading
-	}
-	for _, veto := range r.vetoes {
-		if err := veto(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// spawn runs task until the router has drained. An error of its own stops the router.
-func (r *Router) spawn(task func(context.Context) error) {
-	r.tasks.Go(func() {
-		if err := task(r.life); r.life.Err() == nil {
-			r.fail(err)
-		}
-	})
-}
-
-// infallible fits a task that cannot fail to spawn.
-func infallible(task func(context.Context)) func(context.Context) error {
-	return func(ctx context.Context) error {
-		task(ctx)
-		return nil
-	}
-}
-
-// fail stops the router, unless err is nil. Wait returns the first such error.
-func (r *Router) fail(err error) {
-	if err == nil {
-		return
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.err == nil {
-		r.err = err
-	}
-	r.stop()
-}
-
-func (r *Router) failure() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.err
-}
-
-// atExit registers what to do once the tasks have ended, last first. It is for
-// open and run alone, which never overlap.
-func (r *Router) atExit(closer func()) { r.closers = append(r.closers, closer) }
-
-func (r *Router) close() {
-	r.stop()
-	r.end()
-	if r.proxy != nil {
-		r.proxy.Shutdown(r.life) // With an ended context it closes whatever is open.
-	}
-	r.tasks.Wait()
-	for _, closer := range slices.Backward(r.closers) {
-		closer()
-	}
-}
+func (r *Router) Wait() error { return r.running.Wait() }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/zonerouter/zonerouter/internal/app"
 	"github.com/zonerouter/zonerouter/internal/control/audit"
 	"github.com/zonerouter/zonerouter/internal/control/object"
-	"github.com/zonerouter/zonerouter/router"
 )
 
 func checkCommand() *cobra.Command {
@@ -27,7 +27,7 @@ reports on it. It serves nothing and writes nothing. It exits 1 if there is an e
   zonerouter check --manifests routes/ --strict`,
 	}
 	configure := withSettings(cmd)
-	var options router.CheckOptions
+	var options app.CheckOptions
 	output := withOutput(cmd)
 	flags := cmd.Flags()
 	strict := flags.Bool("strict", false, "Exit 1 on warnings too.")
@@ -47,7 +47,7 @@ reports on it. It serves nothing and writes nothing. It exits 1 if there is an e
 		if err != nil {
 			return err
 		}
-		report, err := router.Check(cmd.Context(), config, options)
+		report, err := app.Check(cmd.Context(), config, options)
 		if err != nil {
 			return err
 		}
@@ -73,7 +73,7 @@ type reportPrinter struct {
 
 var severityColours = map[string]string{audit.Error: "1;31", audit.Warning: "1;33", audit.Difference: "36"}
 
-func (p reportPrinter) print(r *router.CheckReport) {
+func (p reportPrinter) print(r *audit.Report) {
 	s := r.Summary
 	fmt.Fprintf(p.out, "%s: %d admitted, %d not admitted", p.paint("1", counted(s.Routes, "route")), s.Admitted, s.Routes-s.Admitted)
 	if s.OutsideShard > 0 {

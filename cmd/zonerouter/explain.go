@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/zonerouter/zonerouter/internal/app"
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
-	"github.com/zonerouter/zonerouter/router"
 )
 
 // sourceFlags say where routes come from. With one, no running router is asked.
@@ -38,7 +38,7 @@ It exits 1 if the request would fail.`,
   zonerouter explain --router 127.0.0.1:11936 https://shop.example.com/`,
 	}
 	configure, output := withSettings(cmd), withOutput(cmd)
-	var request router.Request
+	var request explain.Query
 	flags := cmd.Flags()
 	flags.StringVarP(&request.Method, "method", "X", "GET", "The request's `METHOD`.")
 	flags.StringArrayVarP(&request.Headers, "header", "H", nil, "A `HEADER` of the request, as 'Name: value'. Repeatable.")
@@ -59,13 +59,13 @@ It exits 1 if the request would fail.`,
 		if err != nil {
 			return err
 		}
-		var report *router.Explanation
-		err = router.ErrNotRunning
+		var report *explain.Report
+		err = app.ErrNotRunning
 		if *address != "" || !slices.ContainsFunc(sourceFlags, flags.Changed) {
-			report, err = router.Ask(cmd.Context(), config, *address, request)
+			report, err = app.Ask(cmd.Context(), config, *address, request)
 		}
-		if errors.Is(err, router.ErrNotRunning) {
-			report, err = router.Explain(cmd.Context(), config, request)
+		if errors.Is(err, app.ErrNotRunning) {
+			report, err = app.Explain(cmd.Context(), config, request)
 		}
 		if err != nil {
 			return err
@@ -81,7 +81,7 @@ It exits 1 if the request would fail.`,
 
 type explanationPrinter struct{ terminal }
 
-func (p explanationPrinter) print(r *router.Explanation) {
+func (p explanationPrinter) print(r *explain.Report) {
 	colour := "1;32"
 	if r.Fails {
 		colour = "1;31"

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/zonerouter/zonerouter/internal/app"
 	"github.com/zonerouter/zonerouter/internal/settings"
-	"github.com/zonerouter/zonerouter/router"
 )
 
 func rootCommand() *cobra.Command {
@@ -62,9 +62,9 @@ Without flags it watches a cluster, and takes the stock router's variables.`,
 
 // withSettings gives cmd the router's flags. The function that it returns reads
 // them, with the variables and the config file, once cmd runs.
-func withSettings(cmd *cobra.Command) func() (*router.Config, error) {
+func withSettings(cmd *cobra.Command) func() (*app.Config, error) {
 	flags := addSettings(cmd)
-	return func() (*router.Config, error) { return configure(flags) }
+	return func() (*app.Config, error) { return configure(flags) }
 }
 
 func addSettings(cmd *cobra.Command) *settings.Flags {
@@ -78,8 +78,8 @@ func addSettings(cmd *cobra.Command) *settings.Flags {
 	return flags
 }
 
-func configure(flags *settings.Flags) (*router.Config, error) {
-	config, err := router.Configure(flags.Args(), os.Environ())
+func configure(flags *settings.Flags) (*app.Config, error) {
+	config, err := app.Configure(flags.Args(), os.Environ())
 	if err != nil {
 		return nil, err
 	}

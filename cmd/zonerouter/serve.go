@@ -9,11 +9,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/router"
+	"github.com/zonerouter/zonerouter/internal/app"
 )
 
 // serve runs the router until a signal stops it.
-func serve(config *router.Config) error {
+func serve(config *app.Config) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	// A reader of the log that goes away must not take the traffic with it.
@@ -21,7 +21,7 @@ func serve(config *router.Config) error {
 	ctx := untilSignal(config.Log)
 
 	config.Log.Info("starting", zap.String("version", version()))
-	r, err := router.Start(ctx, config)
+	r, err := app.Start(ctx, config)
 	if err != nil {
 		return err
 	}

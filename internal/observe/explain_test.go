@@ -15,11 +15,11 @@ import (
 	routev1 "github.com/openshift/api/route/v1"
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/app"
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive // The tests read as stories.
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
-	"github.com/zonerouter/zonerouter/router"
 )
 
 const stock = "haproxy.router.openshift.io/"
@@ -32,14 +32,14 @@ func explainLive(t *testing.T, r *Router, q explain.Query) *explain.Report {
 func explainFiles(t *testing.T, manifests string, q explain.Query, flags ...string) *explain.Report {
 	t.Helper()
 	dir := t.TempDir()
-	config, err := router.Configure(append(flags,
+	config, err := app.Configure(append(flags,
 		"--manifests", testkit.WriteFile(t, filepath.Join(dir, "routes.yaml"), manifests),
 		"--default-certificate", defaultCertificate), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	config.Log = zap.NewNop()
-	report, err := router.Explain(context.Background(), config, q)
+	report, err := app.Explain(context.Background(), config, q)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,8 +15,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/zonerouter/zonerouter/internal/observe/admin"
-	"github.com/zonerouter/zonerouter/router"
+	"github.com/zonerouter/zonerouter/internal/app"
 )
 
 const (
@@ -53,7 +52,7 @@ func Run(ctx context.Context, ports Ports) error {
 		return err
 	}
 
-	config, err := router.Configure([]string{
+	config, err := app.Configure([]string{
 		"--manifests", file, "--router-domain", "localhost", "--bind-address", loopback,
 		"--http-port", orAny(ports.HTTP), "--https-port", orAny(ports.HTTPS), "--listen-addr", net.JoinHostPort(loopback, orAny(ports.Stats)),
 		// As if each other zone had a router too, with as many clients.
@@ -65,8 +64,8 @@ func Run(ctx context.Context, ports Ports) error {
 	}
 	screen := newScreen()
 	defer screen.close()
-	config.Log = screen.logger()
-	r, err := router.Start(admin.WithZones(ctx, site), config)
+	config.Log, config.Demo = screen.logger(), site
+	r, err := app.Start(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -91,7 +90,7 @@ func orAny(port uint16) string {
 	return text
 }
 
-func instructions(addrs router.Addrs, file string, hasKeys bool) string {
+func instructions(addrs app.Addrs, file string, hasKeys bool) string {
 	curl, keys := "curl", ""
 	for _, name := range []string{"http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"} {
 		if os.Getenv(name) != "" {

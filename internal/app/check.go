@@ -1,0 +1,89 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/control/audit"
+	"github.com/zonerouter/zonerouter/internal/control/direct"
+	"github.com/zonerouter/zonerouter/internal/table"
+)
+
+// CheckOptions say who the router will be in a cluster. The zero value
+// describes a router on the pod network, with the account and labels that
+// "zonerouter manifests" gives it.
+type CheckOptions struct {
+	ServiceAccount string
+	PodLabels      map[string]string
+	HostNetwork    bool
+}
+
+// Check reads what a router would read, and reports on it. It opens no port and
+// writes nothing. The error is for what would keep that router from starting.
+func Check(ctx context.Context, config *Config, options CheckOptions) (*audit.Report, error) {
+	if err := config.checkStartFiles(); err != nil {
+		return nil, err
+	}
+	s := config.settings
+	in := &audit.Input{
+		Compile:     config.compileConfig(),
+		Name:        s.Cluster.Name,
+		SharedHTTP2: !s.HTTP.DisableHTTP2 && !s.HTTP.StockALPN,
+		Zoned:       !s.Standalone || s.Zones.Zone != "",
+		Now:         time.Now(),
+		Router: audit.Identity{
+			Namespace:      cmp.Or(s.Cluster.ServiceNamespace, "openshift-ingress"),
+			ServiceAccount: cmp.Or(options.ServiceAccount, "router"),
+			Labels:         options.PodLabels,
+			HostNetwork:    options.HostNetwork,
+		},
+	}
+	if in.Router.Labels == nil {
+		in.Router.Labels = map[string]string{"app.kubernetes.io/name": "zonerouter", "app.kubernetes.io/instance": "zonerouter"}
+	}
+	if source := s.TLS.Default; source.Text != "" || len(source.Files()) > 0 {
+		chain, err := source.Load()
+		if err != nil {
+			return nil, fmt.Errorf("the default certificate: %w", err)
+		}
+		in.DefaultCertificate = (*table.Certificate)(chain)
+	}
+
+	var err error
+	if in.Events, in.Problems, err = direct.Read(ctx, s.Direct, !s.Standalone); err != nil {
+		return nil, err
+	}
+	if s.Standalone {
+		err = in.ReadFiles(config.filesConfig())
+	} else {
+		err = config.readCluster(ctx, in)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return audit.Run(in), nil
+}
+
+// checkStartFiles loads the files without which the router would not start.
+func (c *Config) checkStartFiles() error {
+	r, err := c.offlineRouter()
+	if err != nil {
+		return err
+	}
+	defer r.registry.Close()
+	if err := r.loadDestinationCA(); err != nil {
+		return fmt.Errorf("the default destination CA: %w", err)
+	}
+	return nil
+}
+
+func (c *Config) readCluster(ctx context.Context, in *audit.Input) error {
+	client, err := c.kubeClient()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return in.ReadCluster(ctx, client, c.kubeConfig())
+}

@@ -1,0 +1,58 @@
+// Package app wires the parts into a router, and holds no policy of its own:
+//
+//	files, flags, cluster ─▶ compile.Engine ─▶ proxy.Server ─▶ upstream.Registry
+//
+// The commands call it directly. Package router is its face for other programs.
+package app
+
+import (
+	"os"
+
+	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/control/compile"
+	"github.com/zonerouter/zonerouter/internal/control/files"
+	"github.com/zonerouter/zonerouter/internal/observe/admin"
+	"github.com/zonerouter/zonerouter/internal/settings"
+)
+
+// Config is a checked set of settings. Only [Configure] makes one.
+type Config struct {
+	// Log writes to standard error, as the settings ask. It may be replaced.
+	Log *zap.Logger
+	// Demo lets the status page switch zones off. A real router has none.
+	Demo admin.Zones
+
+	settings *settings.Settings
+}
+
+// Configure reads the settings from flags, from variables in the form of
+// [os.Environ], and from the config file that they name.
+func Configure(args, env []string) (*Config, error) {
+	s, err := settings.Load(args, env)
+	if err != nil {
+		return nil, err
+	}
+	return &Config{Log: newLogger(s.Log, os.Stderr), settings: s}, nil
+}
+
+// compileConfig returns what decides the verdicts and the table. The caller
+// adds where they go.
+func (c *Config) compileConfig() compile.Config {
+	s := c.settings
+	return compile.Config{
+		Admission:     s.Admission,
+		Defaults:      s.Defaults,
+		AllowLoopback: s.Standalone,
+		IncludeUDP:    s.Cluster.IncludeUDP,
+	}
+}
+
+func (c *Config) filesConfig() files.Config {
+	s := c.settings
+	config := files.Config{Paths: s.Manifests, Log: c.Log}
+	if s.Admission.HostTemplate == "" { // A generated host would keep the template from applying.
+		config.Domain = s.Admission.Domain
+	}
+	return config
+}

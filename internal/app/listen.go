@@ -1,0 +1,125 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"syscall"
+
+	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+)
+
+// Addrs says where a router listens. A port that is not open has the zero
+// address, and one with several addresses the first.
+type Addrs struct{ HTTP, HTTPS, Stats netip.AddrPort }
+
+// Addrs returns the addresses that are open now.
+func (r *Router) Addrs() Addrs {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.addrs
+}
+
+// port is the HTTP or the HTTPS port, with a socket for each address.
+type port struct {
+	name, flag string
+	number     int
+	addr       *netip.AddrPort
+	serve      func(*netio.Listener)
+	sockets    []*netio.Listener
+}
+
+// bind opens the ports. Clients wait in the kernel until they are served.
+func (r *Router) bind() error {
+	for _, p := range r.ports {
+		if p.number == settings.Off {
+			continue
+		}
+		for _, ip := range r.settings.Listen.Addresses {
+			address := netip.AddrPortFrom(ip, uint16(p.number)).String()
+			socket, err := netio.Listen(family(ip), address)
+			if err != nil {
+				return listenError(p.name, address, p.flag, err)
+			}
+			r.atExit(func() { socket.Close() })
+			if p.sockets = append(p.sockets, socket); len(p.sockets) == 1 {
+				p.number = int(socket.Addr().Port())
+				r.setAddr(p.addr, socket.Addr())
+			}
+			r.log.Info("listening for "+p.name, zap.Stringer("address", socket.Addr()))
+		}
+	}
+	return nil
+}
+
+// serve starts to accept from the ports.
+func (r *Router) serve() {
+	for _, p := range r.ports {
+		for _, socket := range p.sockets {
+			p.serve(socket)
+		}
+	}
+}
+
+// listenTCP opens the port of a TCP route.
+func (r *Router) listenTCP(address string) (*netio.Listener, error) {
+	if ip := r.settings.Listen.Addresses[0]; address[0] == ':' && !ip.IsUnspecified() {
+		address = net.JoinHostPort(ip.String(), address[1:])
+	}
+	socket, err := netio.Listen("tcp", address)
+	if err != nil {
+		return nil, listenError("TCP", address, "--tcp or in the config file", err)
+	}
+	r.log.Info("listening for TCP", zap.Stringer("address", socket.Addr()))
+	return socket, nil
+}
+
+func (r *Router) setAddr(field *netip.AddrPort, addr netip.AddrPort) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	*field = addr
+}
+
+func family(ip netip.Addr) string {
+	if ip.Is4() {
+		return "tcp4"
+	}
+	return "tcp6"
+}
+
+// listenStats opens the port of the probes, or returns nil if it is off.
+func (r *Router) listenStats() (net.Listener, error) {
+	address := r.settings.Admin.Address
+	if address == "" {
+		return nil, nil
+	}
+	socket, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, listenError("probes and metrics", address, "--stats-port", err)
+	}
+	r.atExit(func() { socket.Close() })
+	r.setAddr(&r.addrs.Stats, socket.Addr().(*net.TCPAddr).AddrPort())
+	r.log.Info("listening for probes and metrics", zap.Stringer("address", socket.Addr()))
+	return socket, nil
+}
+
+// listenError says why a port could not be opened, and what to do about it.
+func listenError(purpose, address, flag string, err error) error {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	var remedy string
+	switch errno {
+	case syscall.EADDRINUSE:
+		remedy = "stop what is listening there, or choose another port with " + flag
+	case syscall.EACCES, syscall.EPERM:
+		remedy = "choose a port above 1023 with " + flag + ", or grant the capability CAP_NET_BIND_SERVICE"
+	case syscall.EADDRNOTAVAIL, syscall.EAFNOSUPPORT:
+		remedy = "this host has no such address; see --bind-address and --ip-mode"
+	default:
+		return fmt.Errorf("cannot listen for %s on %s: %w", purpose, address, err)
+	}
+	return fmt.Errorf("cannot listen for %s on %s: %w; %s", purpose, address, errno, remedy)
+}

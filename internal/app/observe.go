@@ -1,0 +1,100 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/observe"
+	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
+	"github.com/zonerouter/zonerouter/internal/observe/admin"
+	"github.com/zonerouter/zonerouter/internal/observe/live"
+	"github.com/zonerouter/zonerouter/internal/observe/metrics"
+	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/observe/statuspage"
+	"github.com/zonerouter/zonerouter/internal/settings"
+)
+
+// openObserver returns what the proxy reports to. It runs before the proxy exists.
+func (r *Router) openObserver() (record.Observer, error) {
+	a, m, ignoreProbes := r.settings.Access, r.settings.Admin, r.settings.HTTP.IgnoreProbes
+	captures := func(list []settings.Capture) (converted []accesslog.Capture) {
+		for _, c := range list {
+			converted = append(converted, accesslog.Capture(c))
+		}
+		return converted
+	}
+	observer, err := observe.New(observe.Config{
+		Access: accesslog.Config{
+			JSON: a.JSON, SyslogAddress: a.SyslogAddress, SyslogFacility: a.SyslogFacility, SyslogFormat: a.SyslogFormat,
+			SyslogMaxLength: a.SyslogMaxLength, SkipEmpty: a.SkipEmpty || ignoreProbes, Log: r.log,
+			RequestHeaders: captures(a.RequestHeaders), ResponseHeaders: captures(a.ResponseHeaders), Cookie: accesslog.Capture(a.Cookie),
+		},
+		Metrics: metrics.Config{
+			ServerThreshold: m.ServerThreshold, Exported: m.Exported, RouteHistograms: m.RouteHistograms, IgnoreEmpty: ignoreProbes,
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.observer = observer
+	r.atExit(observer.Close)
+	return observer, nil
+}
+
+// openStatsPort runs once the registry, the proxy and the engine exist.
+func (r *Router) openStatsPort(config *Config) error {
+	a := r.settings.Admin
+	server, err := admin.New(admin.Config{
+		Username: a.Username, Password: a.Password, CertFile: a.CertFile, KeyFile: a.KeyFile, Profile: a.Profile,
+		Review: r.cluster.review(), Ready: r.unready, Zone: r.cutOff, Log: r.log,
+	})
+	if err != nil {
+		return err
+	}
+	view := r.view(r.engine)
+	server.Handle("/metrics", r.observer.Metrics.Handler(view, r.observer.Access))
+	server.Handle("/", statuspage.Handler(statuspage.Config{
+		Name: r.settings.Cluster.Name, Router: view, Metrics: r.observer.Metrics, Demo: config.Demo,
+	}))
+	socket, err := r.listenStats()
+	if socket != nil {
+		r.spawn(func(ctx context.Context) error {
+			context.AfterFunc(ctx, func() { server.Close() })
+			return server.Serve(socket)
+		})
+	}
+	return err
+}
+
+// view returns the router as the metrics, the status page and explain read it.
+func (r *Router) view(compiler live.Compiler) *live.Router {
+	s := r.settings
+	return &live.Router{
+		Proxy: r.proxy, Registry: r.registry, Compiler: compiler,
+		NoHTTP: s.Listen.HTTPPort == settings.Off, NoHTTPS: s.Listen.HTTPSPort == settings.Off,
+		RequiresClientCertificate: s.TLS.Clients.Mode == "required",
+
+		Unready: r.unready, Stale: r.stale, DefaultCertificate: r.defaultCertificate.Load,
+	}
+}
+
+func (r *Router) stale() time.Duration {
+	if r.cluster == nil {
+		return 0
+	}
+	return r.cluster.source.Stale()
+}
+
+var errCutOff = errors.New("this router cannot reach most of the pods that it has tried lately")
+
+// cutOff answers /healthz/zone.
+func (r *Router) cutOff() error {
+	if err := r.unready(); err != nil {
+		return err
+	}
+	if r.registry.CutOff() {
+		return errCutOff
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package app
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/control/direct"
+	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/internal/watch"
+)
+
+// watched is something that is read again when one of its files changes.
+type watched struct {
+	name  string
+	files []string
+	// load puts it into service, or returns an error and changes nothing.
+	load func() error
+}
+
+// Reload reads the config file, the default certificate, the CAs and the error
+// pages again, as SIGHUP does. They are also watched, so this is only needed
+// where the kernel reports no changes, as on NFS. The outcome is logged.
+func (r *Router) Reload() {
+	select {
+	case r.hangups <- struct{}{}:
+	default:
+	}
+}
+
+// follow registers w, whose first load is up to the caller. Only regular files
+// and missing ones are followed: a pipe gives its contents once.
+func (r *Router) follow(w watched) {
+	w.files = slices.DeleteFunc(slices.Clone(w.files), func(file string) bool {
+		info, err := os.Stat(file)
+		return file == "" || err == nil && !info.Mode().IsRegular()
+	})
+	if len(w.files) > 0 {
+		r.watched = append(r.watched, w)
+	}
+}
+
+// watchFiles starts following all that was registered.
+func (r *Router) watchFiles() error {
+	var files []string
+	for _, w := range r.watched {
+		files = append(files, w.files...)
+	}
+	if files == nil {
+		return nil
+	}
+	watcher, err := watch.New(files...)
+	if err != nil {
+		return err
+	}
+	changes := make(chan []string)
+	r.spawn(infallible(func(ctx context.Context) {
+		watcher.Run(ctx, func(changed []string) {
+			select {
+			case changes <- changed:
+			case <-ctx.Done():
+			}
+		})
+	}))
+	// Whatever changed between its first load and now would otherwise be missed.
+	r.reload(files, zap.NewNop())
+	r.spawn(func(ctx context.Context) error {
+		for {
+			select {
+			case changed := <-changes:
+				r.reload(changed, r.log)
+			case <-r.hangups:
+				r.reload(files, r.log)
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	})
+	return nil
+}
+
+func (r *Router) reload(changed []string, log *zap.Logger) {
+	for _, w := range r.watched {
+		if !slices.ContainsFunc(w.files, func(file string) bool { return slices.Contains(changed, file) }) {
+			continue
+		}
+		if err := w.load(); err != nil {
+			log.Error("cannot reload "+w.name+", so nothing has changed", zap.Error(err))
+		} else {
+			log.Info("reloaded " + w.name)
+		}
+	}
+}
+
+// watchConfig applies the config file's routes, listeners and certificates as they change.
+func (r *Router) watchConfig(own *direct.Source) {
+	r.follow(watched{"the config file", []string{r.settings.File}, func() error {
+		next, changed, err := r.settings.Reload()
+		if err == nil {
+			err = own.Set(next.Direct)
+		}
+		if err != nil {
+			return err
+		}
+		if len(changed) > 0 {
+			r.log.Warn("these settings have changed, and need a restart to take effect", zap.String("settings", strings.Join(changed, ", ")))
+		} else if next.Standalone != r.settings.Standalone && !next.Direct.Empty() || opensMore(r.settings.Listen, next.Listen) {
+			r.log.Warn("the routes and listeners now call for other ports or another source, which needs a restart")
+		}
+		return nil
+	}})
+}
+
+func opensMore(was, is settings.Listen) bool {
+	return was.HTTPPort == settings.Off && is.HTTPPort != settings.Off || was.HTTPSPort == settings.Off && is.HTTPSPort != settings.Off
+}

@@ -1,0 +1,220 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/control/compile"
+	"github.com/zonerouter/zonerouter/internal/observe"
+	"github.com/zonerouter/zonerouter/internal/proxy"
+	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream"
+)
+
+// Router is a running router. Its methods may be called from any goroutine.
+type Router struct {
+	settings *settings.Settings
+	log      *zap.Logger
+
+	registry *upstream.Registry
+	proxy    *proxy.Server
+	engine   *compile.Engine
+	cluster  *cluster // nil when none is watched
+	ports    []*port
+	watched  []watched
+	observer *observe.Observer
+	// defaultCertificate is the proxy's, for its expiry.
+	defaultCertificate atomic.Pointer[table.Certificate]
+	// vetoes are further reasons for not being ready.
+	vetoes []func() error
+
+	// stopping ends when the router is told to stop, or fails. life ends only
+	// after the drain, because routes must be followed until then.
+	stopping, life context.Context
+	stop, end      context.CancelFunc
+	tasks          sync.WaitGroup
+	closers        []func()
+	ready, done    chan struct{}
+	hangups        chan struct{}
+
+	mu    sync.Mutex
+	addrs Addrs
+	err   error
+}
+
+// Start reads the files that config names, opens the ports, and starts loading
+// routes. Until they are loaded the router is not ready, and clients wait.
+//
+// When ctx ends, readiness fails at once. The router serves on through the
+// shutdown delay, closes its ports, and drains its connections.
+func Start(ctx context.Context, config *Config) (*Router, error) {
+	began := time.Now()
+	r := &Router{
+		settings: config.settings, log: config.Log,
+		ready: make(chan struct{}), done: make(chan struct{}), hangups: make(chan struct{}, 1),
+	}
+	r.stopping, r.stop = context.WithCancel(ctx)
+	r.life, r.end = context.WithCancel(context.WithoutCancel(ctx))
+	config.logNotes()
+	if err := r.open(config); err != nil {
+		r.close()
+		return nil, err
+	}
+	go r.run(began)
+	return r, nil
+}
+
+// Ready is closed once the routes are loaded and served. If the router stops
+// before that, it never is.
+func (r *Router) Ready() <-chan struct{} { return r.ready }
+
+// Wait returns once the router has stopped, with the error that stopped it, if any.
+func (r *Router) Wait() error {
+	<-r.done
+	return r.failure()
+}
+
+// open builds the parts, from the pods' side to the sources.
+func (r *Router) open(config *Config) error {
+	if err := r.openDataPath(config); err != nil {
+		return err
+	}
+	if !r.settings.Listen.AfterSync {
+		if err := r.bind(); err != nil {
+			return err
+		}
+	}
+	if err := r.openSources(config); err != nil {
+		return err
+	}
+	if err := r.openStatsPort(config); err != nil {
+		return err
+	}
+	return r.watchFiles()
+}
+
+func (r *Router) run(began time.Time) {
+	defer close(r.done)
+	defer r.close()
+	select {
+	case <-r.engine.Ready():
+	case <-r.stopping.Done():
+		return
+	}
+	if r.settings.Listen.AfterSync {
+		r.fail(r.bind())
+	}
+	if r.stopping.Err() != nil {
+		return
+	}
+	r.serve()
+	r.logReady(time.Since(began))
+	close(r.ready)
+	// Loading leaves behind far more garbage than serving does, so the collector
+	// might not run again for minutes.
+	debug.FreeOSMemory()
+
+	<-r.stopping.Done()
+	t := r.settings.Timeouts
+	if t.ShutdownDelay > 0 && r.failure() == nil {
+		r.log.Info("stopping: no longer ready, but serving until load balancers have noticed", zap.Duration("delay", t.ShutdownDelay))
+		time.Sleep(t.ShutdownDelay)
+	}
+	r.log.Info("stopping: closing the ports and draining connections", zap.Duration("limit", t.Drain))
+	ctx, cancel := context.WithTimeout(r.life, t.Drain)
+	defer cancel()
+	if cut := r.proxy.Shutdown(ctx); cut > 0 {
+		r.log.Warn("closed the connections that were still open", zap.Int("connections", cut))
+	}
+	r.log.Info("stopped")
+}
+
+func (r *Router) logReady(took time.Duration) {
+	verdicts := r.engine.Verdicts()
+	rejected := len(slices.DeleteFunc(slices.Clone(verdicts), func(v *compile.Verdict) bool { return v.Admitted }))
+	r.log.Info("ready", zap.Int("routes", len(verdicts)-rejected), zap.Int("rejected", rejected),
+		zap.Duration("took", took.Round(time.Millisecond)))
+}
+
+var (
+	errLoading  = errors.New("the routes are not loaded yet")
+	errStopping = errors.New("the router is stopping")
+)
+
+// unready returns why the router should get no traffic, or nil.
+func (r *Router) unready() error {
+	if r.stopping.Err() != nil {
+		return errStopping
+	}
+	select {
+	case <-r.ready:
+	default:
+		return errLoading
+	}
+	for _, veto := range r.vetoes {
+		if err := veto(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// spawn runs task until the router has drained. An error of its own stops the router.
+func (r *Router) spawn(task func(context.Context) error) {
+	r.tasks.Go(func() {
+		if err := task(r.life); r.life.Err() == nil {
+			r.fail(err)
+		}
+	})
+}
+
+// infallible fits a task that cannot fail to spawn.
+func infallible(task func(context.Context)) func(context.Context) error {
+	return func(ctx context.Context) error {
+		task(ctx)
+		return nil
+	}
+}
+
+// fail stops the router, unless err is nil. Wait returns the first such error.
+func (r *Router) fail(err error) {
+	if err == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.err == nil {
+		r.err = err
+	}
+	r.stop()
+}
+
+func (r *Router) failure() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.err
+}
+
+// atExit registers what to do once the tasks have ended, last first. It is for
+// open and run alone, which never overlap.
+func (r *Router) atExit(closer func()) { r.closers = append(r.closers, closer) }
+
+func (r *Router) close() {
+	r.stop()
+	r.end()
+	if r.proxy != nil {
+		r.proxy.Shutdown(r.life) // With an ended context it closes whatever is open.
+	}
+	r.tasks.Wait()
+	for _, closer := range slices.Backward(r.closers) {
+		closer()
+	}
+}

@@ -1,0 +1,95 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/control/compile"
+	"github.com/zonerouter/zonerouter/internal/control/direct"
+	"github.com/zonerouter/zonerouter/internal/control/files"
+	"github.com/zonerouter/zonerouter/internal/table"
+)
+
+// openSources starts the engine and what feeds it: the operator's own routes,
+// and either the manifests or the cluster.
+func (r *Router) openSources(config *Config) error {
+	s := r.settings
+	engine := config.compileConfig()
+	engine.Log, engine.Publish, engine.Sources = r.log, r.publish, 1
+	engine.Applied = r.observer.Metrics.Applied
+
+	var feed func(context.Context) error
+	switch {
+	case len(s.Manifests) > 0:
+		manifests, err := files.Open(config.filesConfig())
+		if err != nil {
+			return err
+		}
+		r.atExit(manifests.Close)
+		feed = infallible(func(ctx context.Context) { manifests.Run(ctx, r.engine) })
+	case !s.Standalone:
+		var err error
+		if feed, err = r.openCluster(config, &engine); err != nil {
+			return err
+		}
+	}
+	if feed != nil {
+		engine.Sources++
+	}
+	r.engine = compile.NewEngine(engine)
+
+	own := direct.NewSource(direct.Config{Sink: r.engine, InCluster: !s.Standalone, Log: r.log})
+	if err := own.Set(s.Direct); err != nil {
+		return err
+	}
+	r.watchConfig(own)
+	if s.Standalone || s.Zones.Zone != "" {
+		r.locate("", nil)
+	}
+	r.spawn(infallible(r.engine.Run))
+	r.spawn(own.Run)
+	if feed != nil {
+		r.spawn(feed)
+	}
+	return nil
+}
+
+// publish hands changes to the proxy. A TCP port that cannot be opened stops
+// start-up, but later on must not take the other routes with it.
+func (r *Router) publish(changes []table.Change) {
+	err := r.proxy.Apply(changes)
+	select {
+	case <-r.engine.Ready():
+		if err != nil {
+			r.log.Error("a listener stays closed until the listeners next change", zap.Error(err))
+		}
+	default:
+		r.fail(err)
+	}
+}
+
+// locate tells the balancers where this router stands. What the settings say
+// beats what was found in the cluster.
+func (r *Router) locate(foundZone string, foundRouters []string) {
+	z := r.settings.Zones
+	zone, routers := cmp.Or(z.Zone, foundZone), foundRouters
+	switch {
+	case z.SingleEntry:
+		routers = nil
+	case len(z.RouterZones) > 0:
+		routers = z.RouterZones
+	}
+	r.registry.SetLocality(zone, routers)
+	switch {
+	case zone == "":
+		r.log.Info("this router's zone is unknown, so it balances without regard to zones; see --zone")
+	case len(routers) == 0:
+		r.log.Info("balancing by zone, as the only router; see --router-zones", zap.String("zone", zone))
+	default:
+		r.log.Info("balancing by zone", zap.String("zone", zone), zap.String("routers", strings.Join(slices.Sorted(slices.Values(routers)), ",")))
+	}
+}
