@@ -71,13 +71,15 @@ func (in Input) read(r *reader) (*Chain, error) {
 // ValidateAuthority applies extended validation to a Route's
 // destinationCACertificate. Empty text gives nil.
 func ValidateAuthority(text string) (*Authority, error) {
-	return (&reader{strict: true}).authority("spec.tls.destinationCACertificate", text)
+	r := &reader{strict: true}
+	return r.authority(r.field("spec.tls.destinationCACertificate", text))
 }
 
-// ParseAuthority reads a bundle of CA certificates, skipping blocks of other
-// types. Errors call it by the given name. Empty text gives nil.
+// ParseAuthority reads a bundle of CA certificates, which must be [Intact], skipping
+// blocks of other types. Errors call it by the given name. Empty text gives nil.
 func ParseAuthority(name, text string) (*Authority, error) {
-	return (&reader{}).authority(name, text)
+	r := &reader{}
+	return r.authority(r.whole(name, text))
 }
 
 func (r *reader) chain(cert, key, ca *field) (*Chain, error) {
@@ -128,8 +130,7 @@ func (r *reader) matchingKey(cert, key *field) crypto.Signer {
 	return signer
 }
 
-func (r *reader) authority(name, text string) (*Authority, error) {
-	f := r.field(name, text)
+func (r *reader) authority(f *field) (*Authority, error) {
 	r.needCertificates(f)
 	if len(f.certs) == 0 || f.faulty {
 		return nil, r.err()

@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/rsa"
@@ -59,6 +60,16 @@ func (r *reader) field(name, text string) *field {
 			return f
 		}
 	}
+}
+
+// whole is [reader.field] for text that the operator gave. A Route's is spared
+// this, since the stock router admits it.
+func (r *reader) whole(name, text string) *field {
+	f := r.field(name, text)
+	if err := Intact(text); err != nil && !f.faulty {
+		r.fail(f, "%v", err)
+	}
+	return f
 }
 
 // printableType keeps text that merely sits where a block's type should be out
@@ -136,7 +147,7 @@ func parseKey(block *pem.Block, strict bool) (crypto.Signer, error) {
 // needCertificates fails a field that is set but holds no certificate.
 func (r *reader) needCertificates(f *field) {
 	if !f.empty && !f.faulty && len(f.certs) == 0 {
-		r.fail(f, "holds no PEM certificate%s", damage(f))
+		r.fail(f, "holds no PEM certificate%s", cmp.Or(damage(f), " (expected UTF-8 text with a BEGIN CERTIFICATE line)"))
 	}
 }
 

@@ -37,12 +37,12 @@ func (s Source) Files() []string {
 	return nil
 }
 
-// Load reads the certificate as [Parse] would, or makes a new self-signed one.
+// Load reads the certificate as [LoadFiles] would, or makes a new self-signed one.
 func (s Source) Load() (*Chain, error) {
 	switch files := s.Files(); {
 	case s.Text != "":
 		r := &reader{}
-		f := r.field("the default certificate", s.Text)
+		f := r.whole("the default certificate", s.Text)
 		return r.chain(f, f, &field{empty: true})
 	case len(files) > 0:
 		return LoadFiles(files[0], files[len(files)-1])
@@ -50,8 +50,8 @@ func (s Source) Load() (*Chain, error) {
 	return selfSigned(s.Domain)
 }
 
-// LoadFiles reads a chain and its key as [Parse] would. The key file is opened
-// only if the certificate file holds no key.
+// LoadFiles reads a chain and its key as [Parse] would, and requires them to be
+// [Intact]. The key file is opened only if the certificate file holds no key.
 func LoadFiles(certFile, keyFile string) (*Chain, error) {
 	r := &reader{}
 	cert, err := r.file(certFile)
@@ -75,7 +75,7 @@ func (r *reader) file(path string) (*field, error) {
 	if len(text) == 0 {
 		return nil, fmt.Errorf("%s: the file is empty", path)
 	}
-	return r.field(path, string(text)), nil
+	return r.whole(path, string(text)), nil
 }
 
 // selfSigned makes a certificate with the stock router's key type and names.

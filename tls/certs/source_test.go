@@ -22,7 +22,7 @@ func ExampleSource() {
 func ExampleValidate() {
 	_, err := certs.Validate(certs.Input{Certificate: "/etc/tls/shop.crt"})
 	fmt.Println(err)
-	// Output: spec.tls.certificate: holds no PEM certificate
+	// Output: spec.tls.certificate: holds no PEM certificate (expected UTF-8 text with a BEGIN CERTIFICATE line)
 }
 
 // folder holds tls.crt, and tls.key if given.

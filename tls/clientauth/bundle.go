@@ -9,6 +9,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/zonerouter/zonerouter/tls/certs"
 )
 
 // bundle is the set of trusted CAs. The zero value stands for the system's.
@@ -45,7 +47,7 @@ func parseBundle(data []byte) (*bundle, error) {
 		return nil, err
 	}
 	if len(ders) == 0 {
-		return nil, errors.New("holds no PEM certificate")
+		return nil, errors.New("holds no PEM certificate (expected UTF-8 text with a BEGIN CERTIFICATE line)")
 	}
 	b := &bundle{pool: x509.NewCertPool(), members: map[string]*member{}}
 	for i, der := range ders {
@@ -82,6 +84,9 @@ func signedBy(cert, issuer *x509.Certificate) bool {
 // pemBlocks returns the contents of the blocks of one type. A damaged one is an
 // error, where package pem would skip it: it may be the list that revokes someone.
 func pemBlocks(data []byte, kind string) (ders [][]byte, err error) {
+	if err := certs.Intact(string(data)); err != nil {
+		return nil, err
+	}
 	rest := bytes.TrimPrefix(data, []byte("\ufeff"))
 	for {
 		var block *pem.Block
@@ -91,9 +96,6 @@ func pemBlocks(data []byte, kind string) (ders [][]byte, err error) {
 		if block.Type == kind {
 			ders = append(ders, block.Bytes)
 		}
-	}
-	if bytes.Count(data, []byte("-----BEGIN "+kind+"-----")) > len(ders) {
-		return nil, fmt.Errorf("one of its %s blocks is unreadable: is it indented, cut short, or missing its line breaks?", kind)
 	}
 	return ders, nil
 }

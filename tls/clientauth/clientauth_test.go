@@ -154,12 +154,14 @@ func TestSystemBundleDoesNotTrustPrivateCA(t *testing.T) {
 func TestNewRefuses(t *testing.T) {
 	file := func(text string) string { return testkit.WriteFile(t, filepath.Join(t.TempDir(), "f.pem"), text) }
 	for want, config := range map[string]Config{
-		`"Required"; expected required`:    {Mode: "Required"},
-		"client CA bundle: open":           {Mode: "required", CAFile: filepath.Join(t.TempDir(), "absent")},
-		"f.pem: holds no PEM certificate":  {Mode: "required", CAFile: file("")},
-		"CERTIFICATE blocks is unreadable": {Mode: "required", CAFile: file(root.CertPEM + foreign.CertPEM[:200])},
-		"not a CRL":                        {Mode: "required", CRLFile: file(root.CertPEM)},
-		"X509 CRL blocks is unreadable":    {Mode: "required", CRLFile: file(root.CRLPEM() + root.CRLPEM(bob)[:99])},
+		`"Required"; expected required`:            {Mode: "Required"},
+		"client CA bundle: open":                   {Mode: "required", CAFile: filepath.Join(t.TempDir(), "absent")},
+		"f.pem: holds no PEM certificate":          {Mode: "required", CAFile: file("")},
+		"the block on line 1 is unreadable":        {Mode: "required", CAFile: file(foreign.CertPEM[:200] + "\n" + root.CertPEM)},
+		"is unreadable: is it indented, cut short": {Mode: "required", CAFile: file(root.CertPEM + foreign.CertPEM[:200])},
+		"of the type TRUSTED CERTIFICATE":          {Mode: "required", CAFile: file(root.CertPEM + strings.ReplaceAll(foreign.CertPEM, "CERTIFICATE", "TRUSTED CERTIFICATE"))},
+		"not a CRL":                                {Mode: "required", CRLFile: file(root.CertPEM)},
+		"is unreadable":                            {Mode: "required", CRLFile: file(root.CRLPEM() + root.CRLPEM(bob)[:99])},
 	} {
 		if v, err := New(config); v != nil || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

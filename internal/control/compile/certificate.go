@@ -29,6 +29,9 @@ type memoEntry[V any] struct {
 	err     error
 }
 
+// sound reports whether there was text, and it parsed.
+func (e *memoEntry[V]) sound() bool { return e != nil && e.err == nil }
+
 // hold returns the entry for some texts, or nil if they are all empty.
 func (m memo[V]) hold(parse func() (V, error), texts ...string) *memoEntry[V] {
 	if !slices.ContainsFunc(texts, func(s string) bool { return s != "" }) {
@@ -153,6 +156,9 @@ func (c *Compiler) judgeTLS(r *route, v *Verdict) (*table.Certificate, admit.Ref
 		}
 		r.external = c.holdChain(certs.Input{Certificate: secret.certificate, Key: secret.key, CACertificate: s.issuers})
 		chain, source = r.external, fmt.Sprintf("from Secret %q, ", s.secret)
+		if chain.sound() {
+			v.Warnings = append(slices.Clip(v.Warnings), lostBlock("spec.tls.externalCertificate", secret.certificate)...)
+		}
 	}
 
 	faults := slices.Clip(s.faults)

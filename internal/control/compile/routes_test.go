@@ -122,6 +122,34 @@ func TestWithoutExtendedValidationBadTrustFailsClosed(t *testing.T) {
 	}
 }
 
+// The stock router admits such a route, and serves what is left of its chain.
+func TestADamagedBlockWarns(t *testing.T) {
+	leaf, cut := ca.Issue("a.test"), ca.CertPEM+ca.CertPEM[:200]
+	secret := newSecret("cut", leaf)
+	secret.Secret.Data["tls.crt"] = []byte(leaf.CertPEM + cut)
+	for field, tls := range map[string]string{
+		"certificate":              fmt.Sprintf("certificate: %q", leaf.PEM()+cut),
+		"caCertificate":            fmt.Sprintf("certificate: %q, caCertificate: %q", leaf.PEM(), cut),
+		"destinationCACertificate": fmt.Sprintf("destinationCACertificate: %q", cut),
+		"externalCertificate":      "externalCertificate: {name: cut}",
+	} {
+		f := compiled(t, Config{}, secret, newRoute("a", "host: a.test, tls: {termination: reencrypt, "+tls+"}"))
+		f.wantVerdicts("a")
+		if w := f.Verdict(idOf("a")).Warnings; len(w) != 1 || w[0].Field != "spec.tls."+field || !strings.Contains(w[0].Message, "is unreadable") {
+			t.Errorf("%s: got %+v", field, w)
+		}
+	}
+}
+
+func TestARouteReachesOnlyItsOwnNamespace(t *testing.T) {
+	f := compiled(t, Config{}, newSecret("bank/tls", ca.Issue("b.test")), newSlice("bank/web", "web", addresses("10.0.0.1")),
+		newRoute("a", "host: a.test"), newRoute("b", "host: b.test, tls: {termination: edge, externalCertificate: {name: tls}}"),
+		newRoute("c", "host: c.test, to: {name: bank/web}"))
+	f.wantVerdicts("a", "b=ExternalCertificateValidationFailed", "c")
+	f.wantEndpoints("a")
+	f.wantEndpoints("c")
+}
+
 func TestWeights(t *testing.T) {
 	f := compiled(t, Config{},
 		newRoute("split", "host: a.test, to: {name: web, weight: 9}, alternateBackends: [{name: b, weight: 999}, {name: c}, {name: web, weight: -1}]"),

@@ -100,9 +100,27 @@ func (c *Compiler) parse(id table.ID, e *object.Event) *spec {
 		if out.Termination == table.Reencrypt {
 			s.tls.authority = c.holdAuthority(tls.DestinationCACertificate)
 		}
+		if s.tls.chain.sound() {
+			s.warnings = append(s.warnings, lostBlock("spec.tls.certificate", tls.Certificate)...)
+		}
+		if s.tls.chain.sound() || s.tls.secret != "" {
+			s.warnings = append(s.warnings, lostBlock("spec.tls.caCertificate", tls.CACertificate)...)
+		}
+		if s.tls.authority.sound() {
+			s.warnings = append(s.warnings, lostBlock("spec.tls.destinationCACertificate", tls.DestinationCACertificate)...)
+		}
 	}
 	s.warnOfIdleFields(in)
 	return s
+}
+
+// lostBlock warns of PEM text that is served without one of its blocks.
+func lostBlock(field, text string) []annotations.Warning {
+	err := certs.Intact(text)
+	if err == nil {
+		return nil
+	}
+	return []annotations.Warning{{Kind: annotations.BadValue, Field: field, Message: "is not used in full: " + err.Error()}}
 }
 
 func (s *spec) terms() admit.Terms {

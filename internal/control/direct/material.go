@@ -51,12 +51,14 @@ func load(certificates []Certificate, entries []*entry, old material) (material,
 func readPEM(source PEM) (string, error) {
 	text, err := source.Read()
 	switch {
-	case err != nil || strings.Contains(text, "-----BEGIN "):
-		return strings.TrimPrefix(text, "\ufeff"), err
+	case err != nil:
+		return "", err
+	case strings.Contains(text, "-----BEGIN "):
+		return strings.TrimPrefix(text, "\ufeff"), certs.Intact(text)
 	case source.Text != "":
 		return "", errors.New("expected PEM text, {file: PATH} or {env: NAME}")
 	}
-	return "", errors.New(source.String() + " holds no PEM text")
+	return "", errors.New(source.String() + " holds no PEM text (expected UTF-8 with a BEGIN line)")
 }
 
 func readPair(c Certificate) (pair keyPair, err error) {

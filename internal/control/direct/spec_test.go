@@ -210,7 +210,8 @@ func TestConfigFile(t *testing.T) {
 }
 
 func TestBadConfigFile(t *testing.T) {
-	writePKI(t)
+	leaf := writePKI(t)
+	t.Setenv("TEST_CUT_CHAIN", leaf.CertPEM+leaf.CertPEM[:200])
 	t.Setenv("TEST_OTHER_KEY", testpki.NewCA("other").KeyPEM)
 	for _, c := range []struct{ old, new, want string }{
 		{"  serverName", "  servername", `router.yaml:6: routes[0].servername: unknown field; did you mean "serverName"?`},
@@ -226,6 +227,7 @@ func TestBadConfigFile(t *testing.T) {
 		{"6444", "70000", "router.yaml:20: listeners[0].check.port: 70000 is out of range"},
 		{"true, ca: {file: ca.pem}", "true", "check.https: needs ca, serverName or insecureSkipVerify"},
 		{"{file: shop.crt}", "shop.crt", "router.yaml:24: certificates[0].certificate: expected PEM text, {file: PATH} or {env: NAME}"},
+		{"{file: shop.crt}", "{env: TEST_CUT_CHAIN}", "router.yaml:24: certificates[0].certificate: the block on line "},
 		{"shop.crt", "absent.crt", "absent.crt: no such file"},
 		{"TEST_SHOP_KEY", "TEST_OTHER_KEY", "router.yaml:24: certificates[0]: "},
 	} {
