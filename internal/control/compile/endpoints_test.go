@@ -45,11 +45,12 @@ func TestRestrictedAddresses(t *testing.T) {
 		inCluster, inFiles bool
 		ips                []string
 	}{
-		{true, true, []string{"10.0.0.1", "8.8.8.8", "fd01::1", "::ffff:10.0.0.1", "fd00:ec2::253"}},
+		{true, true, []string{"10.0.0.1", "8.8.8.8", "fd01::1", "::ffff:10.0.0.1", "fd00:ec2::253", "64:ff9b::10.0.0.1"}},
 		{false, true, []string{"127.0.0.1", "127.9.9.9", "::1", "::ffff:127.0.0.1", "::127.0.0.1"}},
 		{false, false, []string{
 			"pod.test", "", "010.0.0.1", "0.0.0.0", "::", "::ffff:0.0.0.0", "169.254.169.254", "fe80::1", "fd01::1%eth0", "224.0.0.1", "ff02::1",
 			"168.63.129.16", "fd00:ec2::254", "::ffff:169.254.169.254", "::169.254.169.254", "::ffff:168.63.129.16", "::168.63.129.16",
+			"64:ff9b::169.254.169.254",
 		}},
 	} {
 		for _, ip := range c.ips {
@@ -57,6 +58,11 @@ func TestRestrictedAddresses(t *testing.T) {
 				f := compiled(t, Config{AllowLoopback: allowLoopback}, newRoute("a", "host: a.test"), newSlice("web", "web", addresses(ip, "10.9.9.9")))
 				if kept := len(f.services("a")[0].Endpoints) == 2; kept != want || kept != (len(f.Problems()) == 0) {
 					t.Errorf("%q with AllowLoopback %v: kept = %v, problems %v", ip, allowLoopback, kept, f.Problems())
+				}
+				idled := fmt.Sprintf("metadata: {annotations: {%s: then}}, spec: {clusterIP: %q, ports: [{port: 80}]}", IdledAnnotation, ip)
+				f.apply(newService("web", idled), newSlice("web", "web", ""))
+				if kept := len(f.services("a")[0].Endpoints) == 1; kept != want {
+					t.Errorf("the cluster IP %q with AllowLoopback %v: kept = %v", ip, allowLoopback, kept)
 				}
 			}
 		}

@@ -39,7 +39,7 @@ type service struct {
 type serviceInfo struct {
 	prefersLocal bool
 	idled        bool
-	// clusterIP is zero for a headless service.
+	// clusterIP is zero for a headless service, and where no endpoint may have it.
 	clusterIP netip.Addr
 	ports     []servicePort
 }
@@ -93,7 +93,9 @@ func (c *Compiler) applyService(id table.ID, e *object.Event) {
 	}
 	spec := &e.Service.Spec
 	s.info = &serviceInfo{idled: e.Service.Annotations[IdledAnnotation] != ""}
-	s.info.clusterIP, _ = netip.ParseAddr(spec.ClusterIP)
+	if ip, err := netip.ParseAddr(spec.ClusterIP); err == nil && ip.Zone() == "" && restriction(ip, c.cfg.AllowLoopback) == "" {
+		s.info.clusterIP = ip
+	}
 	if d := spec.TrafficDistribution; d != nil {
 		s.info.prefersLocal = *d == corev1.ServiceTrafficDistributionPreferSameZone || *d == "PreferClose"
 	}

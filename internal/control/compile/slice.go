@@ -152,6 +152,8 @@ var (
 	metadataAddresses = []netip.Addr{netip.MustParseAddr("168.63.129.16"), netip.MustParseAddr("fd00:ec2::254")}
 	// compatibleRange embeds IPv4 addresses (RFC 4291, 2.5.5.1).
 	compatibleRange = netip.MustParsePrefix("::/96")
+	// translatedRange leads to IPv4 addresses through NAT64 (RFC 6052, 2.1).
+	translatedRange = netip.MustParsePrefix("64:ff9b::/96")
 )
 
 // restriction says why a tenant may not send the router to an address, if so.
@@ -169,7 +171,7 @@ func restriction(ip netip.Addr, allowLoopback bool) string {
 		return "a multicast address"
 	case slices.Contains(metadataAddresses, ip):
 		return "a cloud's metadata service"
-	case compatibleRange.Contains(ip):
+	case compatibleRange.Contains(ip), translatedRange.Contains(ip):
 		return restriction(netip.AddrFrom4([4]byte(ip.AsSlice()[12:])), allowLoopback)
 	}
 	return ""
