@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -117,6 +118,8 @@ func (d *decoder) custom(n *Node, v reflect.Value) (handled bool, err error) {
 		e := d.errorf(n, "%s", inner.Message)
 		e.Line, e.Field = inner.Line, strings.ReplaceAll(strings.Trim(e.Field+"."+inner.Field, "."), ".[", "[")
 		return true, e
+	} else if _, ok := errors.AsType[*time.ParseError](err); ok {
+		return true, d.mismatch(n, "a time such as 2026-01-31T09:30:00Z")
 	} else if err != nil {
 		return true, d.errorf(n, "%v", err)
 	}

@@ -198,6 +198,7 @@ func TestProblems(t *testing.T) {
 		{strings.Replace(route("a", "a.test"), "/v1", "/v1beta1", 1), "1: error: apiVersion: a Route needs route.openshift.io/v1", 0},
 		{slice + "addressType: IPv4\nendpoints:\n- addresses: [localhost]\n", `6: error: EndpointSlice default/s is refused: endpoints[0].addresses[0]: "localhost" is not an IPv4 address`, 0},
 		{strings.Replace(route("a", "a.test"), "Route", "Ｒｏｕｔｅ", 1), "is not a name of ASCII letters", 0},
+		{"{apiVersion: v1, kind: Secret, metadata: {name: s, creationTimestamp: '2024-01-02 03:04'}}\n", `creationTimestamp: expected a time such as 2026-01-31T09:30:00Z, found "2024-01-02 03:04"`, 0},
 		{slice, "addressType: required", 0},
 		{"{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {tls.key: -----BEGIN}}\n", "data[tls.key]: illegal base64 data at input byte 0", 0},
 		{"apiVersion: template.openshift.io/v1\nkind: Template\nobjects: []\n", "1: error: this is an OpenShift Template; process it first", 0},
