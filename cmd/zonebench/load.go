@@ -133,7 +133,7 @@ func (l *loading) aim(rawURL string) error {
 		l.hosts = []string{u.Host}
 	}
 	for _, host := range l.hosts {
-		if host == "" || !httpguts.ValidHostHeader(host) {
+		if host == "" || !oneHost(host) {
 			return fmt.Errorf("%q is not a host name", host)
 		}
 		l.Targets = append(l.Targets, load.Target{Host: host, Path: strings.ReplaceAll(u.RequestURI(), " ", "%20")})
@@ -154,6 +154,12 @@ func (l *loading) aim(rawURL string) error {
 	return nil
 }
 
+// oneHost refuses what a Host header may hold but no name does, as in a row of
+// a spreadsheet or a wildcard.
+func oneHost(text string) bool {
+	return httpguts.ValidHostHeader(text) && !strings.ContainsAny(text, ",;'=*")
+}
+
 func readHosts(path string) (hosts []string, err error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -163,8 +169,8 @@ func readHosts(path string) (hosts []string, err error) {
 	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
 	for n := 1; lines.Scan(); n++ {
 		host, _, _ := strings.Cut(lines.Text(), "#")
-		if host = strings.TrimSpace(host); !httpguts.ValidHostHeader(host) {
-			return nil, fmt.Errorf("%s:%d: %.80q is not a host name", path, n, host)
+		if host = strings.TrimSpace(host); !oneHost(host) {
+			return nil, fmt.Errorf("%s:%d: %.80q is not a host name; write one on each line", path, n, host)
 		} else if host != "" {
 			hosts = append(hosts, host)
 		}

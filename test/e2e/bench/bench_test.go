@@ -96,7 +96,9 @@ func readFile(t *testing.T, path string) string {
 func TestBadInputIsRefusedAtOnce(t *testing.T) {
 	closed := "http://" + testkit.FreeAddr(t)
 	hosts := testkit.WriteFile(t, filepath.Join(t.TempDir(), "hosts"), "a.test\nhttp://b.test/\n")
+	row := testkit.WriteFile(t, filepath.Join(t.TempDir(), "row"), "a.test,b.test\n")
 	for want, args := range map[string][]string{
+		`row:1: "a.test,b.test" is`:    {"load", closed, "--hosts", row},
 		`did you mean "plain"?`:        {"compare", "plian"},
 		`there is no peer "envoy"`:     {"compare", "--peers", "envoy"},
 		"--rounds and --threads":       {"compare", "--rounds", "0"},
