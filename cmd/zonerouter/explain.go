@@ -60,12 +60,13 @@ It exits 1 if the request would fail.`,
 			return err
 		}
 		var report *explain.Report
-		err = app.ErrNotRunning
-		if *address != "" || !slices.ContainsFunc(sourceFlags, flags.Changed) {
-			report, err = app.Ask(cmd.Context(), config, *address, request)
-		}
-		if errors.Is(err, app.ErrNotRunning) {
+		if *address == "" && slices.ContainsFunc(sourceFlags, flags.Changed) {
 			report, err = app.Explain(cmd.Context(), config, request)
+		} else if report, err = app.Ask(cmd.Context(), config, *address, request); errors.Is(err, app.ErrNotRunning) {
+			unanswered := err
+			if report, err = app.Explain(cmd.Context(), config, request); err != nil {
+				err = fmt.Errorf("%w; give --router to ask one elsewhere. Reading the routes instead: %w", unanswered, err)
+			}
 		}
 		if err != nil {
 			return err

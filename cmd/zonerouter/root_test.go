@@ -27,6 +27,7 @@ func TestCommandLine(t *testing.T) {
 		{"--write-config - --zone a", 0, "\nzone: a\n"},
 		{"--manifest x", 1, "zonerouter: unknown flag: --manifest; did you mean --manifests?\n"},
 		{"--http-port x", 1, `zonerouter: --http-port: bad value "x"`},
+		{"explain --stats-port off http://shop.test/", 1, "no router is running here"},
 		{"dem", 1, "demo"},
 	} {
 		p := testkit.Start(t, testkit.Command(t, strings.Fields(c.line)...))
