@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -61,6 +62,19 @@ func TestCheckFailsOnWhatWouldStopTheRouter(t *testing.T) {
 	for _, flag := range []string{"--default-certificate-path", "--default-destination-ca-path", "--manifests"} {
 		if got, code := runCheck(t, checkedRoute("a", "host: shop.test"), flag, "absent.pem"); code != 1 || !strings.Contains(got, "absent.pem") {
 			t.Errorf("%s: exit code %d:\n%s", flag, code, got)
+		}
+	}
+}
+
+func TestCheckReadsTheOtherFiles(t *testing.T) {
+	html := testkit.WriteFile(t, filepath.Join(t.TempDir(), "503.html"), "<h1>Back soon</h1>\n")
+	for want, args := range map[string][]string{
+		"warning: an error page is ignored: " + html: {"--error-file-503", html},
+		"warning: an error page is ignored: open":    {"--error-file-404", "absent.http"},
+		"certificate of the stats port: " + html:     {"--metrics-tls-cert-file", html, "--metrics-tls-key-file", html},
+	} {
+		if got, code := runCheck(t, "", append(args, "--strict", "--route", "shop.test=3000")...); code != 1 || !strings.Contains(got, want) {
+			t.Errorf("exit code %d; want 1, and %q in:\n%s", code, want, got)
 		}
 	}
 }

@@ -8,7 +8,9 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/control/audit"
 	"github.com/zonerouter/zonerouter/internal/control/direct"
+	"github.com/zonerouter/zonerouter/internal/control/object"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/tls/certs"
 )
 
 // CheckOptions say who the router will be in a cluster. The zero value
@@ -55,6 +57,7 @@ func Check(ctx context.Context, config *Config, options CheckOptions) (*audit.Re
 	if in.Events, in.Problems, err = direct.Read(ctx, s.Direct, !s.Standalone); err != nil {
 		return nil, err
 	}
+	in.Problems = append(in.Problems, config.pageProblems()...)
 	if s.Standalone {
 		err = in.ReadFiles(config.filesConfig())
 	} else {
@@ -76,7 +79,25 @@ func (c *Config) checkStartFiles() error {
 	if err := r.loadDestinationCA(); err != nil {
 		return fmt.Errorf("the default destination CA: %w", err)
 	}
+	if a := c.settings.Admin; a.CertFile != "" {
+		if _, err := certs.LoadFiles(a.CertFile, a.KeyFile); err != nil {
+			return fmt.Errorf("certificate of the stats port: %w", err)
+		}
+	}
 	return nil
+}
+
+// pageProblems are warnings, since the router starts without its error pages.
+func (c *Config) pageProblems() (problems []object.Problem) {
+	for _, path := range []string{c.settings.HTTP.ErrorFile503, c.settings.HTTP.ErrorFile404} {
+		if path == "" {
+			continue
+		}
+		if _, err := readPage(path); err != nil {
+			problems = append(problems, object.Problem{Origin: object.Origin{File: path}, Warning: true, Message: "an error page is ignored: " + err.Error()})
+		}
+	}
+	return problems
 }
 
 func (c *Config) readCluster(ctx context.Context, in *audit.Input) error {

@@ -154,13 +154,9 @@ func (r *Router) loadErrorPages() {
 			continue
 		}
 		load := func() error {
-			text, err := os.ReadFile(p.path)
+			page, err := readPage(p.path)
 			if err != nil {
 				return err
-			}
-			page, err := proxy.ParsePage(text)
-			if err != nil {
-				return fmt.Errorf("%s: %w", p.path, err)
 			}
 			*p.page = page
 			r.proxy.SetErrorPages(unavailable, notFound)
@@ -171,4 +167,16 @@ func (r *Router) loadErrorPages() {
 		}
 		r.follow(watched{p.name, []string{p.path}, load})
 	}
+}
+
+func readPage(path string) (*proxy.Page, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	page, err := proxy.ParsePage(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return page, nil
 }

@@ -43,6 +43,7 @@ func Explain(ctx context.Context, config *Config, request explain.Query) (*expla
 	}
 	defer r.registry.Close()
 	defer r.proxy.Shutdown(ctx)
+	r.loadErrorPages()
 	// A TCP route would open its port, and no URL leads to one.
 	err = r.proxy.Apply(slices.DeleteFunc(changes, func(c table.Change) bool { return c.Route != nil && c.Route.Listener != nil }))
 	if err != nil {
@@ -91,7 +92,6 @@ func (c *Config) offlineRouter() (*Router, error) {
 	pods.Offline = true
 	config.Registry = upstream.NewRegistry(pods)
 	r := &Router{settings: c.settings, log: c.Log, registry: config.Registry, proxy: proxy.New(config)}
-	r.loadErrorPages()
 	if err := r.loadDefaultCertificate(); err != nil {
 		r.registry.Close()
 		return nil, fmt.Errorf("the default certificate: %w", err)
