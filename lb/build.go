@@ -34,7 +34,7 @@ func New[T Target](algorithm Algorithm, at Locality, services []Service[T], prev
 }
 
 func newService[T Target](algorithm Algorithm, at Locality, from Service[T]) *service[T] {
-	s := &service[T]{name: from.Name, weight: min(from.Weight, MaxWeight)}
+	s := &service[T]{name: from.Name, weight: min(from.Weight, maxWeight)}
 	switch {
 	case algorithm == Source:
 		s.divide(from.Endpoints, "", func(Endpoint[T]) groupKey { return groupKey{} })

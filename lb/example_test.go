@@ -2,6 +2,7 @@ package lb_test
 
 import (
 	"fmt"
+	"net/netip"
 
 	"github.com/zonerouter/zonerouter/lb"
 )
@@ -28,4 +29,19 @@ func ExamplePlan() {
 	plan := lb.Plan(here, lb.Balanced, map[string]float64{"a": 1, "b": 4, "c": 4})
 	fmt.Printf("a %.2f, b %.2f, c %.2f\n", plan["a"], plan["b"], plan["c"])
 	// Output: a 0.40, b 0.30, c 0.30
+}
+
+// Every router gives a client the same endpoint, and the same second choice.
+func ExampleHash() {
+	web := lb.Service[server]{Weight: 1}
+	for _, id := range []string{"web-1", "web-2", "web-3"} {
+		web.Endpoints = append(web.Endpoints, lb.Endpoint[server]{Target: server(id), ID: id})
+	}
+	picker := lb.New(lb.Source, lb.Locality{}, []lb.Service[server]{web}, nil)
+
+	client := lb.Hash(netip.MustParseAddr("192.0.2.7"))
+	first, _ := picker.Pick(client)
+	second, _ := picker.PickWhere(client, func(s server) bool { return s != first })
+	fmt.Println(first, second)
+	// Output: web-3 web-1
 }

@@ -42,13 +42,14 @@ type Endpoint[T Target] struct {
 	Withheld float64
 }
 
-// MaxWeight is the largest weight of a [Service]. Larger ones count as this.
-const MaxWeight = 256
+// maxWeight bounds the length of a picker's schedule.
+const maxWeight = 256
 
 // Service is a weighted set of endpoints. One without weight or without
 // endpoints gets nothing, and its share goes to the others.
 type Service[T Target] struct {
-	Name   string
+	Name string
+	// Weight counts as 256 at most.
 	Weight int
 	Policy Policy
 	// Advice corrects the plan of a Balanced service.

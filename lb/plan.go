@@ -13,8 +13,8 @@ const (
 	Off
 )
 
-// DefaultTolerance lets an endpoint take a fifth more than its fair share.
-const DefaultTolerance = 1.2
+// defaultTolerance lets an endpoint take a fifth more than its fair share.
+const defaultTolerance = 1.2
 
 // Locality is where a router stands among its peers.
 type Locality struct {
@@ -24,7 +24,7 @@ type Locality struct {
 	// included. If Zone is not among them, this router is added.
 	Routers []string
 	// Tolerance is the multiple of its fair share that an endpoint may get so
-	// that traffic stays local. Below 1 it means [DefaultTolerance].
+	// that traffic stays local. Below 1 it means 1.2.
 	Tolerance float64
 }
 
@@ -68,7 +68,7 @@ func Plan(at Locality, policy Policy, capacity map[string]float64) map[string]fl
 	}
 	tolerance := at.Tolerance
 	if !(tolerance >= 1) {
-		tolerance = DefaultTolerance
+		tolerance = defaultTolerance
 	}
 	inflow := at.inflow()
 	local := min(1, tolerance*shares[at.Zone]/inflow[at.Zone])

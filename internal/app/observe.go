@@ -13,6 +13,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/observe/statuspage"
 	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/tls/clientauth"
 )
 
 // openObserver returns what the proxy reports to. It runs before the proxy exists.
@@ -73,7 +74,7 @@ func (r *Router) view(compiler live.Compiler) *live.Router {
 	return &live.Router{
 		Proxy: r.proxy, Registry: r.registry, Compiler: compiler,
 		NoHTTP: s.Listen.HTTPPort == settings.Off, NoHTTPS: s.Listen.HTTPSPort == settings.Off,
-		RequiresClientCertificate: s.TLS.Clients.Mode == "required",
+		RequiresClientCertificate: s.TLS.Clients.Mode == clientauth.Required,
 
 		Unready: r.unready, Stale: r.stale, DefaultCertificate: r.defaultCertificate.Load,
 	}

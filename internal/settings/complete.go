@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -19,6 +20,9 @@ import (
 
 // clusterShutdownDelay gives a load balancer time to notice a failing readiness probe.
 const clusterShutdownDelay = 45 * time.Second
+
+// statsCiphers are the defaults of crypto/tls, as on the stock router's stats port.
+const statsCiphers = "ECDHE:!3DES:!SHA256"
 
 // complete checks the settings against each other, and derives what follows
 // from several of them.
@@ -129,7 +133,8 @@ func (s *Settings) completeTLS() (err error) {
 	if t.Profile, err = profile.Parse(t.profile); err != nil {
 		return s.rephrased(err)
 	}
-	if a.Profile, err = profile.ParseMetrics(a.profile); err != nil {
+	a.profile.Prefix, a.profile.Ciphers = "ROUTER_METRICS_TLS_", cmp.Or(strings.TrimSpace(a.profile.Ciphers), statsCiphers)
+	if a.Profile, err = profile.Parse(a.profile); err != nil {
 		return s.rephrased(err)
 	}
 	for _, warning := range slices.Concat(t.Profile.Warnings, a.Profile.Warnings) {

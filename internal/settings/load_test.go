@@ -1,8 +1,10 @@
 package settings
 
 import (
+	"crypto/tls"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -142,5 +144,20 @@ func TestStatsFilesWinAndAreNotTrimmed(t *testing.T) {
 	s := mustLoad(t, "STATS_USERNAME=me", "STATS_PASSWORD_FILE="+file, "--stats-password=other")
 	if s.Admin.Username != "me" || s.Admin.Password != " secret\n" {
 		t.Errorf("got %q and %q", s.Admin.Username, s.Admin.Password)
+	}
+}
+
+func TestTheStatsPortOffersOnlySecureCiphersByDefault(t *testing.T) {
+	var config tls.Config
+	mustLoad(t).Admin.Profile.Apply(&config)
+	var want []uint16
+	for _, suite := range tls.CipherSuites() {
+		if slices.Contains(suite.SupportedVersions, tls.VersionTLS12) {
+			want = append(want, suite.ID)
+		}
+	}
+	slices.Sort(want)
+	if got := slices.Sorted(slices.Values(config.CipherSuites)); !slices.Equal(got, want) {
+		t.Errorf("got %x, want %x", got, want)
 	}
 }

@@ -197,5 +197,5 @@ type Admin struct {
 	RouteHistograms bool
 
 	port    int
-	profile profile.MetricsConfig
+	profile profile.Config
 }

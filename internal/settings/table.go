@@ -264,7 +264,7 @@ func (s *Settings) tlsRows() []row {
 		{"tls-ciphers", "ROUTER_CIPHERS", "intermediate", text(&t.profile.Ciphers, "LIST"), "Ciphers up to TLS 1.2: modern, intermediate, old, or an OpenSSL list."},
 		{"tls-cipher-suites", "ROUTER_CIPHERSUITES", "", text(&t.profile.CipherSuites, "LIST"), "TLS 1.3 suites, joined by colons. Go offers all of its own regardless, which a warning says."},
 		{"tls-curves", "ROUTER_CURVES", "", text(&t.profile.Curves, "LIST"), "Key exchange groups, joined by colons."},
-		{"client-auth", "ROUTER_MUTUAL_TLS_AUTH", "", choice(&t.Clients.Mode, "none", "optional", "required"), "Whether clients present a certificate. Any value turns on the X-SSL headers and the subject filter."},
+		{"client-auth", "ROUTER_MUTUAL_TLS_AUTH", "", choice((*string)(&t.Clients.Mode), "none", "optional", "required"), "Whether clients present a certificate. Any value turns on the X-SSL headers and the subject filter."},
 		{"client-ca", "ROUTER_MUTUAL_TLS_AUTH_CA", "", path(&t.Clients.CAFile), "CAs of clients' certificates. Watched. The default is the system's."},
 		{"client-crl", "ROUTER_MUTUAL_TLS_AUTH_CRL", "", path(&t.Clients.CRLFile),
 			"Revocation lists. Watched. Unset, they are fetched from the CAs' distribution points, following $HTTP_PROXY and $NO_PROXY."},

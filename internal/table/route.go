@@ -3,6 +3,7 @@ package table
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"time"
 )
 
 // Termination says where a route's TLS ends.
@@ -61,8 +62,8 @@ type Certificate struct {
 	TLS *tls.Certificate
 	// Names are the leaf's DNS names in lower case, wildcards included.
 	Names []string
-	// NotAfter is when the leaf expires, in Unix seconds.
-	NotAfter int64
+	// NotAfter is when the leaf expires.
+	NotAfter time.Time
 	// Digest identifies the cleaned certificate text, for the stock ALPN rule.
 	Digest [32]byte
 }

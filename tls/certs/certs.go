@@ -19,6 +19,7 @@ import (
 	"encoding/pem"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Input holds the PEM fields of a Route's spec.tls that make up its chain.
@@ -38,8 +39,8 @@ type Chain struct {
 	// Names are the leaf's DNS names in lower case, wildcards included, or
 	// its common name if it has none.
 	Names []string
-	// NotAfter is when the leaf expires, in Unix seconds.
-	NotAfter int64
+	// NotAfter is when the leaf expires.
+	NotAfter time.Time
 	// Digest identifies the certificates of [Input.Certificate], however the
 	// text was laid out and whatever else it held.
 	Digest [32]byte
@@ -104,7 +105,7 @@ func newChain(own, issuers []*x509.Certificate, key crypto.Signer) *Chain {
 	return &Chain{
 		TLS:      &tls.Certificate{Certificate: ders, PrivateKey: key},
 		Names:    names(own[0]),
-		NotAfter: own[0].NotAfter.Unix(),
+		NotAfter: own[0].NotAfter,
 		Digest:   digest(ders[:len(own)]),
 	}
 }

@@ -144,8 +144,8 @@ func TestChain(t *testing.T) {
 	if !slices.EqualFunc(clean.TLS.Certificate, leaf.TLS().Certificate, bytes.Equal) || !leaf.Key.(*ecdsa.PrivateKey).Equal(clean.TLS.PrivateKey) {
 		t.Error("the chain or its key is not what was given")
 	}
-	if !slices.Equal(clean.Names, []string{"shop.test", "*.shop.test"}) || clean.NotAfter != leaf.X509.NotAfter.Unix() {
-		t.Errorf("got names %q, expiry %d", clean.Names, clean.NotAfter)
+	if !slices.Equal(clean.Names, []string{"shop.test", "*.shop.test"}) || !clean.NotAfter.Equal(leaf.X509.NotAfter) {
+		t.Errorf("got names %q, expiry %v", clean.Names, clean.NotAfter)
 	}
 	if got := must(certs.Validate(input(rsaLeaf.PEM(), "", ""))).Names; !slices.Equal(got, []string{"rsa.test"}) {
 		t.Errorf("without DNS names: got %q, want the common name", got)

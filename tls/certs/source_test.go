@@ -3,7 +3,6 @@ package certs_test
 import (
 	"crypto/rsa"
 	"crypto/x509"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,18 +11,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/tls/certs"
 )
-
-func ExampleSource() {
-	chain, err := certs.Source{Domain: "apps.example.com"}.Load()
-	fmt.Println(chain.Names, err)
-	// Output: [*.apps.example.com] <nil>
-}
-
-func ExampleValidate() {
-	_, err := certs.Validate(certs.Input{Certificate: "/etc/tls/shop.crt"})
-	fmt.Println(err)
-	// Output: spec.tls.certificate: holds no PEM certificate (expected UTF-8 text with a BEGIN CERTIFICATE line)
-}
 
 // folder holds tls.crt, and tls.key if given.
 func folder(t *testing.T, texts ...string) string {

@@ -23,11 +23,21 @@ import (
 	"go.uber.org/zap"
 )
 
+// Mode says whether clients present a certificate.
+type Mode string
+
+// The modes.
+const (
+	Required Mode = "required"
+	Optional Mode = "optional"
+	// None asks for no certificate, but still filters and sets headers.
+	None Mode = "none"
+)
+
 // Config describes a [Verifier].
 type Config struct {
-	// Mode is "required", "optional", or "none", which asks for no certificate
-	// but still filters and sets headers. Empty turns everything off.
-	Mode string
+	// Mode turns everything off if it is empty.
+	Mode Mode
 	// CAFile is a PEM bundle. Empty means the system's CAs.
 	CAFile string
 	// CRLFile holds revocation lists in PEM, or one in DER. Without it they are
@@ -61,10 +71,10 @@ type Verifier struct {
 	downloaded map[source][]*revocationList
 }
 
-var modes = map[string]tls.ClientAuthType{
-	"required": tls.RequireAndVerifyClientCert,
-	"optional": tls.VerifyClientCertIfGiven,
-	"none":     tls.NoClientCert,
+var modes = map[Mode]tls.ClientAuthType{
+	Required: tls.RequireAndVerifyClientCert,
+	Optional: tls.VerifyClientCertIfGiven,
+	None:     tls.NoClientCert,
 }
 
 // New reads the files of config. It returns nil if the mode is empty.

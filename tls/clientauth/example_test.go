@@ -9,7 +9,7 @@ import (
 )
 
 func Example() {
-	verifier, err := clientauth.New(clientauth.Config{Mode: "optional", Filter: "^/O=Acme/"})
+	verifier, err := clientauth.New(clientauth.Config{Mode: clientauth.Optional, Filter: "^/O=Acme/"})
 	if err != nil {
 		panic(err)
 	}

@@ -125,8 +125,7 @@ func (p *Profile) setCiphers(s setting) {
 func (p *Profile) hasCipher(version uint16) bool {
 	classical := slices.ContainsFunc(p.curves, isClassical)
 	return version == tls.VersionTLS13 || slices.ContainsFunc(allCiphers, func(c cipher) bool {
-		enabled := slices.Contains(p.ciphers, c.id) || p.ciphers == nil && c.is("ECDHE")
-		return enabled && (version == tls.VersionTLS12 || !c.is("TLSv1.2")) && (classical || c.is("kRSA"))
+		return slices.Contains(p.ciphers, c.id) && (version == tls.VersionTLS12 || !c.is("TLSv1.2")) && (classical || c.is("kRSA"))
 	})
 }
 

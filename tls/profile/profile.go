@@ -15,33 +15,23 @@ import (
 	"strings"
 )
 
-// Config holds the settings of the traffic port. Messages call each by the
+// Config holds the settings of a port. Messages call each by the
 // router's variable, given here. An empty one means its default.
 type Config struct {
-	// MinVersion (SSL_MIN_VERSION) is like "TLSv1.2", the default.
+	// MinVersion (SSL_MIN_VERSION) is like "TLSv1.2", the default, or "VersionTLS12".
 	MinVersion string
 	// MaxVersion (SSL_MAX_VERSION) defaults to the newest.
 	MaxVersion string
 	// Ciphers (ROUTER_CIPHERS) is for versions up to TLS 1.2: "modern",
-	// "intermediate" (the default), "old", or an OpenSSL cipher list.
+	// "intermediate" (the default), "old", or a list in OpenSSL's or IANA's names.
 	Ciphers string
 	// CipherSuites (ROUTER_CIPHERSUITES) lists TLS 1.3 suites. As they cannot be
 	// restricted, it only gives warnings.
 	CipherSuites string
 	// Curves (ROUTER_CURVES) lists key exchange groups.
 	Curves string
-}
-
-// MetricsConfig holds the settings of the metrics port, which are written as
-// for a Kubernetes API server.
-type MetricsConfig struct {
-	// MinVersion (ROUTER_METRICS_TLS_MIN_VERSION) is like "VersionTLS12", the default.
-	MinVersion string
-	// Ciphers (ROUTER_METRICS_TLS_CIPHERS) lists IANA names. The default is
-	// that of crypto/tls.
-	Ciphers string
-	// Curves (ROUTER_METRICS_TLS_CURVES) lists key exchange groups.
-	Curves string
+	// Prefix replaces the SSL_ or ROUTER_ of those names in messages.
+	Prefix string
 }
 
 // Profile is a checked set of versions, ciphers and groups.
@@ -50,9 +40,8 @@ type Profile struct {
 	Warnings []string
 
 	min, max uint16
-	// ciphers is nil for the default of crypto/tls.
-	ciphers []uint16
-	curves  []tls.CurveID
+	ciphers  []uint16
+	curves   []tls.CurveID
 }
 
 // setting is a value with the name that messages call it by.
@@ -65,32 +54,20 @@ func (s setting) list() []string {
 	return strings.FieldsFunc(s.value, func(r rune) bool { return strings.ContainsRune(":,;/ \t\r\n", r) })
 }
 
-// Parse checks the settings of the traffic port.
+// Parse checks the settings.
 func Parse(c Config) (*Profile, error) {
+	named := func(stockPrefix, name, value string) setting {
+		return setting{cmp.Or(c.Prefix, stockPrefix) + name, value}
+	}
 	p := new(Profile)
-	ciphers := setting{"ROUTER_CIPHERS", cmp.Or(strings.TrimSpace(c.Ciphers), "intermediate")}
+	ciphers := named("ROUTER_", "CIPHERS", cmp.Or(strings.TrimSpace(c.Ciphers), "intermediate"))
 	p.setCiphers(ciphers)
-	err := p.complete(setting{"SSL_MIN_VERSION", c.MinVersion}, setting{"SSL_MAX_VERSION", c.MaxVersion},
-		setting{"ROUTER_CURVES", c.Curves}, ciphers)
+	err := p.complete(named("SSL_", "MIN_VERSION", c.MinVersion), named("SSL_", "MAX_VERSION", c.MaxVersion),
+		named("ROUTER_", "CURVES", c.Curves), ciphers)
 	if err != nil {
 		return nil, err
 	}
-	p.checkSuites(setting{"ROUTER_CIPHERSUITES", c.CipherSuites})
-	return p, nil
-}
-
-// ParseMetrics checks the settings of the metrics port.
-func ParseMetrics(c MetricsConfig) (*Profile, error) {
-	p := new(Profile)
-	ciphers := setting{"ROUTER_METRICS_TLS_CIPHERS", c.Ciphers}
-	if len(ciphers.list()) > 0 {
-		p.setCiphers(ciphers)
-	}
-	err := p.complete(setting{"ROUTER_METRICS_TLS_MIN_VERSION", c.MinVersion}, setting{},
-		setting{"ROUTER_METRICS_TLS_CURVES", c.Curves}, ciphers)
-	if err != nil {
-		return nil, err
-	}
+	p.checkSuites(named("ROUTER_", "CIPHERSUITES", c.CipherSuites))
 	return p, nil
 }
 

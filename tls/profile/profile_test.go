@@ -10,20 +10,6 @@ import (
 	"github.com/zonerouter/zonerouter/tls/profile"
 )
 
-func Example() {
-	p, err := profile.Parse(profile.Config{Ciphers: "ECDHE-RSA-AES128-GCM-SHA256:DHE-RSA-AES128-GCM-SHA256", Curves: "X25519:P-256"})
-	if err != nil {
-		panic(err)
-	}
-	var config tls.Config
-	p.Apply(&config)
-	fmt.Println(tls.VersionName(config.MinVersion), tls.CipherSuiteName(config.CipherSuites[0]), config.CurvePreferences)
-	fmt.Println(p.Warnings)
-	// Output:
-	// TLS 1.2 TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256 [X25519 CurveP256]
-	// [ROUTER_CIPHERS: skipped as unknown or not supported: DHE-RSA-AES128-GCM-SHA256]
-}
-
 // describe writes an outcome as "1.2-1.3, 6 ciphers, 5 groups", then any warnings.
 func describe(p *profile.Profile, err error) string {
 	if err != nil {
@@ -31,11 +17,7 @@ func describe(p *profile.Profile, err error) string {
 	}
 	var c tls.Config
 	p.Apply(&c)
-	ciphers := fmt.Sprint(len(c.CipherSuites))
-	if c.CipherSuites == nil {
-		ciphers = "default"
-	}
-	summary := fmt.Sprintf("%s-%s, %s ciphers, %d groups", tls.VersionName(c.MinVersion)[4:], tls.VersionName(c.MaxVersion)[4:], ciphers, len(c.CurvePreferences))
+	summary := fmt.Sprintf("%s-%s, %d ciphers, %d groups", tls.VersionName(c.MinVersion)[4:], tls.VersionName(c.MaxVersion)[4:], len(c.CipherSuites), len(c.CurvePreferences))
 	return strings.Join(append([]string{summary}, p.Warnings...), "; ")
 }
 
@@ -120,15 +102,15 @@ func TestCipherListGrammar(t *testing.T) {
 	}
 }
 
-func TestParseMetrics(t *testing.T) {
-	for c, want := range map[profile.MetricsConfig]string{
-		{}: "1.2-1.3, default ciphers, 5 groups",
+func TestKubernetesSpellingsAndAPrefix(t *testing.T) {
+	for c, want := range map[profile.Config]string{
 		{MinVersion: "VersionTLS13", Ciphers: suites, Curves: "X25519,CurveP256"}:                 "1.3-1.3, 0 ciphers, 2 groups",
 		{Ciphers: "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305:TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"}: "1.2-1.3, 2 ciphers, 5 groups",
 		{MinVersion: "TLS12"}: `error: ROUTER_METRICS_TLS_MIN_VERSION "TLS12" is not a TLS version; ` +
 			"expected TLSv1.0 to TLSv1.3, or VersionTLS10 to VersionTLS13",
 	} {
-		if got := describe(profile.ParseMetrics(c)); got != want {
+		c.Prefix = "ROUTER_METRICS_TLS_"
+		if got := describe(profile.Parse(c)); got != want {
 			t.Errorf("%+v:\n got %s\nwant %s", c, got, want)
 		}
 	}

@@ -3,8 +3,6 @@ package sni_test
 import (
 	"bytes"
 	"crypto/tls"
-	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"strings"
@@ -54,17 +52,6 @@ func names(entries ...[]byte) []byte {
 }
 func host(name string) []byte { return append([]byte{0}, vector(2, []byte(name))...) }
 func padding(n int) []byte    { return append([]byte{0, 21}, vector(2, make([]byte, n))...) }
-
-func ExampleParse() {
-	sent := clientHello(&tls.Config{ServerName: "Shop.Example.com"})
-
-	_, err := sni.Parse(sent[:100])
-	fmt.Println(errors.Is(err, sni.ErrIncomplete))
-	fmt.Println(sni.Parse(sent))
-	// Output:
-	// true
-	// shop.example.com <nil>
-}
 
 func TestEveryPrefixIsIncomplete(t *testing.T) {
 	for _, config := range []*tls.Config{

@@ -30,7 +30,7 @@ func (a *auditor) checkDefaultCertificate() {
 	if a.DefaultCertificate == nil {
 		return
 	}
-	if severity, code, phrase := a.expiry(time.Unix(a.DefaultCertificate.NotAfter, 0)); severity != "" {
+	if severity, code, phrase := a.expiry(a.DefaultCertificate.NotAfter); severity != "" {
 		a.report.Findings = append(a.report.Findings, Finding{Severity: severity, Code: code, Message: "the default certificate " + phrase})
 	}
 }
@@ -45,7 +45,7 @@ func (a *auditor) checkCertificates(s subject) {
 	}
 	switch own := s.served.Certificate; {
 	case own != nil:
-		if severity, code, phrase := a.expiry(time.Unix(own.NotAfter, 0)); severity != "" {
+		if severity, code, phrase := a.expiry(own.NotAfter); severity != "" {
 			a.find(s, severity, code, field, "its certificate %s", phrase)
 		}
 		if !covers(own, s.served) {

@@ -108,7 +108,7 @@ func TestAnotherSiteCannotPost(t *testing.T) {
 func TestOnePortSpeaksPlainAndTLS(t *testing.T) {
 	old, renewed := testpki.NewCA("old"), testpki.NewCA("new")
 	file := testkit.WriteFile(t, filepath.Join(t.TempDir(), "tls.pem"), old.Issue("router.test").PEM())
-	modern, err := profile.ParseMetrics(profile.MetricsConfig{MinVersion: "VersionTLS13"})
+	modern, err := profile.Parse(profile.Config{MinVersion: "VersionTLS13"})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -164,7 +164,7 @@ func destination(choice *upstream.Choice) string {
 func (r *Report) describeHandshake(router *live.Router, trace *proxy.Trace, probe proxy.Probe) {
 	c := trace.Certificate
 	r.Certificate = &Certificate{
-		Default: trace.DefaultCertificate, Names: c.Names, NotAfter: time.Unix(c.NotAfter, 0).UTC(), ALPN: trace.ALPN,
+		Default: trace.DefaultCertificate, Names: c.Names, NotAfter: c.NotAfter, ALPN: trace.ALPN,
 	}
 	if time.Now().After(r.Certificate.NotAfter) {
 		r.Notes = append(r.Notes, "The certificate has expired, so clients that verify it will refuse it.")

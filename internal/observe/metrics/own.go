@@ -99,11 +99,11 @@ func (s *snapshot) writeRoutes(t *text) {
 	}
 	t.family("zonerouter_certificate_expiry_timestamp_seconds", "gauge", "When a route's certificate expires. The default one has no route.")
 	if c := s.router.DefaultCertificate(); c != nil {
-		t.sample(float64(c.NotAfter), labels("namespace", "", "route", ""))
+		t.sample(float64(c.NotAfter.Unix()), labels("namespace", "", "route", ""))
 	}
 	for i := range s.routes {
 		if c := s.routes[i].route.Certificate; c != nil {
-			t.sample(float64(c.NotAfter), s.routes[i].name)
+			t.sample(float64(c.NotAfter.Unix()), s.routes[i].name)
 		}
 	}
 }
