@@ -88,15 +88,16 @@ func (s *Server) syncTCP(wanted map[string]*route) (err error) {
 	return err
 }
 
-func (ls *listeners) closeAll() {
+// end calls f for every listener, and lets no other be opened.
+func (ls *listeners) end(f func(*listener)) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	ls.closed = true
 	for _, l := range ls.http {
-		l.Close()
+		f(l)
 	}
 	for _, l := range ls.tcp {
-		l.Close()
+		f(l)
 	}
 }
 

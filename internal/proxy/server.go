@@ -75,12 +75,12 @@ func New(config Config) *Server {
 	return s
 }
 
-// Shutdown closes the listeners and lets the exchanges in progress finish. When
-// ctx ends, it cuts whatever is left and returns how many connections that was.
+// Shutdown takes no new client, and lets those that are connected finish, even
+// if they still wait to be accepted. When ctx ends, it cuts whatever is left and
+// returns how many connections that was.
 func (s *Server) Shutdown(ctx context.Context) (cut int) {
-	s.stop.Do(func() { close(s.stopped) })
 	s.draining.Store(true)
-	s.listeners.closeAll()
+	s.listeners.end((*listener).Drain)
 	s.clients.each((*client).drain)
 
 	done := make(chan struct{})
@@ -91,6 +91,8 @@ func (s *Server) Shutdown(ctx context.Context) (cut int) {
 	select {
 	case <-done:
 	case <-ctx.Done():
+		s.stop.Do(func() { close(s.stopped) })
+		s.listeners.end(func(l *listener) { l.Close() })
 		s.clients.cut.Store(true)
 		s.clients.each(func(c *client) {
 			c.cut()

@@ -63,6 +63,35 @@ func TestShutdownMayWaitForOneMoreResponse(t *testing.T) {
 	client.expect(okAndClose)
 }
 
+func TestShutdownServesTheClientsThatWaitToBeAccepted(t *testing.T) {
+	r, p := simple(t, Config{MaxConnections: 1})
+	busy := r.dial().send(get)
+	server := p.accept().expect(get)
+	var queued []*peer
+	for range 3 {
+		queued = append(queued, r.dial().send(get))
+	}
+	cut := make(chan int, 1)
+	go func() { cut <- r.Shutdown(t.Context()) }()
+	testkit.Eventually(t, func() (err error) {
+		r.listeners.mu.Lock()
+		defer r.listeners.mu.Unlock()
+		if !r.listeners.closed {
+			err = errors.New("not draining yet")
+		}
+		return err
+	})
+	server.send(ok)
+	busy.expectStatus(200).Close()
+	for _, client := range queued {
+		server.expect(get).send(ok)
+		client.expect(okAndClose).Close()
+	}
+	if n := testkit.Receive(t, cut); n != 0 {
+		t.Fatalf("%d connections were cut", n)
+	}
+}
+
 func TestShutdownCutsWhatIsLeft(t *testing.T) {
 	r, p := simple(t, Config{})
 	tunnelled, waiting := r.dial(), r.dial()

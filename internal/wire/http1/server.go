@@ -61,8 +61,12 @@ func (s *Server) Init(conn *netio.Conn, config *Config, handler message.Handler)
 	conn.SetTimeout(config.ClientTimeout)
 }
 
-// Drain makes the next response the last, and has an idle connection closed when
-// it next wakes. Any goroutine may call it.
+// drainIdleTimeout replaces IdleTimeout in a drain. A client that has just been
+// answered is likely to be sending again, and would lose that request to a close.
+const drainIdleTimeout = time.Second
+
+// Drain makes the next response the last, and shortens the wait for a request
+// from when the connection next wakes. Any goroutine may call it.
 func (s *Server) Drain() { s.draining.Store(true) }
 
 // Serve serves requests until the connection ends or falls idle. In the second
@@ -81,11 +85,15 @@ func (s *Server) Serve(resume netio.Task) Outcome {
 		if s.idleUntil == 0 {
 			s.idleUntil = now.Add(s.config.IdleTimeout)
 		}
-		if now >= s.idleUntil || s.served && s.draining.Load() && !s.config.KeepIdleOnDrain {
+		due := s.idleUntil
+		if s.served && s.draining.Load() && !s.config.KeepIdleOnDrain {
+			due = min(due, due.Add(drainIdleTimeout-s.config.IdleTimeout))
+		}
+		if now >= due {
 			s.closeIdle()
 			return Closed
 		}
-		if s.conn.Park(resume, now, s.idleUntil) {
+		if s.conn.Park(resume, now, due) {
 			return Parked
 		}
 	}

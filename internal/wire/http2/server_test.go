@@ -262,6 +262,18 @@ func TestDrain(t *testing.T) {
 	f.wantClosed()
 }
 
+func TestDrainLetsANewClientMakeItsRequest(t *testing.T) {
+	f := serve(t, Config{}, nil)
+	f.server.Drain()
+	f.server.mu.Lock()
+	f.server.drain.due = netio.Never // only a request moves it on
+	f.server.mu.Unlock()
+	f.sync() // no GOAWAY comes first
+	f.headers(1, true, request("GET")...)
+	f.wantGoAway(maxStreamID)
+	f.accept().finish()
+}
+
 func TestDrainDoesNotWaitForASilentClient(t *testing.T) {
 	t.Parallel()
 	f := connect(t, Config{}, nil)

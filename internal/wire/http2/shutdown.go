@@ -13,13 +13,16 @@ import (
 // drain is a Server's progress through a graceful shutdown (RFC 9113, 6.8).
 type drain struct {
 	phase drainPhase
-	due   netio.Instant // when to stop waiting for the answer to a PING
+	due   netio.Instant // when to stop waiting for the client
 }
 
 type drainPhase uint8
 
 const (
 	serving drainPhase = iota
+	// awaiting: the client has sent no request yet. Some fail the one for which
+	// they made the connection if a GOAWAY comes first.
+	awaiting
 	// announced: the client has been told to open no more streams, and those
 	// that it sent before it knew are still accepted.
 	announced
@@ -42,11 +45,20 @@ var errDrained = errors.New("connection drained")
 func (s *Server) Drain() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err == nil && s.drain.phase == serving {
-		s.queued(s.framer.WriteGoAway(maxStreamID, h2.ErrCodeNo, nil))
-		s.ping(announced, netio.Now().Add(announceTime))
-		s.socket.Wake()
+	if s.err != nil || s.drain.phase != serving {
+		return
 	}
+	if s.accepted == 0 {
+		s.drain = drain{awaiting, netio.Now().Add(announceTime)}
+	} else {
+		s.announce()
+	}
+	s.socket.Wake()
+}
+
+func (s *Server) announce() {
+	s.queued(s.framer.WriteGoAway(maxStreamID, h2.ErrCodeNo, nil))
+	s.ping(announced, netio.Now().Add(announceTime))
 }
 
 func (s *Server) ping(phase drainPhase, due netio.Instant) {
@@ -69,6 +81,9 @@ func (s *Server) refuseMore() {
 
 // advanceDrain returns when it has to be called again, or errDrained.
 func (s *Server) advanceDrain() (netio.Instant, error) {
+	if s.drain.phase == awaiting && (s.accepted != 0 || s.now >= s.drain.due) {
+		s.announce()
+	}
 	if s.drain.phase == announced && s.now >= s.drain.due {
 		s.refuseMore()
 	}

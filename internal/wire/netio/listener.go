@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -58,7 +59,26 @@ func (c *Conn) Acknowledge() { c.quickAck(1) }
 func (l *Listener) Addr() netip.AddrPort { return l.addr }
 
 // Wait returns once a client may be waiting to be accepted, or with net.ErrClosed.
-func (l *Listener) Wait() error { return l.socket.wait(&l.socket.rd, reading) }
+func (l *Listener) Wait() error {
+	err := l.socket.wait(&l.socket.rd, reading)
+	if err == os.ErrDeadlineExceeded { // only Drain sets a timeout
+		l.Close()
+		return net.ErrClosed
+	}
+	return err
+}
+
+// handshakeTime is how long Drain waits for the handshakes that have begun.
+const handshakeTime = 50 * time.Millisecond
+
+// Drain has Wait close the listener once no client is left to accept. Close
+// would reset those that the kernel has already told that they are connected.
+// Newer ones are ignored meanwhile, and so are refused when they try again.
+func (l *Listener) Drain() {
+	// Without the filter, only those that come in the last moment are reset.
+	_ = l.socket.control(ignoreDials)
+	l.socket.SetReadTimeout(handshakeTime)
+}
 
 // TryAccept returns the next connection, or nil and no error if there is none.
 // Any error but net.ErrClosed is passing, such as a lack of descriptors.

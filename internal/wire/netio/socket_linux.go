@@ -3,6 +3,7 @@ package netio
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"net/netip"
 	"syscall"
 	"time"
@@ -32,6 +33,20 @@ func sysAccept(listener int) (int, netip.AddrPort, syscall.Errno) {
 	}
 	port := binary.BigEndian.Uint16((*[2]byte)(unsafe.Pointer(&sa.Port))[:])
 	return int(fd), netip.AddrPortFrom(addr, port), errno
+}
+
+// ignoreDials makes a listener drop each segment that has SYN without ACK.
+func ignoreDials(listener int) error {
+	const flagsOffset, syn, ack = 13, 0x02, 0x10 // in the TCP header
+	program := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_B | unix.BPF_ABS, K: flagsOffset},
+		{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: syn | ack},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: syn, Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: 0}, // how many bytes to keep
+		{Code: unix.BPF_RET | unix.BPF_K, K: math.MaxUint32},
+	}
+	return unix.SetsockoptSockFprog(listener, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER,
+		&unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]})
 }
 
 // The calls below are raw for the reason in io_raw.go. A single ordinary one for

@@ -53,6 +53,8 @@ func sysNoLinger(fd int) syscall.Errno {
 	return errnoOf(syscall.SetsockoptLinger(fd, syscall.SOL_SOCKET, syscall.SO_LINGER, &syscall.Linger{Onoff: 1}))
 }
 
+func ignoreDials(int) error { return errors.ErrUnsupported }
+
 func (c *Conn) quickAck(int32) {}
 
 // Delivery is available on Linux only.
