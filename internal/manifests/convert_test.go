@@ -8,13 +8,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/yamldoc"
 )
 
 func fixture(t *testing.T, name string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join("testdata", name+".yaml"))
-	must(t, err)
+	testkit.Must(t, err)
 	return string(text)
 }
 
@@ -29,7 +30,7 @@ func convertText(text string, given Options) (Options, error) {
 func converted(t *testing.T, text string, given Options) output {
 	t.Helper()
 	o, err := convertText(text, given)
-	must(t, err)
+	testkit.Must(t, err)
 	return render(t, o)
 }
 

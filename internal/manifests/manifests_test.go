@@ -31,18 +31,18 @@ type output struct {
 func render(t *testing.T, o Options) (out output) {
 	t.Helper()
 	text, notes, err := Render(o)
-	must(t, err)
+	testkit.Must(t, err)
 	out.text, out.notes, out.env = string(text), strings.Join(notes, "\n"), map[string]string{}
 	for document := range strings.SplitSeq(out.text, "\n---\n") {
 		var head metav1.PartialObjectMetadata
-		must(t, yaml.Unmarshal([]byte(document), &head))
+		testkit.Must(t, yaml.Unmarshal([]byte(document), &head))
 		out.names = append(out.names, head.Kind+"/"+head.Name)
 		switch {
 		case head.Kind == "Service" && !strings.HasSuffix(head.Name, "-peers"):
-			must(t, yaml.Unmarshal([]byte(document), &out.service))
+			testkit.Must(t, yaml.Unmarshal([]byte(document), &out.service))
 		case head.Kind == "DaemonSet" || head.Kind == "Deployment":
 			var w appsv1.Deployment
-			must(t, yaml.Unmarshal([]byte(document), &w))
+			testkit.Must(t, yaml.Unmarshal([]byte(document), &w))
 			out.workloads, out.pod = append(out.workloads, w), w.Spec.Template.Spec
 		}
 	}
@@ -52,13 +52,6 @@ func render(t *testing.T, o Options) (out output) {
 		}
 	}
 	return out
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func same[T any](t *testing.T, what string, got, want T) {
@@ -96,7 +89,7 @@ func TestDefault(t *testing.T) {
 	mentions(t, out.notes, "No image is published", "make push", "80, 443 and 1936", "NetworkPolicies")
 
 	makefile, err := os.ReadFile(testkit.Root(t) + "/deploy/release.mk")
-	must(t, err)
+	testkit.Must(t, err)
 	mentions(t, string(makefile), "IMAGE ?= "+out.pod.Containers[0].Image+"\n")
 }
 

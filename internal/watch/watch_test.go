@@ -9,28 +9,23 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/zonerouter/zonerouter/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func write(t *testing.T, path, text string) {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	testkit.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	testkit.Must(t, os.WriteFile(path, []byte(text), 0o600))
 }
 
 // start watches path. The function that it returns waits until file is
 // reported while it holds text, or is missing if text is empty.
 func start(t *testing.T, path string) (*Watcher, func(file, text string)) {
 	w, err := New(path)
-	must(t, err)
+	testkit.Must(t, err)
 	type report struct{ file, text string }
 	reports := make(chan report, 1000)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -68,16 +63,16 @@ func TestFileIsFollowedThroughEveryKindOfEdit(t *testing.T) {
 	want(file, "created with its folders")
 	for _, text := range []string{"renamed", "renamed again"} {
 		write(t, "new", text)
-		must(t, os.Rename("new", file))
+		testkit.Must(t, os.Rename("new", file))
 		want(file, text)
 	}
 	write(t, file, "in place")
 	want(file, "in place")
-	must(t, os.Remove(file))
+	testkit.Must(t, os.Remove(file))
 	want(file, "")
 	write(t, "next/a", "folder replaced")
-	must(t, os.Rename("conf/deep", "old"))
-	must(t, os.Rename("next", "conf/deep"))
+	testkit.Must(t, os.Rename("conf/deep", "old"))
+	testkit.Must(t, os.Rename("next", "conf/deep"))
 	want(file, "folder replaced")
 	write(t, file, "in the new folder")
 	want(file, "in the new folder")
@@ -86,19 +81,19 @@ func TestFileIsFollowedThroughEveryKindOfEdit(t *testing.T) {
 func TestKubeletSwap(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, "..v1/a", "..v1")
-	must(t, os.Symlink("..v1", "..data"))
-	must(t, os.Symlink("..data/a", "a"))
+	testkit.Must(t, os.Symlink("..v1", "..data"))
+	testkit.Must(t, os.Symlink("..data/a", "a"))
 	w, want := start(t, "a")
 	old := "..v1"
 	for _, version := range []string{"..v2", "..v3"} {
 		write(t, version+"/a", version)
-		must(t, os.Symlink(version, "..data_tmp"))
-		must(t, os.Rename("..data_tmp", "..data"))
-		must(t, os.RemoveAll(old))
+		testkit.Must(t, os.Symlink(version, "..data_tmp"))
+		testkit.Must(t, os.Rename("..data_tmp", "..data"))
+		testkit.Must(t, os.RemoveAll(old))
 		want("a", version)
 		old = version
 	}
-	must(t, w.Set())
+	testkit.Must(t, w.Set())
 	if left := w.kernel.WatchList(); len(left) > 0 {
 		t.Errorf("still watched: %v", left)
 	}
@@ -106,8 +101,8 @@ func TestKubeletSwap(t *testing.T) {
 
 func TestFolderReportsItsEntries(t *testing.T) {
 	t.Chdir(t.TempDir())
-	must(t, os.Mkdir("real", 0o700))
-	must(t, os.Symlink("real", "link"))
+	testkit.Must(t, os.Mkdir("real", 0o700))
+	testkit.Must(t, os.Symlink("real", "link"))
 	w, want := start(t, "link")
 	write(t, "real/a", "one")
 	want("link/a", "one")
@@ -117,9 +112,9 @@ func TestFolderReportsItsEntries(t *testing.T) {
 
 func TestLoopOfLinksEnds(t *testing.T) {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
-	must(t, err)
+	testkit.Must(t, err)
 	loop := filepath.Join(dir, "loop")
-	must(t, os.Symlink("loop", loop))
+	testkit.Must(t, os.Symlink("loop", loop))
 	if got := follow(loop); got.folder != "" || !slices.Contains(got.entries, loop) {
 		t.Errorf("got %+v", got)
 	}

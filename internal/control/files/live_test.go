@@ -18,13 +18,6 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // running is a Source on the folder "m", and its sink.
 type running struct {
 	*Source
@@ -40,7 +33,7 @@ func (r *running) Synced()                      { close(r.synced) }
 func run(t *testing.T) *running {
 	core, logs := observer.New(zap.WarnLevel)
 	s, err := Open(Config{Paths: []string{"m"}, Log: zap.New(core)})
-	must(t, err)
+	testkit.Must(t, err)
 	r := &running{s, t, make(chan []object.Event, 100), make(chan struct{}), logs}
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan struct{})
@@ -88,9 +81,9 @@ func TestOnlyChangedObjectsBecomeEvents(t *testing.T) {
 	}
 	testkit.WriteFile(t, "m/a.yaml", join(route("c", "c.test"), route("b", "new.test")))
 	r.want("-Route default/a")
-	must(t, os.Rename("m/a.yaml", "m/z.yaml"))
+	testkit.Must(t, os.Rename("m/a.yaml", "m/z.yaml"))
 	r.want("Route default/c c.test, Route default/b new.test")
-	must(t, os.Remove("m/z.yaml"))
+	testkit.Must(t, os.Remove("m/z.yaml"))
 	r.want("-Route default/c, -Route default/b")
 	if r.logs.Len() > 0 {
 		t.Errorf("logged %v", r.logs.All())
@@ -102,7 +95,7 @@ func TestFileWrittenInPlaceIsNeverSeenEmpty(t *testing.T) {
 	testkit.WriteFile(t, "m/a.yaml", route("a", "a.test"))
 	r := run(t)
 	r.want("Route default/a a.test")
-	must(t, os.WriteFile("m/a.yaml", []byte(route("a", "b.test")), 0o600))
+	testkit.Must(t, os.WriteFile("m/a.yaml", []byte(route("a", "b.test")), 0o600))
 	r.want("Route default/a b.test")
 }
 
@@ -133,23 +126,23 @@ func TestFirstPathWins(t *testing.T) {
 	testkit.WriteFile(t, "m/a.yaml", route("x", "a.test"))
 	r.want("Route default/x a.test")
 	r.wantLogged("in m/b.yaml is ignored: it is also defined at m/a.yaml:1")
-	must(t, os.Remove("m/a.yaml"))
+	testkit.Must(t, os.Remove("m/a.yaml"))
 	r.want("Route default/x b.test")
 }
 
 func TestFoldersComeAndGo(t *testing.T) {
 	t.Chdir(t.TempDir())
-	must(t, os.Mkdir("m", 0o700))
+	testkit.Must(t, os.Mkdir("m", 0o700))
 	r := run(t)
 	testkit.WriteFile(t, "m/new/deep/a.yaml", route("a", "a.test"))
 	r.want("Route default/a a.test")
 	testkit.WriteFile(t, "m/new/deep/a.yaml", route("a", "b.test"))
 	r.want("Route default/a b.test")
-	must(t, os.Rename("m/new", "elsewhere"))
+	testkit.Must(t, os.Rename("m/new", "elsewhere"))
 	r.want("-Route default/a")
-	must(t, os.Remove("m"))
+	testkit.Must(t, os.Remove("m"))
 	r.wantLogged("no longer exists")
-	must(t, os.Rename("elsewhere", "m"))
+	testkit.Must(t, os.Rename("elsewhere", "m"))
 	r.want("Route default/a b.test")
 	testkit.WriteFile(t, "m/deep/a.yaml", route("a", "c.test"))
 	r.want("Route default/a c.test")
@@ -160,16 +153,16 @@ func TestConfigMapSwapIsOneChange(t *testing.T) {
 	publish := func(version string) {
 		testkit.WriteFile(t, "m/.."+version+"/a.yaml", route("a", version))
 		testkit.WriteFile(t, "m/.."+version+"/b.yaml", route("b", version))
-		must(t, os.Symlink(".."+version, "m/..data_tmp"))
-		must(t, os.Rename("m/..data_tmp", "m/..data"))
+		testkit.Must(t, os.Symlink(".."+version, "m/..data_tmp"))
+		testkit.Must(t, os.Rename("m/..data_tmp", "m/..data"))
 	}
 	publish("v1")
-	must(t, os.Symlink("..data/a.yaml", "m/a.yaml"))
-	must(t, os.Symlink("..data/b.yaml", "m/b.yaml"))
+	testkit.Must(t, os.Symlink("..data/a.yaml", "m/a.yaml"))
+	testkit.Must(t, os.Symlink("..data/b.yaml", "m/b.yaml"))
 	r := run(t)
 	r.want("Route default/a v1, Route default/b v1")
 	publish("v2")
-	must(t, os.RemoveAll("m/..v1"))
+	testkit.Must(t, os.RemoveAll("m/..v1"))
 	r.want("Route default/a v2, Route default/b v2")
 	publish("v3")
 	r.want("Route default/a v3, Route default/b v3")
@@ -177,16 +170,16 @@ func TestConfigMapSwapIsOneChange(t *testing.T) {
 
 func TestPipeIsReadOnceAndDoesNotHoldUpTheEnd(t *testing.T) {
 	t.Chdir(t.TempDir())
-	must(t, syscall.Mkfifo("m", 0o600))
+	testkit.Must(t, syscall.Mkfifo("m", 0o600))
 	s, err := Open(Config{Paths: []string{"m"}})
-	must(t, err)
+	testkit.Must(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	s.Run(ctx, nil)
-	must(t, os.WriteFile("m", nil, 0o600)) // This ends the read that was left behind.
-	must(t, os.Remove("m"))
+	testkit.Must(t, os.WriteFile("m", nil, 0o600)) // This ends the read that was left behind.
+	testkit.Must(t, os.Remove("m"))
 
-	must(t, syscall.Mkfifo("m", 0o600))
+	testkit.Must(t, syscall.Mkfifo("m", 0o600))
 	go os.WriteFile("m", []byte(route("a", "a.test")), 0o600) //nolint:errcheck // The event shows that it worked.
 	r := run(t)
 	r.want("Route default/a a.test")

@@ -133,7 +133,7 @@ func TestLinksBackAndFilesNamedTwiceAreReadOnce(t *testing.T) {
 	t.Chdir(t.TempDir())
 	testkit.WriteFile(t, "dir/sub/a.yaml", route("a", "a.test"))
 	testkit.WriteFile(t, "no-extension", route("b", "b.test"))
-	must(t, os.Symlink("..", "dir/sub/up"))
+	testkit.Must(t, os.Symlink("..", "dir/sub/up"))
 	got, err := Read(Config{Paths: []string{"dir/", "./dir/sub/a.yaml", "no-extension"}})
 	if err != nil || len(got.Events) != 2 || got.Problems != nil {
 		t.Errorf("got %s, %v\n%s", summary(got.Events), err, messages(got.Problems))

@@ -84,7 +84,7 @@ func TestDist(t *testing.T) {
 // verifyUnit lends the root what any system has, and has systemd judge the unit in it.
 func verifyUnit(t *testing.T, root string) {
 	testkit.WriteFile(t, filepath.Join(root, "usr/lib/systemd/system/sysinit.target"), "[Unit]\nDefaultDependencies=no\n")
-	must(t, os.Chmod(testkit.WriteFile(t, filepath.Join(root, "usr/bin/kill"), ""), 0o755))
+	testkit.Must(t, os.Chmod(testkit.WriteFile(t, filepath.Join(root, "usr/bin/kill"), ""), 0o755))
 	if complaints := testkit.Run(t, "systemd-analyze", "verify", "--root="+root, "zonerouter.service"); complaints != "" {
 		t.Error(complaints)
 	}
@@ -98,7 +98,7 @@ func TestGoInstall(t *testing.T) {
 	tool(t, "git", "clone", "--quiet", "--depth=1", "file://"+testkit.Root(t), clone)
 	t.Setenv("GOBIN", bin)
 	tool(t, "go", "install", "-C", clone, "-trimpath", "./cmd/zonerouter")
-	must(t, os.RemoveAll(clone))
+	testkit.Must(t, os.RemoveAll(clone))
 	works(t, filepath.Join(bin, "zonerouter"))
 }
 
@@ -113,7 +113,7 @@ func works(t *testing.T, binary string) {
 	demo.AwaitOutput("Ctrl-C")
 	address := regexp.MustCompile(`http://[^:]+:(\d+)/`).FindStringSubmatch(demo.Output())
 	_, err := get(testkit.Ports{HTTP: "127.0.0.1:" + address[1]}.Client(t, nil), address[0], nil)
-	must(t, err)
+	testkit.Must(t, err)
 	demo.Signal(syscall.SIGINT)
 	if code := demo.Wait(); code != 0 {
 		t.Errorf("the demo exited with %d", code)
@@ -127,6 +127,6 @@ func works(t *testing.T, binary string) {
 {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: web, labels: {kubernetes.io/service-name: web}},
  addressType: IPv4, ports: [{port: %d}], endpoints: [{addresses: [127.0.0.1]}]}`, pod.Listener.Addr().(*net.TCPAddr).Port)))
 	body, err := get(router.Client(t, nil), "http://shop.test/", nil)
-	must(t, err)
+	testkit.Must(t, err)
 	contains(t, body, "hello")
 }

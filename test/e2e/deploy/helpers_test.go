@@ -26,13 +26,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/testkit/apiserver"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // stdout runs a command that must succeed, however long it takes.
 func stdout(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
@@ -53,7 +46,7 @@ func tool(t *testing.T, name string, args ...string) string {
 func read(t *testing.T, path ...string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(path...))
-	must(t, err)
+	testkit.Must(t, err)
 	return string(text)
 }
 
@@ -89,10 +82,10 @@ func find[T any](t *testing.T, objects string, kinds ...string) (object T) {
 	t.Helper()
 	for document := range strings.SplitSeq(objects, "\n---\n") {
 		var head metav1.TypeMeta
-		must(t, yaml.Unmarshal([]byte(document), &head))
+		testkit.Must(t, yaml.Unmarshal([]byte(document), &head))
 		for _, kind := range kinds {
 			if head.Kind == kind {
-				must(t, yaml.Unmarshal([]byte(document), &object))
+				testkit.Must(t, yaml.Unmarshal([]byte(document), &object))
 				return object
 			}
 		}
@@ -111,7 +104,7 @@ func workload(t *testing.T, objects string) appsv1.Deployment {
 func moduleFile(t *testing.T, module, name string) string {
 	t.Helper()
 	var info struct{ Dir string }
-	must(t, json.Unmarshal([]byte(tool(t, "go", "mod", "download", "-json", module)), &info))
+	testkit.Must(t, json.Unmarshal([]byte(tool(t, "go", "mod", "download", "-json", module)), &info))
 	return read(t, info.Dir, name)
 }
 

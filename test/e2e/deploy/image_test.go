@@ -46,11 +46,11 @@ func pushAndPull(t *testing.T) (folder string) {
 		Config struct{ Digest string }
 		Layers []struct{ Digest string }
 	}
-	must(t, json.Unmarshal([]byte(read(t, pulled, "manifest.json")), &manifest))
+	testkit.Must(t, json.Unmarshal([]byte(read(t, pulled, "manifest.json")), &manifest))
 	blob := func(digest string) string { return filepath.Join(pulled, strings.TrimPrefix(digest, "sha256:")) }
-	must(t, os.Rename(blob(manifest.Config.Digest), filepath.Join(folder, "config.json")))
+	testkit.Must(t, os.Rename(blob(manifest.Config.Digest), filepath.Join(folder, "config.json")))
 	root := filepath.Join(folder, "root")
-	must(t, os.Mkdir(root, 0o755))
+	testkit.Must(t, os.Mkdir(root, 0o755))
 	for _, layer := range manifest.Layers {
 		tool(t, "tar", "--xattrs", "--xattrs-include=*", "-C", root, "-xzf", blob(layer.Digest))
 	}
@@ -75,13 +75,13 @@ func (k kubelet) start(t *testing.T, namespace string, pod corev1.PodSpec) *test
 	var image struct {
 		Config struct{ Entrypoint, Env []string }
 	}
-	must(t, json.Unmarshal([]byte(read(t, k.image, "config.json")), &image))
+	testkit.Must(t, json.Unmarshal([]byte(read(t, k.image, "config.json")), &image))
 	root, container := filepath.Join(k.image, "root"), pod.Containers[0]
 	mount := func(path string, files map[string]string) {
 		for name, content := range files {
-			must(t, os.Chmod(testkit.WriteFile(t, filepath.Join(root, path, name), content), 0o644))
+			testkit.Must(t, os.Chmod(testkit.WriteFile(t, filepath.Join(root, path, name), content), 0o644))
 		}
-		t.Cleanup(func() { must(t, os.RemoveAll(filepath.Join(root, path))) })
+		t.Cleanup(func() { testkit.Must(t, os.RemoveAll(filepath.Join(root, path))) })
 	}
 	mount("/var/run/secrets/kubernetes.io/serviceaccount", map[string]string{
 		"token": k.token(t, namespace, pod.ServiceAccountName), "ca.crt": read(t, k.CAFile), "namespace": namespace,
@@ -187,7 +187,7 @@ func TestImageRunsAsThePod(t *testing.T) {
 func runPods(t *testing.T, image string) {
 	contains(t, read(t, "/proc/sys/net/ipv4/ip_unprivileged_port_start"), "1024")
 	listener, err := net.Listen("tcp", ":3000")
-	must(t, err)
+	testkit.Must(t, err)
 	pods := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, r.Context().Value(http.LocalAddrContextKey))
 	})}
@@ -237,18 +237,18 @@ func runPods(t *testing.T, image string) {
 				return nil
 			})
 			_, err := get(client, "https://shop.apps.test/", nil)
-			must(t, err)
+			testkit.Must(t, err)
 			router.Await(func() error { return k.admitted(test.name) })
 
 			if serving == "" {
 				_, err = get(client, "http://nameless-default.apps.test/", nil)
-				must(t, err)
+				testkit.Must(t, err)
 			} else {
 				k.scrape(t, objects, ca)
 			}
 			// Inside the pod, explain asks with the pod's own token.
 			_, err = get(testkit.Ports{HTTP: ports.Admin}.Client(t, nil), "http://localhost/metrics", k.bearer(t, peers.Namespace, pod.ServiceAccountName))
-			must(t, err)
+			testkit.Must(t, err)
 			if log := router.Output(); strings.Contains(log, "forbidden") {
 				t.Errorf("a right is missing:\n%s", log)
 			}
@@ -277,6 +277,6 @@ func (c cluster) scrape(t *testing.T, objects string, ca *testpki.Cert) {
 	name := find[monitor](t, objects, "ServiceMonitor").Spec.Endpoints[0].TLSConfig.ServerName
 	client := testkit.Ports{HTTPS: "127.0.0.1:1936"}.Client(t, &tls.Config{RootCAs: ca.Pool()})
 	metrics, err := get(client, "https://"+name+"/metrics", c.bearer(t, "default", "prometheus"))
-	must(t, err)
+	testkit.Must(t, err)
 	contains(t, metrics, `route="shop"`)
 }

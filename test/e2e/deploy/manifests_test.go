@@ -81,7 +81,7 @@ func TestAPIServer(t *testing.T) {
 				t.Errorf("left: got %q, want %q", left, want)
 			}
 		}
-		must(t, c.Get("/api/v1/namespaces/openshift-ingress/serviceaccounts/router", nil))
+		testkit.Must(t, c.Get("/api/v1/namespaces/openshift-ingress/serviceaccounts/router", nil))
 	})
 }
 
@@ -114,7 +114,7 @@ func normal(t *testing.T, objects string) map[string]any {
 	for document := range strings.SplitSeq(objects, "\n---\n") {
 		var head metav1.PartialObjectMetadata
 		var object any
-		must(t, cmp.Or(yaml.Unmarshal([]byte(document), &head), yaml.Unmarshal([]byte(document), &object)))
+		testkit.Must(t, cmp.Or(yaml.Unmarshal([]byte(document), &head), yaml.Unmarshal([]byte(document), &object)))
 		sortByName(object)
 		all[head.Kind+"/"+head.Name] = object
 	}

@@ -28,8 +28,8 @@ func (c cluster) addNode(t *testing.T, name string) {
 	if parts[0] != "worker" {
 		taints = append(taints, corev1.Taint{Key: role, Value: "reserved", Effect: corev1.TaintEffectNoSchedule})
 	}
-	must(t, c.Send("PATCH", "/api/v1/nodes/"+name, map[string]map[string][]corev1.Taint{"spec": {"taints": taints}}))
-	must(t, c.Send("PATCH", "/api/v1/nodes/"+name+"/status", map[string]map[string]map[string]string{
+	testkit.Must(t, c.Send("PATCH", "/api/v1/nodes/"+name, map[string]map[string][]corev1.Taint{"spec": {"taints": taints}}))
+	testkit.Must(t, c.Send("PATCH", "/api/v1/nodes/"+name+"/status", map[string]map[string]map[string]string{
 		"status": {"allocatable": {"cpu": "8", "memory": "16Gi", "pods": "110"}},
 	}))
 }
@@ -64,7 +64,7 @@ func TestScheduling(t *testing.T) {
 			peers := find[corev1.Service](t, objects, "Service")
 			testkit.Eventually(t, func() error {
 				var pods corev1.PodList
-				must(t, c.Get("/api/v1/namespaces/"+peers.Namespace+"/pods?labelSelector="+labels.Set(peers.Spec.Selector).String(), &pods))
+				testkit.Must(t, c.Get("/api/v1/namespaces/"+peers.Namespace+"/pods?labelSelector="+labels.Set(peers.Spec.Selector).String(), &pods))
 				var places []string
 				for _, pod := range pods.Items {
 					if pod.Spec.NodeName == "" {

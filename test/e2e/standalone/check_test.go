@@ -86,14 +86,14 @@ func TestCheckAuditsACluster(t *testing.T) {
 			`{"status":{"ingress":[{"routerName":"default","host":"`+host+`","conditions":[{"type":"Admitted","status":"True"}]}]}}`)
 	}
 	var before, after struct{ Items json.RawMessage }
-	must(t, api.Get("/apis/route.openshift.io/v1/routes", &before))
+	testkit.Must(t, api.Get("/apis/route.openshift.io/v1/routes", &before))
 
 	check := func(user apiserver.User, want ...string) {
 		t.Helper()
 		p := testkit.Start(t, testkit.Command(t, "check", "-o", "json", "--kubeconfig", api.Kubeconfig(user)))
 		code := p.Wait()
 		var report audit.Report
-		must(t, json.Unmarshal([]byte(p.Output()), &report))
+		testkit.Must(t, json.Unmarshal([]byte(p.Output()), &report))
 		var got []string
 		for _, f := range report.Findings {
 			got = append(got, strings.TrimSpace(f.Code+" "+f.Route))
@@ -108,7 +108,7 @@ func TestCheckAuditsACluster(t *testing.T) {
 	check(apiserver.Guest, "ExternalCertificateValidationFailed shop/withheld", "HostChanges shop/granted",
 		"NotChecked", "NotChecked shop/granted", "VerdictChanges shop/withheld")
 
-	must(t, api.Get("/apis/route.openshift.io/v1/routes", &after))
+	testkit.Must(t, api.Get("/apis/route.openshift.io/v1/routes", &after))
 	if len(before.Items) == 0 || string(before.Items) != string(after.Items) {
 		t.Error("the Routes have changed")
 	}

@@ -41,8 +41,8 @@ func TestOneService(t *testing.T) {
 	testkit.InNamespace(t, func() {
 		serve(t, "127.0.0.1:3000", "hello", nil)
 		run(t, "127.0.0.1", "--config", example(t, "one-service/router.yaml"))
-		must(t, client{}.answers("http://localhost:8080/", "hello"))
-		must(t, client{}.answers("https://localhost:8443/", "hello"))
+		testkit.Must(t, client{}.answers("http://localhost:8080/", "hello"))
+		testkit.Must(t, client{}.answers("https://localhost:8443/", "hello"))
 	})
 }
 
@@ -53,7 +53,7 @@ func TestOneLineServesWhenItsOwnZoneIsDown(t *testing.T) {
 		run(t, "127.0.0.1", "--http-port", "8080", "--https-port", "8443", "--zone", "a", "--route", "shop.test=127.0.0.1:3001@a,127.0.0.1:3000@b")
 		c := client{to: "127.0.0.1"}
 		for range 10 {
-			must(t, errors.Join(c.answers("http://shop.test:8080/", "b"), c.answers("https://shop.test:8443/", "b")))
+			testkit.Must(t, errors.Join(c.answers("http://shop.test:8080/", "b"), c.answers("https://shop.test:8443/", "b")))
 		}
 		serve(t, "127.0.0.1:3001", "a", nil)
 		c.await(t, "http://shop.test:8080/", "a")
@@ -65,25 +65,25 @@ func TestBlueGreen(t *testing.T) {
 	testkit.InNamespace(t, func() {
 		const url = "http://localhost:8080/"
 		dir := t.TempDir()
-		must(t, os.CopyFS(dir, os.DirFS(example(t, "blue-green"))))
+		testkit.Must(t, os.CopyFS(dir, os.DirFS(example(t, "blue-green"))))
 		blue := serve(t, "127.0.0.1:3001", "blue", nil)
 		serve(t, "127.0.0.1:3002", "green", nil)
 		run(t, "127.0.0.1", "--config", filepath.Join(dir, "router.yaml"))
 		for range 10 {
-			must(t, client{}.answers(url, "blue"))
+			testkit.Must(t, client{}.answers(url, "blue"))
 		}
 		_, header, err := client{}.get(url)
-		must(t, err)
+		testkit.Must(t, err)
 		cookie, _, _ := strings.Cut(header.Get("Set-Cookie"), ";")
 
 		route := filepath.Join(dir, "manifests/route.yaml")
 		text, err := os.ReadFile(route)
-		must(t, err)
-		must(t, os.WriteFile(route, []byte(strings.NewReplacer("weight: 100", "weight: 0", "weight: 0", "weight: 100").Replace(string(text))), 0o600))
+		testkit.Must(t, err)
+		testkit.Must(t, os.WriteFile(route, []byte(strings.NewReplacer("weight: 100", "weight: 0", "weight: 0", "weight: 100").Replace(string(text))), 0o600))
 		client{}.await(t, url, "green")
-		must(t, client{cookie: cookie}.answers(url, "blue"))
+		testkit.Must(t, client{cookie: cookie}.answers(url, "blue"))
 		blue.Close()
-		must(t, client{cookie: cookie}.answers(url, "green"))
+		testkit.Must(t, client{cookie: cookie}.answers(url, "green"))
 	})
 }
 
@@ -95,7 +95,7 @@ func TestGRPC(t *testing.T) {
 			"127.0.0.1:50051": healthpb.HealthCheckResponse_SERVING, "127.0.0.1:50052": healthpb.HealthCheckResponse_NOT_SERVING,
 		} {
 			listener, err := net.Listen("tcp", address)
-			must(t, err)
+			testkit.Must(t, err)
 			server, states := grpc.NewServer(), health.NewServer()
 			states.SetServingStatus("which", state)
 			healthpb.RegisterHealthServer(server, states)
@@ -107,13 +107,13 @@ func TestGRPC(t *testing.T) {
 			"localhost:8080": insecure.NewCredentials(), "localhost:8443": credentials.NewTLS(&tls.Config{InsecureSkipVerify: true}),
 		} {
 			conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(creds), grpc.WithNoProxy())
-			must(t, err)
+			testkit.Must(t, err)
 			defer conn.Close()
 			c := healthpb.NewHealthClient(conn)
 			seen := map[healthpb.HealthCheckResponse_ServingStatus]bool{}
 			for range 10 {
 				response, err := c.Check(t.Context(), &healthpb.HealthCheckRequest{Service: "which"})
-				must(t, err)
+				testkit.Must(t, err)
 				seen[response.Status] = true
 			}
 			if len(seen) != 2 {
@@ -123,9 +123,9 @@ func TestGRPC(t *testing.T) {
 				t.Errorf("%s: got %v, want NotFound", address, err)
 			}
 			stream, err := c.Watch(t.Context(), &healthpb.HealthCheckRequest{})
-			must(t, err)
+			testkit.Must(t, err)
 			_, err = stream.Recv()
-			must(t, err)
+			testkit.Must(t, err)
 		}
 	})
 }
@@ -138,13 +138,13 @@ func TestManual(t *testing.T) {
 			testkit.Tool(t, tool)
 		}
 		page, err := os.ReadFile(filepath.Join(testkit.Root(t), "docs/standalone.md"))
-		must(t, err)
+		testkit.Must(t, err)
 		script := "trap 'kill $(jobs -p)' EXIT\n"
 		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
 			script += string(block[1])
 		}
 		bin := t.TempDir()
-		must(t, os.Symlink(testkit.Binary(t), filepath.Join(bin, "zonerouter")))
+		testkit.Must(t, os.Symlink(testkit.Binary(t), filepath.Join(bin, "zonerouter")))
 		shell := exec.Command(testkit.Tool(t, "bash"), "-exc", script)
 		shell.Dir, shell.Env = t.TempDir(), testkit.Command(t).Env
 		shell.Env = append(shell.Env, "PATH="+bin+":"+os.Getenv("PATH"))

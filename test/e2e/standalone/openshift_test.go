@@ -107,7 +107,7 @@ func TestKubectlSurvivesAnAPIServer(t *testing.T) {
 	var options apiserver.Options
 	first := apiserver.Start(t, func(o *apiserver.Options) { o.Bare = true; options = *o })
 	assets, err := apiserver.Assets()
-	must(t, err)
+	testkit.Must(t, err)
 	file := func(name string) string { return filepath.Join(options.Dir, name) }
 	firstAddress, secondAddress, front := strings.TrimPrefix(first.URL, "https://"), testkit.FreeAddr(t), testkit.FreeAddr(t)
 	_, port, _ := net.SplitHostPort(secondAddress)

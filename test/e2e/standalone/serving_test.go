@@ -110,7 +110,7 @@ func TestReencryptChecksTheName(t *testing.T) {
 // greeter speaks first, and then echoes lines.
 func greeter(t *testing.T, name string) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { listener.Close() })
 	go func() {
 		for {

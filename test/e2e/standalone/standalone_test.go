@@ -21,13 +21,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func example(t *testing.T, path string) string {
 	return filepath.Join(testkit.Root(t), "examples", path)
 }
@@ -46,7 +39,7 @@ func run(t *testing.T, host string, args ...string) *testkit.Router {
 func serve(t *testing.T, address, name string, cert *testpki.Cert) *http.Server {
 	t.Helper()
 	listener, err := net.Listen("tcp", address)
-	must(t, err)
+	testkit.Must(t, err)
 	if cert != nil {
 		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{cert.TLS()}})
 	}

@@ -27,7 +27,7 @@ func TestThreeZones(t *testing.T) {
 			t.Helper()
 			for _, url := range []string{"http://shop.test/", "https://shop.test/"} {
 				zone, header, err := c.get(url)
-				must(t, err)
+				testkit.Must(t, err)
 				if got := header.Get("Client"); got != c.from {
 					t.Fatalf("the server takes the client for %q", got)
 				}
