@@ -87,8 +87,7 @@ func (x *exchange) failUpstream(err error) {
 // the request set out. As in the stock router, the client's connection then ends
 // the same way, which leaves it to the client whether to send the request again.
 func (x *exchange) lostRace(err error) bool {
-	x.lease.Report(&x.Record)
-	return x.Upstream.Reused && !x.Upstream.Replayed && errors.Is(err, message.ErrNoResponse) &&
+	return x.lease.SentOnceOnReused() && errors.Is(err, message.ErrNoResponse) &&
 		x.Request.Version != message.HTTP2 && !x.down.First()
 }
 

@@ -177,6 +177,10 @@ func (l *Lease) Unreachable() bool {
 	return l.vanished || l.member != nil && l.member.state() == healthcheck.Unreachable
 }
 
+// SentOnceOnReused reports whether the request went out on a connection that
+// was already open, and has not been replayed.
+func (l *Lease) SentOnceOnReused() bool { return l.reused && (l.trouble == nil || !l.trouble.replayed) }
+
 // End closes the stream, pools its connection if that can be used again, and
 // gives back the lease's place on the endpoint.
 func (l *Lease) End() {
