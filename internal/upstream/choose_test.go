@@ -33,7 +33,7 @@ func TestCookieValuesAreTheStockRouters(t *testing.T) {
 			spec.Services[0].Endpoints = append(spec.Services[0].Endpoints, web1)
 			b.Update(spec)
 			for _, sent := range []string{plain, hashed} {
-				if c, _ := b.WouldPick(sent, netip.Addr{}); !c.Pinned || !c.Certain || c.Endpoint.Pod != "web-1" || c.Cookie != issued {
+				if c, _ := b.WouldPick(sent, netip.Addr{}); !c.Pinned || !c.Certain || c.Endpoint.Pod != "web-1" || statusOf(t, b, web1.ID).Cookie != issued {
 					t.Errorf("cookie %s gives %+v", sent, c)
 				}
 			}
@@ -176,7 +176,7 @@ func TestFailingZoneLosesTrafficButNotItsHealth(t *testing.T) {
 				return nil
 			}
 		}
-		return fmt.Errorf("nothing has shifted: %+v", r.Advice("web"))
+		return fmt.Errorf("nothing has shifted: %+v", r.view.Load().members[0].shifter.Advice())
 	})
 	same(t, "a's state", r.status(a).State, healthcheck.Up)
 }

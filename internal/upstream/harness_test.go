@@ -20,6 +20,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }
@@ -269,14 +270,36 @@ func (r route) tally(n int) map[string]int {
 	return counts
 }
 
-func (r route) status(p *pod) EndpointStatus {
-	for _, s := range r.AppendEndpoints(nil) {
-		if s.Endpoint.ID == p.ID {
+// podStatus adds what only tests ask of an endpoint.
+type podStatus struct {
+	EndpointStatus
+	Cookie     string
+	Open, Idle int
+}
+
+func (r route) status(p *pod) podStatus { return statusOf(r.t, r.Backend, p.ID) }
+
+func statusOf(t testing.TB, b *Backend, id string) podStatus {
+	v := b.view.Load()
+	for i := range v.members {
+		if m := &v.members[i]; m.spec.ID == id {
+			s := podStatus{EndpointStatus: m.status(netio.Now())}
+			for _, listed := range b.AppendEndpoints(nil) {
+				if listed.Endpoint.ID == id {
+					s.EndpointStatus = listed
+				}
+			}
+			if b.isHTTP {
+				s.Cookie = m.seat.cookies.value(b.registry.config.HashedCookies)
+			}
+			m.endpoint.mu.Lock()
+			defer m.endpoint.mu.Unlock()
+			s.Open, s.Idle = len(m.endpoint.conns), len(m.endpoint.idle)
 			return s
 		}
 	}
-	r.t.Fatalf("%s is not on the route", p.Pod)
-	return EndpointStatus{}
+	t.Fatalf("%s is not on the route", id)
+	return podStatus{}
 }
 
 // to asks for p by its cookie.

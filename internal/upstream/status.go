@@ -10,7 +10,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
-	"github.com/zonerouter/zonerouter/lb"
 )
 
 // Nothing in this file changes any state.
@@ -29,17 +28,12 @@ type EndpointStatus struct {
 	Cause error
 	// Share is the planned part of the route's requests without a cookie.
 	Share float64
-	// Cookie is the value that names this endpoint. It is empty unless the route is HTTP.
-	Cookie string
-	// Probed says that it gets regular probes. ProbeFailures counts those that
-	// failed while it was not yet down, and LastProbe is how long the latest took.
-	Probed        bool
+	// ProbeFailures counts the probes that failed while it was not yet down, and
+	// LastProbe is how long the latest took.
 	ProbeFailures uint64
 	LastProbe     time.Duration
 	// Downtime is the total time spent ejected, down or unreachable.
 	Downtime time.Duration
-	// Open and Idle count the endpoint's connections, for all its routes.
-	Open, Idle int
 }
 
 // Up reports whether the stock router's metrics would call the endpoint up.
@@ -57,21 +51,17 @@ func (b *Backend) AppendEndpoints(dst []EndpointStatus) []EndpointStatus {
 	for i := range v.members {
 		m := &v.members[i]
 		s := m.status(now)
-		s.Share, s.Probed = shares[m], v.probed && !m.service.Idled
+		s.Share = shares[m]
 		dst = append(dst, s)
 	}
 	return dst
 }
 
 func (m *member) status(now netio.Instant) EndpointStatus {
-	e, b := m.endpoint, m.seat.backend
+	e := m.endpoint
 	s := EndpointStatus{Endpoint: m.spec, Service: m.service.Name, Counters: &m.seat.counters}
-	if b.isHTTP {
-		s.Cookie = m.seat.cookies.value(b.registry.config.HashedCookies)
-	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	s.Open, s.Idle = len(e.conns), len(e.idle)
 	for _, mon := range [...]*monitor{&e.health, m.check} {
 		if mon == nil {
 			continue
@@ -95,24 +85,12 @@ func (b *Backend) Queued() (current, peak int) {
 	return b.queue.waiters.Len(), b.queue.peak
 }
 
-// Advice returns how a service's zone plan is being corrected for slowness.
-func (b *Backend) Advice(service string) lb.Advice {
-	v := b.view.Load()
-	for i := range v.members {
-		if m := &v.members[i]; m.service.Name == service && m.shifter != nil {
-			return m.shifter.Advice()
-		}
-	}
-	return lb.Advice{}
-}
-
 // Choice is where a request would go.
 type Choice struct {
 	EndpointStatus
 	// Pinned says that the request's cookie chose the endpoint, and Certain that
 	// neither chance nor rotation has any part in it.
 	Pinned, Certain bool
-	Crossing        record.Crossing
 }
 
 // WouldPick runs the choice of a real exchange, and reports false where that
@@ -122,7 +100,7 @@ func (b *Backend) WouldPick(cookie string, client netip.Addr) (Choice, bool) {
 	if l.member = l.first(true); l.member == nil {
 		return Choice{}, false
 	}
-	c := Choice{EndpointStatus: l.member.status(netio.Now()), Pinned: l.pinned(), Crossing: l.crossing()}
+	c := Choice{EndpointStatus: l.member.status(netio.Now()), Pinned: l.pinned()}
 	if l.view.picker != nil {
 		for m, share := range l.view.picker.Shares {
 			if m == l.member {
@@ -130,7 +108,7 @@ func (b *Backend) WouldPick(cookie string, client netip.Addr) (Choice, bool) {
 			}
 		}
 	}
-	c.Probed, c.Certain = l.view.probed && !l.member.service.Idled, l.bound || c.Share == 1
+	c.Certain = l.bound || c.Share == 1
 	return c, true
 }
 

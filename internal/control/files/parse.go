@@ -19,7 +19,6 @@ import (
 
 // Other is an object of a kind that the router itself does not read.
 type Other struct {
-	Kind   string
 	Origin object.Origin
 	Node   *yamldoc.Node
 }
@@ -183,7 +182,7 @@ func (p *parser) parseObject(d *document, n *yamldoc.Node, kind, version string)
 	case slices.Contains(accepted, version):
 		p.decode(d, n, object.Kind(kind))
 	case slices.Contains(p.otherKinds, kind):
-		p.others = append(p.others, Other{kind, object.Origin{File: d.origin.File, Line: n.Line}, n})
+		p.others = append(p.others, Other{object.Origin{File: d.origin.File, Line: n.Line}, n})
 	case accepted != nil:
 		// Other groups have kinds of these names, as Knative has.
 		group, _, _ := strings.Cut(accepted[0], "/")
