@@ -9,7 +9,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/control/audit"
 	"github.com/zonerouter/zonerouter/internal/control/direct"
 	"github.com/zonerouter/zonerouter/internal/control/object"
-	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/tls/certs"
 )
 
@@ -50,7 +49,7 @@ func Check(ctx context.Context, config *Config, options CheckOptions) (*audit.Re
 		if err != nil {
 			return nil, fmt.Errorf("the default certificate: %w", err)
 		}
-		in.DefaultCertificate = (*table.Certificate)(chain)
+		in.DefaultCertificate = chain
 	}
 
 	var err error

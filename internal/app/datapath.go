@@ -10,7 +10,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/settings"
-	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/tls/certs"
 	"github.com/zonerouter/zonerouter/tls/clientauth"
@@ -113,8 +112,8 @@ func (r *Router) loadDefaultCertificate() error {
 	}
 	chain, err := r.settings.TLS.Default.Load()
 	if err == nil {
-		r.proxy.SetDefaultCertificate((*table.Certificate)(chain))
-		r.defaultCertificate.Store((*table.Certificate)(chain))
+		r.proxy.SetDefaultCertificate(chain)
+		r.defaultCertificate.Store(chain)
 	}
 	return err
 }
@@ -135,7 +134,7 @@ func (r *Router) loadDestinationCA() error {
 	if authority == nil { // Without a CA, pods would not be verified at all.
 		return fmt.Errorf("%s holds no certificate", path)
 	}
-	r.registry.SetDefaultCA((*table.Authority)(authority))
+	r.registry.SetDefaultCA(authority)
 	return nil
 }
 

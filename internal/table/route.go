@@ -1,10 +1,6 @@
 package table
 
-import (
-	"crypto/tls"
-	"crypto/x509"
-	"time"
-)
+import "github.com/zonerouter/zonerouter/tls/certs"
 
 // Termination says where a route's TLS ends.
 type Termination uint8
@@ -57,16 +53,7 @@ type Route struct {
 }
 
 // Certificate is a chain with its key, ready to be served.
-type Certificate struct {
-	// TLS may leave Leaf nil, to save memory.
-	TLS *tls.Certificate
-	// Names are the leaf's DNS names in lower case, wildcards included.
-	Names []string
-	// NotAfter is when the leaf expires.
-	NotAfter time.Time
-	// Digest identifies the cleaned certificate text, for the stock ALPN rule.
-	Digest [32]byte
-}
+type Certificate = certs.Chain
 
 // Listener is where a TCP route accepts connections.
 type Listener struct {
@@ -77,8 +64,4 @@ type Listener struct {
 }
 
 // Authority is a set of CA certificates.
-type Authority struct {
-	Pool *x509.CertPool
-	// Digest is equal for equal sets, so that pools outlive a route's edits.
-	Digest [32]byte
-}
+type Authority = certs.Authority

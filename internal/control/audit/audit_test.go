@@ -11,7 +11,6 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/control/compile"
 	"github.com/zonerouter/zonerouter/internal/control/files"
-	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 	"github.com/zonerouter/zonerouter/tls/certs"
@@ -98,7 +97,7 @@ func TestCertificates(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	in.DefaultCertificate, in.SharedHTTP2 = (*table.Certificate)(chain), true
+	in.DefaultCertificate, in.SharedHTTP2 = chain, true
 	report := auditFile(t, in, testkit.WriteFile(t, filepath.Join(t.TempDir(), "a.yaml"), text))
 	const want = `error CertificateExpired default/ended
 error CertificateExpired default/covered

@@ -66,10 +66,7 @@ func (c *Compiler) holdChain(in certs.Input) *memoEntry[*table.Certificate] {
 	if c.cfg.Admission.SkipExtendedValidation {
 		read = certs.Parse
 	}
-	return c.chains.hold(func() (*table.Certificate, error) {
-		chain, err := read(in)
-		return (*table.Certificate)(chain), err
-	}, in.Certificate, in.Key, in.CACertificate)
+	return c.chains.hold(func() (*table.Certificate, error) { return read(in) }, in.Certificate, in.Key, in.CACertificate)
 }
 
 func (c *Compiler) holdAuthority(text string) *memoEntry[*table.Authority] {
@@ -85,7 +82,7 @@ func (c *Compiler) holdAuthority(text string) *memoEntry[*table.Authority] {
 			// Should the route be served all the same, it trusts no one.
 			return &table.Authority{Pool: x509.NewCertPool()}, err
 		}
-		return (*table.Authority)(authority), err
+		return authority, err
 	}, text)
 }
 

@@ -82,8 +82,7 @@ func readCA(source PEM) (*table.Authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	ca, err := certs.ParseAuthority(source.String(), text)
-	return (*table.Authority)(ca), err
+	return certs.ParseAuthority(source.String(), text)
 }
 
 // Files returns the files that s refers to.
