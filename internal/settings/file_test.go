@@ -2,7 +2,6 @@ package settings
 
 import (
 	"bytes"
-	"flag"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -165,18 +164,4 @@ func FuzzSetting(f *testing.F) {
 			roundTrip(t, text)
 		}
 	})
-}
-
-var update = flag.Bool("update", false, "rewrite the generated files")
-
-func TestGeneratedFiles(t *testing.T) {
-	for name, want := range map[string][]byte{"settings.md": Reference(), "routerconfig.schema.json": Schema()} {
-		path := filepath.Join(testkit.Root(t), "docs", name)
-		if *update {
-			testkit.WriteFile(t, path, string(want))
-		}
-		if got, err := os.ReadFile(path); err != nil || !bytes.Equal(got, want) {
-			t.Errorf("docs/%s is stale; run make generate", name)
-		}
-	}
 }

@@ -32,22 +32,22 @@ func TestManualListsEveryKey(t *testing.T) {
 		{"`certificates`", reflect.TypeFor[Certificate]()},
 	} {
 		fmt.Fprintf(&want, "\n### %s\n\n| Key | Meaning |\n|---|---|\n", section.title)
-		for _, f := range fieldsOf(section.typ) {
-			if shared[f.name] && section.typ != reflect.TypeFor[Check]() {
+		for _, f := range FieldsOf(section.typ) {
+			if shared[f.Name] && section.typ != reflect.TypeFor[Check]() {
 				continue
 			}
-			shared[f.name] = section.typ == reflect.TypeFor[Backend]()
-			doc := strings.ReplaceAll(f.doc, "*", `\*`)
-			if len(f.enum) > 0 {
-				doc = "`" + strings.Join(f.enum, "`, `") + "`. " + doc
+			shared[f.Name] = section.typ == reflect.TypeFor[Backend]()
+			doc := strings.ReplaceAll(f.Doc, "*", `\*`)
+			if len(f.Enum) > 0 {
+				doc = "`" + strings.Join(f.Enum, "`, `") + "`. " + doc
 			}
-			if f.typ == reflect.TypeFor[PEM]() {
+			if f.Type == reflect.TypeFor[PEM]() {
 				doc = "*PEM.* " + doc
 			}
-			if f.required {
+			if f.Required {
 				doc = "Required. " + doc
 			}
-			fmt.Fprintf(&want, "| `%s` | %s |\n", f.name, doc)
+			fmt.Fprintf(&want, "| `%s` | %s |\n", f.Name, doc)
 		}
 	}
 	if *update {

@@ -1,7 +1,6 @@
 package direct
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -267,18 +266,6 @@ func TestWrittenConfigReadsBackAndHoldsNoKey(t *testing.T) {
 	}
 	if empty := (Spec{}).YAML(); !strings.Contains(string(empty), "\nroutes: []\n") || !reflect.DeepEqual(mustText(t, string(empty)).YAML(), empty) {
 		t.Errorf("got\n%s", empty)
-	}
-}
-
-func TestSchema(t *testing.T) {
-	var routes schema
-	if err := json.Unmarshal(Schema()["routes"], &routes); err != nil {
-		t.Fatal(err)
-	}
-	item := routes.Items
-	if !slices.Equal(item.Required, []string{"host"}) || len(item.Properties["balance"].Enum) != 4 ||
-		item.Properties["check"].Properties["ca"].Properties["file"] == nil || len(Schema()) != len(Keys) {
-		t.Errorf("got %s", Schema()["routes"])
 	}
 }
 

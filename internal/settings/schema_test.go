@@ -2,6 +2,7 @@ package settings
 
 import (
 	"encoding/json"
+	"reflect"
 
 	"github.com/zonerouter/zonerouter/internal/control/direct"
 )
@@ -18,16 +19,23 @@ type schema struct {
 
 	Default              json.RawMessage            `json:"default,omitempty"`
 	Required             []string                   `json:"required,omitempty"`
-	AdditionalProperties *bool                      `json:"additionalProperties,omitempty"`
+	AdditionalProperties json.RawMessage            `json:"additionalProperties,omitempty"`
 	MaxProperties        int                        `json:"maxProperties,omitempty"`
 	Properties           map[string]json.RawMessage `json:"properties,omitempty"`
 }
 
-// Schema returns the JSON Schema of the config file.
-func Schema() []byte {
+// closed, as AdditionalProperties, allows none.
+var closed = json.RawMessage("false")
+
+func configSchema() []byte {
 	root := schema{
 		Schema: "http://json-schema.org/draft-07/schema#", Title: "zonerouter " + fileKind,
-		Type: []string{"object"}, Required: []string{"kind"}, AdditionalProperties: new(false), Properties: direct.Schema(),
+		Type: []string{"object"}, Required: []string{"kind"}, AdditionalProperties: closed, Properties: map[string]json.RawMessage{},
+	}
+	for _, f := range direct.FieldsOf(reflect.TypeFor[direct.Spec]()) {
+		list := schemaOf(f.Type)
+		list.Description, list.Type = f.Doc, append(list.Type, "null")
+		root.Properties[f.Name] = encode(list)
 	}
 	root.Properties["apiVersion"] = encode(schema{Const: fileVersion})
 	root.Properties["kind"] = encode(schema{Const: fileKind})
@@ -52,7 +60,7 @@ func (r row) schema() schema {
 		}
 	case k.isSecret:
 		name := encode(schema{Type: []string{"string"}})
-		s.Type, s.AdditionalProperties, s.MaxProperties = []string{"string", "object"}, new(false), 1
+		s.Type, s.AdditionalProperties, s.MaxProperties = []string{"string", "object"}, closed, 1
 		s.Properties = map[string]json.RawMessage{"env": name, "file": name}
 	case k.shape == listShape:
 		s.Type, s.Items = []string{"array", "string"}, &schema{Type: s.Type}
@@ -60,6 +68,40 @@ func (r row) schema() schema {
 		s.Type, s.Default = []string{"boolean"}, json.RawMessage(r.preset)
 	}
 	return s
+}
+
+// schemaOf describes a part of [direct.Spec].
+func schemaOf(t reflect.Type) schema {
+	switch t {
+	case reflect.TypeFor[direct.PEM]():
+		return schema{Type: []string{"string", "object"}, AdditionalProperties: closed, Properties: map[string]json.RawMessage{
+			"file": encode(schema{Type: []string{"string"}, Description: "A path, relative to this file. Changes apply live."}),
+			"env":  encode(schema{Type: []string{"string"}, Description: "The name of an environment variable."}),
+		}}
+	case reflect.TypeFor[direct.Addresses]():
+		return schema{Type: []string{"array", "string", "integer"}, Items: &schema{Type: []string{"string", "integer"}}}
+	}
+	switch t.Kind() {
+	case reflect.Struct:
+		s := schema{Type: []string{"object"}, Properties: map[string]json.RawMessage{}, AdditionalProperties: closed}
+		for _, f := range direct.FieldsOf(t) {
+			property := schemaOf(f.Type)
+			property.Description, property.Enum = f.Doc, f.Enum
+			if s.Properties[f.Name] = encode(property); f.Required {
+				s.Required = append(s.Required, f.Name)
+			}
+		}
+		return s
+	case reflect.Slice:
+		return schema{Type: []string{"array"}, Items: new(schemaOf(t.Elem()))}
+	case reflect.Map:
+		return schema{Type: []string{"object"}, AdditionalProperties: json.RawMessage(`{"type":["string","number","boolean"]}`)}
+	case reflect.Bool:
+		return schema{Type: []string{"boolean"}}
+	case reflect.Uint16:
+		return schema{Type: []string{"integer"}}
+	}
+	return schema{Type: []string{"string", "integer"}}
 }
 
 func encode[T schema | string](v T) json.RawMessage {

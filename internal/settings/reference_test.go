@@ -2,10 +2,30 @@ package settings
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
+
+	"github.com/zonerouter/zonerouter/internal/testkit"
 )
+
+var update = flag.Bool("update", false, "rewrite the generated files")
+
+func TestGeneratedFiles(t *testing.T) {
+	for name, want := range map[string][]byte{"settings.md": referencePage(), "routerconfig.schema.json": configSchema()} {
+		path := filepath.Join(testkit.Root(t), "docs", name)
+		if *update {
+			testkit.WriteFile(t, path, string(want))
+		}
+		if got, err := os.ReadFile(path); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("docs/%s is stale; run make generate", name)
+		}
+	}
+}
 
 const referenceIntroduction = `<!-- Generated from internal/settings by "make generate". -->
 
@@ -21,8 +41,7 @@ A setting has a flag, usually a variable, and a key in the config file. Flag bea
 - A file marked *watched* is read again when it changes, or on SIGHUP. If it is then unfit, its last good contents stay in use.
 `
 
-// Reference returns the reference page, in Markdown.
-func Reference() []byte {
+func referencePage() []byte {
 	var b bytes.Buffer
 	b.WriteString(strings.ReplaceAll(referenceIntroduction, "´", "`"))
 	for _, g := range documented() {
