@@ -66,7 +66,7 @@ func (x *exchange) appendPart(part table.ValuePart, head *message.Head, host *st
 	x.join(value)
 	for _, converter := range part.Converters {
 		if converter == table.ConvertLower {
-			lowerASCII(x.text[start:])
+			message.LowerInPlace(x.text[start:])
 			continue
 		}
 		end := len(x.text)

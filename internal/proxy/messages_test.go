@@ -17,6 +17,7 @@ func TestMessagesPassUnaltered(t *testing.T) {
 			{"HEAD / HTTP/1.1|host: a.test||", "HTTP/1.1 200 OK|content-length: 5000||"},
 			{get, "HTTP/1.1 304 Not Modified|content-length: 50||"},
 			{get, "HTTP/1.1 204 No Content||"},
+			{get, "HTTP/1.1 426 Upgrade Required|connection: Upgrade|upgrade: websocket|content-length: 0||"},
 			{get, "HTTP/1.1 103 Early Hints|link: </a>||" + ok},
 			{post4 + "body", "HTTP/1.1 200 OK|transfer-encoding: chunked||1|a|0|sum: 1||"},
 			{"PUT / HTTP/1.1|host: a.test|transfer-encoding: chunked||1|a|0|sum: 1||", ok},
@@ -25,6 +26,27 @@ func TestMessagesPassUnaltered(t *testing.T) {
 			pass(server, client, c[1])
 		}
 	})
+}
+
+func TestWhatConcernsOneConnectionStaysThere(t *testing.T) {
+	r, p := simple(t, Config{})
+	client := r.dial().send(get)
+	server := p.accept().expect(get).send("HTTP/1.1 200 OK|connection: x-hop, upgrade|x-hop: 1|upgrade: websocket|transfer-encoding: chunked||")
+	client.expect("HTTP/1.1 200 OK|transfer-encoding: chunked||")
+	server.send("0|x-end: " + strings.Repeat("2", 100) + "|x-hop: 1||") // over the head, in the same buffer
+	client.expect("0|x-end: " + strings.Repeat("2", 100) + "||")
+
+	pass(client, server, get)
+	server.send("HTTP/1.1 426 Upgrade Required|connection: upgrade|upgrade: h2c|content-length: 0||")
+	client.expect("HTTP/1.1 426 Upgrade Required|content-length: 0||")
+}
+
+func TestCONNECTIsToldWhatIsAllowed(t *testing.T) {
+	r, _ := simple(t, Config{})
+	header, status, _ := r.dial().send("CONNECT a.test:443 HTTP/1.1|host: a.test||").response()
+	if allow := header.Get("Allow"); status != 405 || !strings.Contains(allow, "GET") || strings.Contains(allow, "CONNECT") {
+		t.Errorf("got %d, allowing %q", status, allow)
+	}
 }
 
 func TestAChunkedAnswerToHEADHasNoBody(t *testing.T) {

@@ -96,6 +96,8 @@ var builtinPages = func() map[int]*Page {
 		body := fmt.Sprintf("<html><body><h1>%d %s</h1>\n%s\n</body></html>\n", status, http.StatusText(status), text)
 		pages[status] = new(newPage(status, body, html, noCache))
 	}
+	// Only CONNECT gets it, and the list is required (RFC 9110, 15.5.6).
+	pages[405].head.Fields.Add("allow", "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS")
 	return pages
 }()
 

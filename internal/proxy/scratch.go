@@ -23,19 +23,11 @@ func (s *scratch) lower(text string) string {
 		if text[i]-'A' < 26 {
 			start := len(s.text)
 			s.text = append(s.text, text...)
-			lowerASCII(s.text[start:])
+			message.LowerInPlace(s.text[start:])
 			return s.since(start)
 		}
 	}
 	return text
-}
-
-func lowerASCII(b []byte) {
-	for i, c := range b {
-		if c-'A' < 26 {
-			b[i] = c + 'a' - 'A'
-		}
-	}
 }
 
 // fieldValue makes text fit to be a header value, by writing its control bytes as %XX.

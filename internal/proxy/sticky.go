@@ -88,7 +88,7 @@ func cacheable(method string, resp *message.Response) bool {
 				name, argument, _ := strings.Cut(directive, "=")
 				switch is := func(s string) bool { return message.EqualFold(name, s) }; {
 				case is("private"), is("no-store"), is("s-maxage") && argument == "0",
-					is("no-cache") && (argument == "" || strings.HasPrefix(strings.ToLower(argument), `"set-cookie`)):
+					is("no-cache") && (argument == "" || hasPrefixFold(argument, `"set-cookie`)):
 					return false
 				case is("public"):
 					public = true

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"net/netip"
 	"strconv"
-	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -50,11 +49,11 @@ type Trace struct {
 // Trace runs the request path's own matching and policies, and changes nothing.
 func (s *Server) Trace(p Probe) (t Trace) {
 	c := &client{server: s, ip: p.Client.Addr().String(), port: strconv.Itoa(int(p.Dialled.Port()))}
-	c.Connection = record.Connection{Client: p.Client, Dialled: p.Dialled, SNI: strings.ToLower(p.SNI), Accepted: netio.Now()}
+	c.Connection = record.Connection{Client: p.Client, Dialled: p.Dialled, SNI: message.Lower(p.SNI), Accepted: netio.Now()}
 	x := &exchange{server: s, client: c}
 	x.Conn, x.Request, x.Start = &c.Connection, p.Request, c.Accepted
 	x.Target, x.Host = p.Request.Target, p.Request.Host
-	t.Candidates = s.routes.candidates(hostKey(strings.ToLower(p.Request.Host)))
+	t.Candidates = s.routes.candidates(hostKey(message.Lower(p.Request.Host)))
 
 	if p.Secure {
 		if r := s.routes.passthrough(c.SNI); r != nil {

@@ -2,6 +2,7 @@ package http1
 
 import (
 	"io"
+	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
@@ -16,7 +17,8 @@ type body struct {
 	step      chunkStep
 	consumed  int64 // framing included
 	trailers  message.Fields
-	end       error // io.EOF once it is complete
+	nominated string // the list of trailers to drop (RFC 9110, 7.6.1)
+	end       error  // io.EOF once it is complete
 }
 
 func (b *body) expect(head *message.Head, c control) {
@@ -25,7 +27,8 @@ func (b *body) expect(head *message.Head, c control) {
 	case !head.HasBody:
 		b.end = io.EOF
 	case c.chunked:
-		b.framing = chunked
+		// A response's head is gone by the time of its trailers.
+		b.framing, b.nominated = chunked, strings.Clone(strings.Join(c.nominated, ","))
 	case head.Length < 0:
 		b.framing, b.remaining = untilClose, 1<<63-1
 	default:

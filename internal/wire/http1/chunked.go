@@ -85,6 +85,8 @@ func (b *body) readTrailers() (err error) {
 	if b.trailers, err = parseFields(nil, section); err != nil {
 		return err
 	}
-	b.trailers.DeleteFunc(func(f message.Field) bool { return f.Name == "host" || message.IsHopByHop(f.Name) })
+	b.trailers.DeleteFunc(func(f message.Field) bool {
+		return f.Name == "host" || message.IsHopByHop(f.Name) || message.HasElement(b.nominated, f.Name)
+	})
 	return io.EOF
 }

@@ -91,6 +91,7 @@ func (c *Client) ReadHead() (*message.Response, error) {
 		return nil, err
 	case resp.Status == 101 && (resp.Upgrade == "" || !message.HasElement(c.request.Upgrade, resp.Upgrade)):
 		return nil, errSwitch
+	case resp.Status == 426 && !namesHTTP2(resp.Upgrade): // it must say to what (RFC 9110, 15.5.22)
 	case resp.Status != 101:
 		resp.Upgrade = ""
 	}

@@ -93,6 +93,8 @@ type control struct {
 	// hop may have thought otherwise, so its connection ends (RFC 9112, 6.1).
 	ambiguous       bool
 	acceptsTrailers bool
+	// nominated holds the other names that Connection lists.
+	nominated []string
 }
 
 // persistent reports whether the connection may carry another message.
@@ -104,7 +106,6 @@ func (c control) persistent(version message.Version) bool {
 // and Upgrade from them.
 func takeControl(head *message.Head) (c control, err error) {
 	head.Length, head.Upgrade = message.UnknownLength, ""
-	var nominated []string // by Connection
 	upgrading, kept := false, head.Fields[:0]
 	for _, f := range head.Fields {
 		if !message.IsHopByHop(f.Name) {
@@ -124,6 +125,9 @@ func takeControl(head *message.Head) (c control, err error) {
 		case "te":
 			c.acceptsTrailers = c.acceptsTrailers || message.HasElement(f.Value, "trailers")
 		case "upgrade":
+			if head.Upgrade != "" {
+				f.Value = head.Upgrade + ", " + f.Value
+			}
 			head.Upgrade = f.Value
 		case "connection":
 			for list, option := f.Value, ""; list != ""; {
@@ -134,16 +138,16 @@ func takeControl(head *message.Head) (c control, err error) {
 					c.close = true
 				case message.EqualFold(option, "upgrade"):
 					upgrading = true
-				case len(nominated) == message.MaxFields:
+				case len(c.nominated) == message.MaxFields:
 					return c, errTooManyFields
 				case option != "" && !message.EqualFold(option, "host"):
-					nominated = append(nominated, strings.ToLower(option))
+					c.nominated = append(c.nominated, message.Lower(option))
 				}
 			}
 		}
 	}
 	head.Fields = kept
-	for _, name := range nominated {
+	for _, name := range c.nominated {
 		head.Fields.Delete(name)
 	}
 	if !upgrading {

@@ -104,8 +104,12 @@ var goodRequests = []struct{ name, in, out string }{
 		"POST / HTTP/1.1|host: h|transfer-encoding: chunked||3|xyz|0|a: 1||"},
 	{"chunked beats a length", "POST / HTTP/1.1|Host: h|Content-Length: 3|Transfer-Encoding: chunked||0||", "POST / HTTP/1.1|host: h|transfer-encoding: chunked||0||"},
 	{"Connection removes what it names", "GET / HTTP/1.1|Host: h|Connection: X-Hop, close|X-Hop: 1|X-End: 2||", "GET / HTTP/1.1|host: h|x-end: 2||"},
+	{"Connection removes trailers too", "PUT / HTTP/1.1|Host: h|Connection: X-Hop|Transfer-Encoding: chunked||0|X-Hop: 1|X-End: 2||",
+		"PUT / HTTP/1.1|host: h|transfer-encoding: chunked||0|x-end: 2||"},
+	{"Connection folds only ASCII", "GET / HTTP/1.1|Host: h|Connection: Coo\u212Aie|Cookie: a||", "GET / HTTP/1.1|host: h|cookie: a||"},
 	{"Connection removes neither host nor framing", "PUT / HTTP/1.1|Host: h|Connection: host, content-length|Content-Length: 1||x", "PUT / HTTP/1.1|host: h|content-length: 1||x"},
 	{"an upgrade", "GET / HTTP/1.1|Host: h|Connection: keep-alive, Upgrade|Upgrade: websocket||", "GET / HTTP/1.1|host: h|connection: Upgrade|upgrade: websocket||"},
+	{"upgrades on two lines", "GET / HTTP/1.1|Host: h|Connection: Upgrade|Upgrade: a|Upgrade: b||", "GET / HTTP/1.1|host: h|connection: Upgrade|upgrade: a, b||"},
 	{"an upgrade needs Connection", "GET / HTTP/1.1|Host: h|Upgrade: websocket||", "GET / HTTP/1.1|host: h||"},
 	{"no upgrade to h2c", "GET / HTTP/1.1|Host: h|Connection: Upgrade, HTTP2-Settings|Upgrade: websocket, H2C|HTTP2-Settings: AA||", "GET / HTTP/1.1|host: h||"},
 	{"no upgrade to HTTP/2.0", "GET / HTTP/1.1|Host: h|Connection: Upgrade|Upgrade: HTTP/2.0||", "GET / HTTP/1.1|host: h||"},
@@ -113,6 +117,8 @@ var goodRequests = []struct{ name, in, out string }{
 	{"TE keeps only trailers", "GET / HTTP/1.1|Host: h|TE: gzip, trailers||", "GET / HTTP/1.1|host: h|te: trailers||"},
 	{"absolute form", "GET http://H:80?q HTTP/1.1|Host: h||", "GET http://H:80/?q HTTP/1.1|host: h||"},
 	{"absolute form without Host", "GET http://h/a HTTP/1.0||", "GET http://h/a HTTP/1.1|host: h||"},
+	{"OPTIONS for a whole server", "OPTIONS http://h HTTP/1.1|Host: h||", "OPTIONS * HTTP/1.1|host: h||"},
+	{"OPTIONS for its root", "OPTIONS http://h/ HTTP/1.1|Host: h||", "OPTIONS http://h/ HTTP/1.1|host: h||"},
 	{"the asterisk", "OPTIONS * HTTP/1.1|Host: h||", "OPTIONS * HTTP/1.1|host: h||"},
 }
 

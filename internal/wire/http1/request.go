@@ -55,7 +55,7 @@ func parseRequestLine(req *message.Request, line string) error {
 // splitAbsolute moves the scheme and authority of a target to req.Origin.
 func splitAbsolute(req *message.Request) error {
 	scheme, rest, found := strings.Cut(req.Target, "://")
-	if !found || defaultPort(scheme) == "" {
+	if !found || message.DefaultPort(scheme) == "" {
 		return errTarget
 	}
 	end := strings.IndexAny(rest, "/?")
@@ -66,20 +66,12 @@ func splitAbsolute(req *message.Request) error {
 		return errTarget
 	}
 	req.Origin, req.Target = req.Target[:len(scheme)+len("://")+end], rest[end:]
-	if !strings.HasPrefix(req.Target, "/") {
+	if req.Target == "" && req.Method == "OPTIONS" { // RFC 9112, 3.2.4
+		req.Target = "*"
+	} else if !strings.HasPrefix(req.Target, "/") {
 		req.Target = "/" + req.Target
 	}
 	return nil
-}
-
-func defaultPort(scheme string) string {
-	switch strings.ToLower(scheme) {
-	case "http", "ws":
-		return ":80"
-	case "https", "wss":
-		return ":443"
-	}
-	return ""
 }
 
 // takeHost moves the Host header to req.Host, once every mention of the host
@@ -98,11 +90,13 @@ func takeHost(req *message.Request) (err error) {
 	})
 	if req.Origin != "" {
 		scheme, authority, _ := strings.Cut(req.Origin, "://")
-		port := defaultPort(scheme)
 		if !seen {
 			req.Host = authority
-		} else if !message.EqualFold(strings.TrimSuffix(authority, port), strings.TrimSuffix(req.Host, port)) {
+		} else if !message.SameAuthority(scheme, authority, req.Host) {
 			err = errHostConflict
+		}
+		if req.Target == "*" {
+			req.Origin = ""
 		}
 	}
 	if !message.IsHost(req.Host) {
@@ -114,7 +108,7 @@ func takeHost(req *message.Request) (err error) {
 // namesHTTP2 reports whether an Upgrade header offers HTTP/2. A tunnel that
 // carried it would take requests past every policy.
 func namesHTTP2(offer string) bool {
-	offer = strings.ToLower(offer)
+	offer = message.Lower(offer)
 	for protocol := range strings.FieldsFuncSeq(offer, func(r rune) bool { return r == ',' || r == ';' || r <= ' ' }) {
 		if name, _, _ := strings.Cut(protocol, "/"); name == "h2" || name == "h2c" || name == "http" ||
 			strings.HasPrefix(name, "h2c-") {

@@ -24,7 +24,7 @@ func parseResponse(resp *message.Response, data []byte) (c control, err error) {
 	if resp.Fields, err = parseFields(resp.Fields[:0], rest); err != nil {
 		return c, err
 	}
-	if status != 101 {
+	if status != 101 && status != 426 {
 		return takeControl(&resp.Head)
 	}
 	protocol, _ := resp.Fields.Last("upgrade") // some servers forget "Connection: upgrade"

@@ -88,16 +88,15 @@ func (x *stream) ReadBody() ([]byte, error) {
 
 func (x *stream) WriteHead(resp *message.Response) error {
 	old := x.request.Version == message.HTTP10
+	if resp.Status < 200 && old {
+		return nil // RFC 9110, 15.2
+	}
+	x.appendStatus(resp)
+	x.appendUpgrade(resp.Upgrade)
 	if resp.Status < 200 {
-		if old {
-			return nil // RFC 9110, 15.2
-		}
-		x.appendStatus(resp)
-		x.appendUpgrade(resp.Upgrade)
 		x.endHead()
 		return x.Flush()
 	}
-	x.appendStatus(resp)
 	switch allowed := message.AllowsBody(x.request.Method, resp.Status); {
 	case allowed && resp.HasBody:
 		x.appendFraming(&resp.Head, !old)

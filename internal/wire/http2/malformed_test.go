@@ -41,6 +41,8 @@ func TestMalformedRequestsAreReset(t *testing.T) {
 		"keep-alive":                request("GET", "keep-alive", "1"),
 		"proxy-connection":          request("GET", "proxy-connection", "close"),
 		"te":                        request("GET", "te", "gzip"),
+		"te with a long s":          request("GET", "te", "trailer\u017f"),
+		"host with another port":    request("GET", "host", "shop.test:80"),
 		"length without content":    request("GET", "content-length", "5"),
 		"two lengths":               request("GET", "content-length", "5", "content-length", "0"),
 		"signed length":             request("GET", "content-length", "+0"),
@@ -78,6 +80,14 @@ func TestMalformedRequestsAreReset(t *testing.T) {
 				t.Errorf("the next request got status %d", c.status)
 			}
 		})
+	}
+}
+
+func TestHostMaySpellTheAuthorityAnotherWay(t *testing.T) {
+	f := serve(t, Config{}, nil)
+	f.headers(1, true, request("GET", "host", "Shop.test:443")...)
+	if c := f.accept(); c.status != 0 || c.Request().Host != "shop.test" {
+		t.Errorf("got status %d for %+v", c.status, c.Request())
 	}
 }
 

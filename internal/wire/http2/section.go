@@ -152,7 +152,7 @@ func (sec *section) addRegular(name, value string) *violation {
 	case message.IsHopByHop(name):
 		return sec.addHopByHop(name, value)
 	case name == "host" && !sec.fromPod:
-		if !message.IsHost(value) || sec.hasHost && !strings.EqualFold(value, sec.host) {
+		if !message.IsHost(value) || sec.hasHost && !message.EqualFold(value, sec.host) {
 			return protocolError("invalid or ambiguous host")
 		}
 		sec.host, sec.hasHost = value, true
@@ -173,7 +173,7 @@ func (sec *section) addHopByHop(name, value string) *violation {
 		}
 		sec.length = n
 	case "te":
-		if !strings.EqualFold(value, "trailers") {
+		if !message.EqualFold(value, "trailers") {
 			return protocolError("te is not trailers")
 		}
 		sec.acceptsTrailers = true
@@ -231,7 +231,7 @@ func (sec *section) request(r *message.Request, last bool) *violation {
 	switch hasScheme := sec.hasPseudo[pseudoScheme]; {
 	case sec.fault != nil:
 		return sec.fault
-	case sec.hasHost && !strings.EqualFold(sec.host, r.Host):
+	case sec.hasHost && !message.SameAuthority(sec.pseudo[pseudoScheme], sec.host, r.Host):
 		return protocolError("host differs from :authority")
 	case r.Method == "CONNECT":
 		if hasScheme || r.Target != "" || r.Host == "" {

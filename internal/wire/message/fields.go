@@ -91,6 +91,27 @@ func EqualFold(text, keyword string) bool {
 	return len(text) == len(keyword) && strings.EqualFold(text, keyword)
 }
 
+// Lower is strings.ToLower for ASCII letters only, for the reason in [EqualFold].
+func Lower(text string) string {
+	for i := range len(text) {
+		if text[i]-'A' < 26 {
+			lower := []byte(text)
+			LowerInPlace(lower[i:])
+			return Borrow(lower)
+		}
+	}
+	return text
+}
+
+// LowerInPlace is [Lower] for bytes.
+func LowerInPlace(text []byte) {
+	for i, c := range text {
+		if c-'A' < 26 {
+			text[i] = c + 'a' - 'A'
+		}
+	}
+}
+
 // HasElement reports whether a comma-separated list holds want, in any case.
 func HasElement(list, want string) bool {
 	for list != "" {

@@ -38,7 +38,7 @@ type Head struct {
 	Length int64
 	// HasBody is false when neither content nor trailers can follow.
 	HasBody bool
-	// Upgrade is the protocol that a request asks for or a 101 switches to.
+	// Upgrade is the protocol that a request asks for, a 101 switches to, or a 426 requires.
 	Upgrade string
 	// Spellings maps header names to the case in which HTTP/1 should write them.
 	Spellings map[string]string

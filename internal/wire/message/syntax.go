@@ -1,5 +1,7 @@
 package message
 
+import "strings"
+
 // tokenLower maps each byte of a token (RFC 9110, 5.6.2) to its lower case,
 // and every other byte to zero.
 var tokenLower = func() (table [256]byte) {
@@ -56,6 +58,23 @@ func IsHost(s string) bool {
 		}
 	}
 	return true
+}
+
+// DefaultPort returns ":80" or ":443", or "" for a scheme that is not HTTP's.
+func DefaultPort(scheme string) string {
+	switch Lower(scheme) {
+	case "http", "ws":
+		return ":80"
+	case "https", "wss":
+		return ":443"
+	}
+	return ""
+}
+
+// SameAuthority reports whether a and b name one host and port (RFC 3986, 6.2.3).
+func SameAuthority(scheme, a, b string) bool {
+	port := DefaultPort(scheme)
+	return EqualFold(strings.TrimSuffix(a, port), strings.TrimSuffix(b, port))
 }
 
 // IsTarget reports whether s can be a request target. Like the stock router,
