@@ -4,11 +4,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -36,29 +36,68 @@ func (s *Server) newTLSConfig() *tls.Config {
 	// Small first records would cost a system call each.
 	base.DynamicRecordSizingDisabled = true
 	base.GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-		if certificate, _ := s.certificateFor(strings.ToLower(hello.ServerName)); certificate != nil {
+		if certificate, _ := s.certificateFor(message.Lower(hello.ServerName)); certificate != nil {
 			return certificate.TLS, nil
 		}
 		return nil, errNoCertificate
 	}
-	// These share the session ticket keys of base.
+	bindTicketsToNames(base)
 	var offering [len(alpnOffers)]*tls.Config
 	for offer, protocols := range alpnOffers {
 		offering[offer] = base.Clone()
 		offering[offer].NextProtos = protocols
 	}
 	base.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		certificate, own := s.certificateFor(strings.ToLower(hello.ServerName))
+		certificate, own := s.certificateFor(message.Lower(hello.ServerName))
 		switch {
 		case certificate == nil: // checked here too, since a resumption asks for none
 			return nil, errNoCertificate
 		case !slices.Contains(hello.SupportedProtos, "h2") && !slices.Contains(hello.SupportedProtos, "http/1.1"):
 			return offering[offerNothing], nil // crypto/tls would refuse such a client; the stock router does not
+		case !fitForHTTP2(base, hello):
+			return offering[offerNothing], nil
 		}
 		return offering[s.alpnFor(certificate, own)], nil
 	}
 	s.config.ClientAuth.Apply(base)
 	return base
+}
+
+// bindTicketsToNames has a session resumed only under the server name that it
+// began with (RFC 6066, 3), which crypto/tls does not check. Clones of config
+// share its ticket keys.
+func bindTicketsToNames(config *tls.Config) {
+	config.WrapSession = func(state tls.ConnectionState, session *tls.SessionState) ([]byte, error) {
+		session.Extra = [][]byte{[]byte(message.Lower(state.ServerName))}
+		return config.EncryptTicket(state, session)
+	}
+	config.UnwrapSession = func(ticket []byte, state tls.ConnectionState) (*tls.SessionState, error) {
+		session, err := config.DecryptTicket(ticket, state)
+		if session == nil || len(session.Extra) != 1 || string(session.Extra[0]) != message.Lower(state.ServerName) {
+			return nil, err
+		}
+		return session, nil
+	}
+}
+
+// http2Suites are the ciphers of TLS 1.2 that RFC 9113 does not prohibit.
+// crypto/tls prefers them to all others.
+var http2Suites = []uint16{
+	tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,
+	tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384, tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,
+	tls.TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256, tls.TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
+}
+
+// fitForHTTP2 reports whether both sides have a version and a cipher that HTTP/2
+// allows (RFC 9113, 9.2). crypto/tls would agree on h2 regardless, and a client
+// may then hang up with INADEQUATE_SECURITY.
+func fitForHTTP2(config *tls.Config, hello *tls.ClientHelloInfo) bool {
+	shared := func(version uint16) bool {
+		return slices.Contains(hello.SupportedVersions, version) && (config.MaxVersion == 0 || version <= config.MaxVersion)
+	}
+	return shared(tls.VersionTLS13) || shared(tls.VersionTLS12) && slices.ContainsFunc(http2Suites, func(suite uint16) bool {
+		return slices.Contains(hello.CipherSuites, suite) && (config.CipherSuites == nil || slices.Contains(config.CipherSuites, suite))
+	})
 }
 
 // certificateFor returns nil if the handshake must fail.
@@ -144,7 +183,7 @@ func (c *client) handshake() bool {
 	}
 	state, _ := c.Socket.TLS()
 	if c.SNI == "" {
-		c.SNI = strings.ToLower(state.ServerName)
+		c.SNI = message.Lower(state.ServerName)
 	}
 	c.Secure, c.alpnH2 = true, state.NegotiatedProtocol == "h2"
 	c.identify(state)

@@ -294,6 +294,18 @@ func TestParkedConnectionsResume(t *testing.T) {
 	}
 }
 
+func TestPartOfATLSRecordIsNotQuiet(t *testing.T) {
+	a, b := pair(t, true)
+	_, err := b.writeRaw([]byte("\x17\x03\x03\x00\x20part"))
+	check(t, err)
+	testkit.Eventually(t, func() error {
+		if a.Quiet() {
+			return errors.New("it goes unnoticed")
+		}
+		return nil
+	})
+}
+
 func TestQuietAndPeerGone(t *testing.T) {
 	plainAndTLS(t, func(t *testing.T, secure bool) {
 		for name, c := range map[string]struct {

@@ -30,12 +30,13 @@ func (c *Conn) Quiet() bool {
 	if c.state.Load()&polled == 0 {
 		c.Recheck()
 	}
-	if !c.Readable() {
-		return true
+	if c.Readable() {
+		var probe [1]byte
+		if n, err := c.TryRead(probe[:]); n > 0 || err != nil {
+			return false
+		}
 	}
-	var probe [1]byte
-	n, err := c.TryRead(probe[:])
-	return n == 0 && err == nil
+	return c.tls == nil || c.tls.input.seen == 0 // or crypto/tls holds part of a record
 }
 
 // Recheck makes the next read, or Quiet, ask the kernel.
