@@ -162,7 +162,11 @@ func (e *endpoint) dialProbe(ctx context.Context, addr netip.AddrPort, silent fu
 	if err == nil && addr == e.addr {
 		e.measure(socket, netio.Now().Sub(start))
 		if e.sendProxy != 0 {
-			_, err = conn.Write(proxyproto.Append(nil, e.sendProxy, proxyproto.Header{}))
+			var own proxyproto.Header
+			if e.sendProxy == 1 { // it has no LOCAL, and its specification warns that some servers refuse UNKNOWN
+				own = proxyproto.Header{Source: socket.LocalAddr(), Destination: addr}
+			}
+			_, err = conn.Write(proxyproto.Append(nil, e.sendProxy, own))
 		}
 	}
 	if err != nil {

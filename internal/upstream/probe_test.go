@@ -2,6 +2,8 @@ package upstream
 
 import (
 	"bufio"
+	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -138,18 +140,26 @@ func TestHTTPSCheckOnAnotherPort(t *testing.T) {
 
 func TestProbeAnnouncesItselfWhereProxyIsSpoken(t *testing.T) {
 	t.Parallel()
-	lines := make(chan string, 1)
-	p := deadPod(t, "p", "").script(func(_ net.Conn, in *bufio.Reader) {
-		line, _ := in.ReadString('\n')
-		select {
-		case lines <- line:
-		default:
-		}
-	})
-	spec := checked(table.Check{Always: true}, over(p))
-	spec.SendProxy = 1
-	addRoute(t, newRegistry(t, Config{}), spec)
-	same(t, "the first line", <-lines, "PROXY UNKNOWN\r\n")
+	for _, version := range []uint8{1, 2} {
+		headers := make(chan [2]string, 1)
+		p := deadPod(t, "p", "").script(func(c net.Conn, in *bufio.Reader) {
+			from, to := c.RemoteAddr().(*net.TCPAddr), c.LocalAddr().(*net.TCPAddr)
+			want := fmt.Sprintf("PROXY TCP4 %s %s %d %d\r\n", from.IP, to.IP, from.Port, to.Port)
+			if version == 2 {
+				want = "\r\n\r\n\x00\r\nQUIT\n\x20\x00\x00\x00" // LOCAL
+			}
+			got, _ := io.ReadAll(in)
+			select {
+			case headers <- [2]string{string(got), want}:
+			default:
+			}
+		})
+		spec := checked(table.Check{Always: true}, over(p))
+		spec.SendProxy = version
+		addRoute(t, newRegistry(t, Config{}), spec)
+		header := <-headers
+		same(t, "the header", header[0], header[1])
+	}
 }
 
 func TestProbeVerifiesThePod(t *testing.T) {
