@@ -34,7 +34,11 @@ func startNameServer(t *testing.T) *nameServer {
 	}
 	t.Cleanup(func() { conn.Close() })
 	s := &nameServer{resolver: &net.Resolver{PreferGo: true, StrictErrors: true, Dial: func(context.Context, string, string) (net.Conn, error) {
-		return net.Dial("udp", conn.LocalAddr().String())
+		client, err := net.Dial("udp", conn.LocalAddr().String())
+		if err == nil { // A query that the server's end cuts off would wait out its timeout.
+			context.AfterFunc(t.Context(), func() { client.Close() })
+		}
+		return client, err
 	}}}
 	go func() {
 		for buf := make([]byte, 1500); ; {
