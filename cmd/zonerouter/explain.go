@@ -44,7 +44,7 @@ It exits 1 if the request would fail.`,
 	flags.StringArrayVarP(&request.Headers, "header", "H", nil, "A `HEADER` of the request, as 'Name: value'. Repeatable.")
 	flags.StringVar(&request.Client, "client", "192.0.2.1", "The client's `IP` address.")
 	flags.BoolVar(&request.HTTP2, "http2", false, "The request comes over HTTP/2.")
-	address := flags.String("router", "", "Ask the router whose metrics port is at this `ADDRESS`.")
+	address := flags.String("router", "", "Ask the router whose stats port is at this `ADDRESS`.")
 	flags.Bool("offline", false, "Read the routes even if a router runs on this host.")
 
 	cmd.Args = func(_ *cobra.Command, args []string) error {

@@ -103,7 +103,7 @@ func (c *cluster) cordoned() error {
 	return nil
 }
 
-// review returns how the metrics port checks tokens, which is nil without a cluster.
+// review returns how the stats port checks tokens, which is nil without a cluster.
 func (c *cluster) review() admin.Review {
 	if c == nil {
 		return nil

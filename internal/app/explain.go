@@ -108,7 +108,7 @@ const accountToken = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 var ErrNotRunning = errors.New("no router is running here")
 
 // Ask has a running router explain a request, with its pods' health and the
-// route's recent failures. The address is that of its metrics port, as host:port
+// route's recent failures. The address is that of its stats port, as host:port
 // or a URL. An empty one means the router that runs here with the same config.
 func Ask(ctx context.Context, config *Config, address string, request explain.Query) (*explain.Report, error) {
 	if err := request.Check(); err != nil {
@@ -128,7 +128,7 @@ func Ask(ctx context.Context, config *Config, address string, request explain.Qu
 
 	host, port, err := net.SplitHostPort(s.Admin.Address)
 	if err != nil {
-		return nil, fmt.Errorf("%w: the metrics port is off", ErrNotRunning)
+		return nil, fmt.Errorf("%w: the stats port is off", ErrNotRunning)
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1" // Go listens on both families for either wildcard.

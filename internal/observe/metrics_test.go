@@ -17,7 +17,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 
-// ask makes a request of the metrics port.
+// ask makes a request of the stats port.
 func ask(t testing.TB, r *Router, path string) *Response {
 	t.Helper()
 	client := &http.Client{Timeout: testkit.Patience, Transport: &http.Transport{DisableKeepAlives: true}}

@@ -121,7 +121,7 @@ type setup struct {
 // Instance is a running proxy.
 type Instance struct {
 	*child.Process
-	// Addr takes the site's traffic, and Admin is zonerouter's metrics port.
+	// Addr takes the site's traffic, and Admin is zonerouter's stats port.
 	Addr, Admin string
 	// Config is its configuration, with one route shown.
 	Config string

@@ -106,7 +106,7 @@ func (in *Instance) AccessLog() string { return filepath.Join(in.work, accessLog
 
 var admin = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Hour}
 
-// Get returns a page of zonerouter's metrics port.
+// Get returns a page of zonerouter's stats port.
 func (in *Instance) Get(ctx context.Context, path string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, "GET", "http://"+in.Admin+path, nil)
 	if err != nil {

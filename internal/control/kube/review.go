@@ -24,7 +24,7 @@ const (
 const (
 	reviewCacheSize = 1024
 	reviewTimeout   = 10 * time.Second
-	// Anyone who can reach the metrics port can cause a review, so their rate is
+	// Anyone who can reach the stats port can cause a review, so their rate is
 	// limited to spare the API server.
 	reviewsPerSecond = 50
 )

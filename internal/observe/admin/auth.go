@@ -101,7 +101,7 @@ func (g *guard) judgeToken(r *http.Request) (status int, why string) {
 	case errors.Is(err, ErrUnknownToken):
 		return http.StatusUnauthorized, ErrUnknownToken.Error()
 	case !errors.Is(err, ErrDenied):
-		g.log.Warn("cannot review access to the metrics port", zap.Error(err))
+		g.log.Warn("cannot review access to the stats port", zap.Error(err))
 		return http.StatusInternalServerError, "the API server could not review this request"
 	case token == "" && g.hasPassword && r.URL.Path == "/":
 		// A browser asks for the password only after a 401.

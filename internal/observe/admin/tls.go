@@ -48,7 +48,7 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		if err == nil {
 			c.current = chain.TLS
 		} else if !c.failing {
-			c.log.Warn("the metrics port keeps its previous certificate", zap.Error(err))
+			c.log.Warn("the stats port keeps its previous certificate", zap.Error(err))
 		}
 		c.read, c.failing = time.Now(), err != nil
 	}

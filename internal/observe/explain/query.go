@@ -13,7 +13,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
-// maxURL is well within the request head that the metrics port reads.
+// maxURL is well within the request head that the stats port reads.
 const maxURL = 8 << 10
 
 // Query is a made-up request.

@@ -15,7 +15,7 @@ const (
 	maxAnswer  = 8 << 20
 )
 
-// Remote is the metrics port of a running router.
+// Remote is the stats port of a running router.
 type Remote struct {
 	// URL has a scheme and a host.
 	URL string
@@ -50,7 +50,7 @@ func (r Remote) Explain(ctx context.Context, q Query) (*Report, error) {
 	}
 	report := new(Report)
 	if err := json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(report); err != nil || report.Outcome == "" {
-		return nil, fmt.Errorf("%s does not answer like zonerouter's metrics port", r.URL)
+		return nil, fmt.Errorf("%s does not answer like zonerouter's stats port", r.URL)
 	}
 	report.Source = "the running router at " + r.URL
 	return report, nil
@@ -60,5 +60,5 @@ func hint(status int) string {
 	if status == http.StatusUnauthorized || status == http.StatusForbidden {
 		return "; set STATS_USERNAME and STATS_PASSWORD, or give --token"
 	}
-	return "; is that zonerouter's metrics port?"
+	return "; is that zonerouter's stats port?"
 }
