@@ -85,7 +85,8 @@ func (c *client) Run() {
 	if c.h2.Store(h2); c.server.draining.Load() {
 		h2.Drain()
 	}
-	h2.Serve()
+	parked = true
+	h2.Start(c.close)
 }
 
 // begin does all that comes before HTTP, and reports whether HTTP follows.

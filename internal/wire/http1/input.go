@@ -2,6 +2,7 @@ package http1
 
 import (
 	"bytes"
+	"math/bits"
 
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -10,7 +11,7 @@ import (
 type input struct {
 	conn     *netio.Conn
 	borrowed *netio.Buffer
-	buf      []byte // the borrowed buffer, or a larger one for a large head
+	buf      []byte // the borrowed buffer, or one of its own for a slow or large head
 	r, w     int
 	scanned  int // bytes after r that hold no end of a head
 }
@@ -59,12 +60,26 @@ func (in *input) fill() error {
 	}
 }
 
+// shrink gives the buffer back and keeps the unread bytes in a smaller one, so
+// that a client who sends a head slowly pins little more than it has sent.
+func (in *input) shrink() {
+	const least = 1 << 10
+	size := max(least, 1<<bits.Len(uint(len(in.unread()))))
+	if in.borrowed == nil || size >= netio.BufferSize {
+		return
+	}
+	own := make([]byte, size)
+	in.buf, in.r, in.w = own, 0, copy(own, in.unread())
+	in.borrowed.Release()
+	in.borrowed = nil
+}
+
 // makeRoom moves the unread bytes to the front. Callers bound how many pile up.
 func (in *input) makeRoom() {
 	switch {
-	case in.buf == nil:
+	case in.borrowed == nil && in.empty():
 		in.borrowed = netio.GetBuffer()
-		in.buf = in.borrowed[:]
+		in.buf, in.r, in.w, in.scanned = in.borrowed[:], 0, 0, 0
 	case in.r > 0:
 		in.r, in.w = 0, copy(in.buf, in.unread())
 	case in.w == len(in.buf):

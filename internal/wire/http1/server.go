@@ -210,6 +210,7 @@ func (x *stream) awaitHead() (n int, err error) {
 		return 0, err
 	}
 	s.conn.Acknowledge()
+	x.shrink()
 	deadline := s.idleUntil
 	if s.served {
 		deadline = began.Add(s.config.HeadTimeout)

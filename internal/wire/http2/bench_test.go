@@ -28,12 +28,13 @@ func pair(t testing.TB) (exchange func() error) {
 	server := NewServer(accepted, cfg, handlerFunc(func(d message.Downstream) {
 		_ = errors.Join(d.WriteHead(response), d.WriteBody(content), d.End(nil)) // the client sees a failure
 	}))
-	served := inBackground(func() error { server.Serve(); return nil })
+	served := make(chan struct{})
+	server.Start(func() { close(served) })
 	client, err := NewClient(dialled, cfg)
 	testkit.Must(t, err)
 	t.Cleanup(func() {
 		client.Close()
-		testkit.Must(t, testkit.Receive(t, served))
+		testkit.Receive(t, served)
 	})
 
 	request := newRequest("GET")

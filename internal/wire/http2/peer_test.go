@@ -269,10 +269,7 @@ func connect(t testing.TB, cfg Config, h message.Handler) *frontend {
 		cfg.OnPanic = failOnPanic(t)
 	}
 	f.server = NewServer(ours, &cfg, h)
-	go func() {
-		f.server.Serve()
-		close(f.served)
-	}()
+	f.server.Start(func() { close(f.served) })
 	t.Cleanup(func() {
 		close(f.over)
 		_ = theirs.SetLinger(0) // the test may have closed it

@@ -18,7 +18,7 @@ type Server struct {
 	conn
 	handler  message.Handler
 	handlers sync.WaitGroup
-	ended    chan error // from the reader
+	done     func()
 
 	// The connection's lock guards these.
 	running int // handlers, which outlast their streams
@@ -44,7 +44,7 @@ var errConnect = errors.New("CONNECT is not supported")
 
 // NewServer takes over a connection whose next input is the [Preface].
 func NewServer(socket *netio.Conn, cfg *Config, h message.Handler) *Server {
-	s := &Server{handler: h, ended: make(chan error, 1)}
+	s := &Server{handler: h}
 	s.init(socket, cfg, s, &uploadWindows)
 	s.preface, s.idleSince = Preface, s.now
 	socket.SetWriteTimeout(cfg.ClientTimeout)
@@ -54,20 +54,24 @@ func NewServer(socket *netio.Conn, cfg *Config, h message.Handler) *Server {
 	return s
 }
 
-// Serve returns once the connection is closed and all its handlers have returned.
-func (s *Server) Serve() {
+// Start begins to serve, and returns at once, so that an idle connection holds
+// no stack. It calls done once the connection is closed and all its handlers
+// have returned.
+func (s *Server) Start(done func()) {
+	s.done = done
+	s.socket.Go((*reader)(&s.conn))
+}
+
+func (s *Server) readerDone(err error) {
+	defer s.done()
 	defer s.handlers.Wait()
 	defer s.socket.Close()
 	defer s.contain()
-	s.socket.Go((*reader)(&s.conn))
-	err := <-s.ended
 	if err == io.EOF {
 		s.finishResponses()
 	}
 	s.hangUp(err)
 }
-
-func (s *Server) readerDone(err error) { s.ended <- err }
 
 func (s *Server) onHead(_ *stream, b *headerBlock) error {
 	switch {
