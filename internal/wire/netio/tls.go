@@ -9,13 +9,14 @@ import (
 
 // ServerTLS makes a server's handshake, within the connection's deadline and
 // timeouts. From then on, reads and writes go through TLS.
-func (c *Conn) ServerTLS(config *tls.Config) error { return c.handshake(tls.Server, config) }
+func (c *Conn) ServerTLS(config *tls.Config) error { return c.handshake(tls.Server, config, true) }
 
 // ClientTLS is ServerTLS for a client.
-func (c *Conn) ClientTLS(config *tls.Config) error { return c.handshake(tls.Client, config) }
+func (c *Conn) ClientTLS(config *tls.Config) error { return c.handshake(tls.Client, config, false) }
 
-func (c *Conn) handshake(wrap func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) error {
-	t := &tlsLayer{socket: c, mayHold: true}
+func (c *Conn) handshake(wrap func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config, inTurns bool) error {
+	t := &tlsLayer{socket: c, mayHold: true, takesTurns: inTurns}
+	defer t.endTurn()
 	t.conn = wrap((*tlsSocket)(t), config)
 	if err := t.conn.Handshake(); err != nil {
 		return err
@@ -47,6 +48,8 @@ type tlsLayer struct {
 	socket      *Conn
 	established bool
 	mayHold     bool // crypto/tls may have input that it has not handed over
+	// These are for the handshake; see handshakeTurns.
+	takesTurns, hasTurn bool
 
 	input recordCount
 
@@ -153,7 +156,7 @@ type tlsSocket tlsLayer
 func (t *tlsSocket) Read(p []byte) (int, error) {
 	read := t.socket.tryReadRaw
 	if !t.established {
-		read = t.socket.Read
+		read = (*tlsLayer)(t).readInTurn
 	}
 	n, err := read(p)
 	if t.input.add(p[:n]); n == 0 && err == nil {
@@ -163,6 +166,7 @@ func (t *tlsSocket) Read(p []byte) (int, error) {
 }
 
 func (t *tlsSocket) Write(p []byte) (int, error) {
+	(*tlsLayer)(t).endTurn()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.gather == nil {
