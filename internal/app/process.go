@@ -55,7 +55,7 @@ func descriptorLimit() int {
 // leaves descriptors for reaching pods and for answering probes.
 func connectionLimit(wanted, descriptors int) int {
 	if wanted == settings.Auto {
-		return descriptors * 7 / 16 // Enough for every client to have a connection to a pod.
+		return descriptors * 3 / 8 // Every client can have a connection to a pod before they get scarce.
 	}
 	return min(wanted, descriptors*7/8)
 }

@@ -101,25 +101,18 @@ func (ls *listeners) end(f func(*listener)) {
 	}
 }
 
-const (
-	acceptPause       = 20 * time.Millisecond // after an error, such as a lack of descriptors
-	acceptLogInterval = 10 * time.Second
-)
+// acceptPause follows an error, such as a lack of descriptors.
+const acceptPause = 20 * time.Millisecond
 
 func (s *Server) accept(l *listener) {
-	var logged time.Time
 	for {
-		err := s.acceptOne(l)
-		switch {
-		case err == nil:
-			continue
+		switch err := s.acceptOne(l); {
 		case errors.Is(err, net.ErrClosed):
 			return
-		case time.Since(logged) > acceptLogInterval:
-			logged = time.Now()
-			s.config.Log.Warn("cannot accept connections for now", zap.Stringer("address", l.Addr()), zap.Error(err))
+		case err != nil:
+			s.rareLog.Warn("cannot accept connections for now", zap.Stringer("address", l.Addr()), zap.Error(err))
+			time.Sleep(acceptPause)
 		}
-		time.Sleep(acceptPause)
 	}
 }
 
@@ -131,6 +124,7 @@ func (s *Server) acceptOne(l *listener) error {
 	select {
 	case s.slots <- struct{}{}:
 	default:
+		s.rareLog.Warn("at the connection limit, so further clients wait", zap.Int("limit", cap(s.slots)))
 		select {
 		case s.slots <- struct{}{}:
 		case <-s.stopped:

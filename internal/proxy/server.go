@@ -6,8 +6,10 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -23,6 +25,8 @@ type Server struct {
 	http2     http2.Config
 	tls       *tls.Config
 	spellings map[string]string
+	// rareLog is for what clients can bring about again and again.
+	rareLog *zap.Logger
 
 	routes             routes
 	defaultCertificate atomic.Pointer[table.Certificate]
@@ -43,6 +47,7 @@ func New(config Config) *Server {
 	config.UniqueIDHeader = strings.ToLower(config.UniqueIDHeader)
 	s := &Server{
 		config:  config,
+		rareLog: rarely(config.Log),
 		slots:   make(chan struct{}, config.MaxConnections),
 		stopped: make(chan struct{}),
 		http1: http1.Config{
@@ -107,8 +112,15 @@ func (s *Server) Shutdown(ctx context.Context) (cut int) {
 // Connections returns how many client connections are open, and the limit.
 func (s *Server) Connections() (open, limit int) { return len(s.slots), cap(s.slots) }
 
+// rarely returns a log that takes each message once in ten seconds.
+func rarely(log *zap.Logger) *zap.Logger {
+	return log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+		return zapcore.NewSamplerWithOptions(core, 10*time.Second, 1, 0)
+	}))
+}
+
 func (s *Server) logPanic(value any) {
-	s.config.Log.Error("a connection ended in a panic; please report this",
+	s.rareLog.Error("a connection ended in a panic; please report this",
 		zap.Any("panic", value), zap.StackSkip("stack", 1))
 }
 

@@ -26,7 +26,9 @@ type dial struct {
 func startDial(m *member) dial {
 	e := m.endpoint
 	d := dial{member: m}
-	d.socket, d.err = netio.Connect(e.addr)
+	if d.socket, d.err = netio.Connect(e.addr); d.err == nil && d.socket.Scarce() && m.seat.backend.hasItsShare() {
+		d.err = errShareTaken
+	}
 	// Read after the connect, so that a pause of the router is not counted as silence.
 	d.start = netio.Now()
 	d.deadline = d.start.Add(e.registry.config.ConnectTimeout)
@@ -36,6 +38,16 @@ func startDial(m *member) dial {
 		d.deadline = min(d.deadline, d.start.Add(e.patience()))
 	}
 	return d
+}
+
+// hasItsShare reports whether the route has so many exchanges in flight that it
+// must leave the last descriptors to others. Its pods may all hang.
+func (b *Backend) hasItsShare() bool {
+	members, left := b.view.Load().members, netio.DescriptorLimit()/32
+	for i := 0; i < len(members) && left >= 0; i++ {
+		left -= members[i].Load()
+	}
+	return left < 0
 }
 
 func (d *dial) pending() bool { return d.err == netio.ErrPending }

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"errors"
+	"fmt"
 	"syscall"
 )
 
@@ -15,6 +16,8 @@ var (
 	ErrHandshake    = errors.New("TLS handshake with the endpoint failed")
 	ErrUnreachable  = errors.New("the endpoint is unreachable")
 )
+
+var errShareTaken = fmt.Errorf("%w, and this route has its share of them", syscall.EMFILE)
 
 // noRoute reports whether the network, and not the endpoint, ended a dial.
 func noRoute(err error) bool {

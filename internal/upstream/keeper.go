@@ -27,6 +27,10 @@ type keeper struct {
 	connected []*endpoint
 	cohorts   map[cohortKey]cohort
 	failovers []Failover // oldest first
+
+	// These belong to the keeper's goroutine. Logged is what the latest changes
+	// of health have used of logBurst, and unlogged counts those beyond it.
+	logged, unlogged int
 }
 
 type change struct {
@@ -57,6 +61,7 @@ func (k *keeper) run() {
 			return
 		case <-sweep.C:
 			k.sweep()
+			k.renewLog()
 		case <-k.wake:
 			start := time.Now()
 			k.catchUp()
@@ -106,6 +111,17 @@ func (k *keeper) catchUp() {
 
 const maxFailovers = 128
 
+// When a zone goes, thousands of endpoints may go with it. So many are logged
+// at once, and so many more after each sweep.
+const logBurst, logRenewal = 100, 5
+
+func (k *keeper) renewLog() {
+	if k.unlogged > 0 {
+		k.registry.config.Log.Warn("further changes of health were not logged", zap.Int("changes", k.unlogged))
+	}
+	k.logged, k.unlogged = max(k.logged-logRenewal, 0), 0
+}
+
 func (k *keeper) report(c change) {
 	m := c.endpoint.anyMember()
 	if m == nil || max(c.from, c.to) <= healthcheck.Suspect {
@@ -122,6 +138,11 @@ func (k *keeper) report(c change) {
 	k.failovers = append(k.failovers[max(0, len(k.failovers)+1-maxFailovers):], f)
 	k.mu.Unlock()
 
+	if k.logged == logBurst {
+		k.unlogged++
+		return
+	}
+	k.logged++
 	level := zap.WarnLevel
 	if c.to == healthcheck.Up {
 		level = zap.InfoLevel

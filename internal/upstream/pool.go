@@ -232,7 +232,11 @@ func (r *Registry) sweepInterval() time.Duration {
 // endpoint, and reports whether there is any connection left.
 func (e *endpoint) sweep(now netio.Instant) bool {
 	r := e.registry
-	maxAge := int32(r.config.IdleTimeout / r.sweepInterval())
+	timeout := r.config.IdleTimeout
+	if netio.ScarceLately() {
+		timeout = r.sweepInterval()
+	}
+	maxAge := int32(timeout / r.sweepInterval())
 	// When room is short, endpoints that were busy once must not keep it from
 	// those that are busy now. Those of a busy one are its only signs of life.
 	if int(r.idleRoom.Load()) <= r.config.MaxIdle/8 && e.health.load() != healthcheck.Busy {
@@ -244,7 +248,7 @@ func (e *endpoint) sweep(now netio.Instant) bool {
 		c.age++
 		return c.age > maxAge || !c.socket.Quiet()
 	})
-	e.sweepShared(now.Add(-r.config.IdleTimeout))
+	e.sweepShared(now.Add(-timeout))
 	r.idleRoom.Add(e.allowance - int32(len(e.idle)))
 	e.allowance = int32(len(e.idle))
 	if e.used {

@@ -13,6 +13,7 @@ import (
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/lb"
 )
 
@@ -67,13 +68,13 @@ type Registry struct {
 func NewRegistry(config Config) *Registry {
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 5*time.Second)
 	config.MaxHead = cmp.Or(config.MaxHead, 32<<10)
-	config.MaxIdle = cmp.Or(config.MaxIdle, 8192)
+	config.MaxIdle = cmp.Or(config.MaxIdle, min(8192, netio.DescriptorLimit()/4))
 	config.MaxIdlePerEndpoint = cmp.Or(config.MaxIdlePerEndpoint, 1024)
 	config.IdleTimeout = cmp.Or(config.IdleTimeout, time.Minute)
 	config.Log = cmp.Or(config.Log, zap.NewNop())
 	r := &Registry{
 		config:    config,
-		probes:    healthcheck.NewScheduler(maxProbes),
+		probes:    healthcheck.NewScheduler(min(maxProbes, netio.DescriptorLimit()/16)),
 		endpoints: map[endpointKey]*endpoint{},
 		backends:  map[*Backend]struct{}{},
 	}

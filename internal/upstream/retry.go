@@ -67,7 +67,8 @@ func (l *Lease) acquire(isHTTP bool) error {
 		t.failure, t.dialled = err, dialled
 		l.observe(dialled, 0, true)
 		l.giveUpMember()
-		if t.retries == maxRetries {
+		// A client that waits for descriptors holds one itself.
+		if t.retries == maxRetries || errors.Is(err, errShareTaken) {
 			return err
 		}
 	}

@@ -79,6 +79,7 @@ func New(c Config) (*Server, error) {
 	s.http = http.Server{
 		Handler: http.MaxBytesHandler(mux, maxHead), ErrorLog: errorLog, MaxHeaderBytes: maxHead,
 		ReadHeaderTimeout: headTimeout, ReadTimeout: writeTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+		ConnState: newConnections(maxConnections()).track,
 	}
 	return s, nil
 }

@@ -23,6 +23,10 @@ func Connect(addr netip.AddrPort) (*Conn, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
+	if !fits(fd, connectBelow) {
+		sysClose(fd)
+		return nil, os.NewSyscallError("socket", syscall.EMFILE)
+	}
 	c := newConn(fd, addr, 0)
 	if err = setNoDelay(fd); err == nil {
 		if errno := sysConnect(fd, addr); errno != syscall.EINPROGRESS && errno != syscall.EINTR {

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 type Listener struct {
 	socket *Conn
 	addr   netip.AddrPort
+	held   atomic.Pointer[Conn] // see admit
 }
 
 // Listen opens a listener as net.Listen does: "tcp6" takes IPv6 only, and "tcp"
@@ -83,6 +85,11 @@ func (l *Listener) Drain() {
 // TryAccept returns the next connection, or nil and no error if there is none.
 // Any error but net.ErrClosed is passing, such as a lack of descriptors.
 func (l *Listener) TryAccept() (*Conn, error) {
+	if l.held.Load() != nil {
+		if c := l.held.Swap(nil); c != nil {
+			return l.readmit(c)
+		}
+	}
 	s := l.socket
 	if ok, err := s.beginRead(); !ok {
 		return nil, err
@@ -96,7 +103,7 @@ func (l *Listener) TryAccept() (*Conn, error) {
 	switch errno {
 	case 0:
 		// The request has often arrived already, so the first read does not ask.
-		return newConn(fd, remote, reading.ready), nil
+		return l.admit(newConn(fd, remote, reading.ready))
 	case syscall.EINTR, syscall.ECONNABORTED:
 		return nil, nil
 	}
@@ -116,4 +123,7 @@ func (l *Listener) Accept() (*Conn, error) {
 }
 
 // Close stops listening, and ends a Wait in progress.
-func (l *Listener) Close() error { return l.socket.Close() }
+func (l *Listener) Close() error {
+	defer l.dropHeld()
+	return l.socket.Close()
+}

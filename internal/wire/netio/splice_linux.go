@@ -36,12 +36,16 @@ func getPipe() (p pipe, ok bool) {
 		return p, true
 	}
 	var fds [2]int
-	if pipes.open.Add(1) > maxPipes || unix.Pipe2(fds[:], unix.O_NONBLOCK|unix.O_CLOEXEC) != nil {
+	if int(pipes.open.Add(1)) > min(maxPipes, descriptorLimit/64) || ScarceLately() || unix.Pipe2(fds[:], unix.O_NONBLOCK|unix.O_CLOEXEC) != nil {
 		pipes.open.Add(-1)
 		return p, false
 	}
+	if p = (pipe{fds[0], fds[1]}); !fits(p.w, scarceFrom) {
+		p.close()
+		return pipe{}, false
+	}
 	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, pipeSize) // a smaller pipe works too
-	return pipe{fds[0], fds[1]}, true
+	return p, true
 }
 
 // put takes back an empty pipe.
