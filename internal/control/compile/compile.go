@@ -135,11 +135,21 @@ func (c *Compiler) applyNamespace(name string, e *object.Event) {
 // Flush returns how the table and the verdicts differ from those of the last
 // flush, each sorted by route.
 func (c *Compiler) Flush() (changes []table.Change, updates []Update) {
+	return c.flush(func(*service) bool { return false })
+}
+
+// flush leaves the changed services for which hold is true to a later flush.
+func (c *Compiler) flush(hold func(*service) bool) (changes []table.Change, updates []Update) {
 	c.ledger.Settle(func(claim *admit.Claim) { c.dirtyRoutes.add(c.route(claim.ID)) })
+	var held set[service]
 	for s := range c.dirtyServices.all() {
-		c.refreshService(s)
+		if s.stale && !s.users.empty() && hold(s) {
+			held.add(s)
+		} else {
+			c.refreshService(s)
+		}
 	}
-	c.dirtyServices = set[service]{}
+	c.dirtyServices = held
 
 	for _, r := range slices.SortedFunc(c.dirtyRoutes.all(), func(a, b *route) int { return compareIDs(a.id, b.id) }) {
 		verdict, served := c.judge(r)

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -10,7 +11,8 @@ import (
 )
 
 // Engine runs a [Compiler] between live sources and the proxy. It publishes an
-// event at once; only those that arrive meanwhile are coalesced.
+// event at once; only those that arrive meanwhile are coalesced, and those
+// of a large service that has just changed.
 // Its methods may be called from any goroutine.
 type Engine struct {
 	cfg   Config
@@ -23,6 +25,7 @@ type Engine struct {
 	unsynced int
 	// oldest is when the first event since the last flush arrived.
 	oldest time.Time
+	pace   pace
 }
 
 var _ object.Sink = (*Engine)(nil)
@@ -35,6 +38,7 @@ func NewEngine(cfg Config) *Engine {
 		ready:    make(chan struct{}),
 		compiler: New(cfg),
 		unsynced: cfg.Sources,
+		pace:     pace{},
 	}
 }
 
@@ -73,23 +77,37 @@ func (e *Engine) Run(ctx context.Context) {
 	e.mu.Lock()
 	e.signal()
 	e.mu.Unlock()
+	var rested <-chan time.Time
 	for first := true; ; first = false {
 		select {
 		case <-ctx.Done():
 			return
 		case <-e.wake:
+		case <-rested:
 		}
-		e.publish(first)
+		rested = e.publish(first)
 		if first {
 			close(e.ready)
 		}
 	}
 }
 
-func (e *Engine) publish(first bool) {
+// publish returns a channel that tells when to publish again, or nil.
+func (e *Engine) publish(first bool) (rested <-chan time.Time) {
 	e.mu.Lock()
-	changes, updates := e.compiler.Flush()
-	oldest := e.oldest
+	now := time.Now()
+	arrived := cmp.Or(e.oldest, now)
+	oldest := arrived
+	changes, updates := e.compiler.flush(func(s *service) bool {
+		since, held := e.pace.hold(s, arrived, now)
+		if since.Before(oldest) {
+			oldest = since
+		}
+		return held
+	})
+	if at, resting := e.pace.next(now); resting {
+		rested = time.After(time.Until(at))
+	}
 	e.oldest = time.Time{}
 	e.mu.Unlock()
 
@@ -102,6 +120,7 @@ func (e *Engine) publish(first bool) {
 	if e.cfg.Verdicts != nil && len(updates) > 0 {
 		e.cfg.Verdicts(updates)
 	}
+	return rested
 }
 
 // Ready is closed once every source has synced and the first table is served.
