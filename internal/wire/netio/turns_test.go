@@ -35,5 +35,5 @@ func TestHandshakeThatWaitsTooLongForItsTurnCostsNothing(t *testing.T) {
 		t.Error("the turn was not given back")
 	}
 	accepted.Close()
-	testkit.Receive(t, greeted)
+	_ = testkit.Receive(t, greeted) // It fails, with no answer.
 }

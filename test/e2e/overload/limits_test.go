@@ -86,7 +86,7 @@ func TestIdlePoolsGiveWayToClients(t *testing.T) {
 		leave := s.gather(clients, allStreams("GET", "busy.test", "/hang"))
 		s.await("requests at the pod", func() int { return int(s.pod.busy.Load()) }, clients*streams)
 		close(s.pod.thaw)
-		s.await("responses", func() int { return s.metric("zonerouter_requests_total") }, clients*streams)
+		s.await("responses", func() int { return s.metric("zonerouter_requests_total") }, clients*streams+1) // With the calm one.
 		leave()
 		pooled := s.metric("zonerouter_upstream_connections")
 		if pooled > descriptors/4 {
