@@ -120,6 +120,7 @@ func (x *exchange) mayResend(err error) bool {
 
 // respond relays a final response.
 func (x *exchange) respond(resp *message.Response) {
+	x.route.footprint.Fetch() // other exchanges have had the cache meanwhile
 	status, podVersion := resp.Status, resp.Version
 	x.lease.Responded(status)
 	if x.upload != nil {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/prefetch"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/routeindex"
@@ -21,6 +22,18 @@ type route struct {
 	counters  *record.Counters
 	limiter   *limiter // nil until a version has rate limits
 	allowlist allowlist
+	// footprint is what a request for the route goes on to read.
+	footprint prefetch.Set
+}
+
+func (r *route) update(spec *table.Backend) {
+	r.backend.Update(spec)
+	hints := append(make([]prefetch.Hint, 0, 16), prefetch.Of(r.Route), prefetch.Of(r.counters))
+	hints = r.backend.AppendFootprint(hints)
+	if c := r.Policy.Cookie; c != nil {
+		hints = append(hints, prefetch.Of(c), prefetch.String(c.Name), prefetch.String(c.Attributes))
+	}
+	r.footprint.Store(hints)
 }
 
 // routes is the routing table. Requests read the index, and nothing else.
@@ -55,13 +68,13 @@ func (s *Server) Apply(changes []table.Change) error {
 	for _, change := range changes {
 		old := t.byID[change.ID]
 		if old != nil && old.Route == change.Route {
-			old.backend.Update(change.Backend)
+			old.update(change.Backend)
 			continue
 		}
 		var next *route
 		if change.Route != nil {
 			next = s.nextVersion(old, change.Route)
-			next.backend.Update(change.Backend)
+			next.update(change.Backend)
 		}
 		edit.replace(old, next)
 	}
@@ -200,6 +213,9 @@ func wildcardOf(host string) string {
 
 func (t *routes) lookup(host, path string, classes uint8) *route {
 	r, _ := t.index.Load().Lookup(host, path, classes)
+	if r != nil {
+		r.footprint.Fetch()
+	}
 	return r
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/prefetch"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/lb"
@@ -70,6 +71,18 @@ func (b *Backend) Update(spec *table.Backend) {
 	if !b.closed {
 		b.publish(b.enrol(spec))
 	}
+}
+
+// AppendFootprint names what an exchange reads until it has a connection. A
+// change of health outdates some of that, which costs only speed.
+func (b *Backend) AppendFootprint(hints []prefetch.Hint) []prefetch.Hint {
+	v := b.view.Load()
+	hints = append(hints, prefetch.Of(&b.view), prefetch.Of(v), prefetch.Slice(v.members))
+	if v.sole == nil {
+		return append(hints, prefetch.Of(v.picker))
+	}
+	chosen := v.sole.footprint()
+	return append(hints, chosen[:]...)
 }
 
 // Close lets go of the endpoints. An exchange that has already matched the route

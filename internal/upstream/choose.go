@@ -34,6 +34,9 @@ func (l *Lease) first(peek bool) *member {
 		m, l.reason = v.picker.Peek(l.hash())
 	default:
 		m, l.reason = v.picker.Pick(l.hash())
+		for _, hint := range m.footprint() {
+			hint.Fetch()
+		}
 	}
 	if m.rank(v.bySource) > v.rank { // the view is about to be rebuilt
 		if other := l.other(rankUnreachable); other != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/prefetch"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/lb"
@@ -87,6 +88,13 @@ func tierOf(e *table.Endpoint) rank {
 		return rankBackup
 	}
 	return rankPrimary
+}
+
+// footprint names what an exchange with m reads.
+func (m *member) footprint() [4]prefetch.Hint {
+	return [...]prefetch.Hint{
+		prefetch.Of(m.endpoint).First(3), prefetch.Of(m.seat), prefetch.Of(&m.spec.Zone), prefetch.Of(&m.service.Name),
+	}
 }
 
 // Load implements [lb.Target].
