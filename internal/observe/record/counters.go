@@ -17,12 +17,16 @@ import (
 // allocated when it is first needed.
 type Counters struct {
 	Gauge
+	// usual counts the usual exchanges in its low bits. The rest count the first
+	// of the others, so that the averages can be weighted without the second part.
 	usual, in, out atomic.Uint64
 	// latency holds two averages as float32: response above, connect below.
 	latency atomic.Uint64
 	rate    Rate
 	more    atomic.Pointer[moreCounters]
 }
+
+const usualBits, usualMask = 52, 1<<52 - 1
 
 type moreCounters struct {
 	// Each exchange is counted in exactly one of these cells, or in usual.
@@ -78,15 +82,17 @@ func (c *Counters) Count(r *Record) {
 	c.out.Add(uint64(r.Out))
 
 	u, class := &r.Upstream, ClassOf(r.Status)
-	var seen uint64 // a lower bound of the exchanges so far
 	if class == 2 && u.Reused {
-		seen = c.usual.Add(1)
+		c.usual.Add(1)
 	} else {
 		cells := &lazily(&c.more).fresh
 		if u.Reused {
 			cells = &c.more.Load().reused
 		}
-		seen = cells[class].Add(1)
+		cells[class].Add(1)
+		if c.usual.Load()>>usualBits < averageWindow {
+			c.usual.Add(1 << usualBits)
+		}
 	}
 	if r.Cause != CauseNone || u.Retries > 0 {
 		c.countTrouble(r)
@@ -94,10 +100,8 @@ func (c *Counters) Count(r *Record) {
 	if u.Endpoint == nil || u.Connect < 0 || u.Response < 0 && r.Request != nil {
 		return
 	}
-	if seen < averageWindow {
-		seen = c.Exchanges()
-	}
-	c.average(u, 1/float32(min(seen, averageWindow)))
+	seen := c.usual.Load()
+	c.average(u, 1/float32(min(seen&usualMask+seen>>usualBits, averageWindow)))
 }
 
 func (c *Counters) countTrouble(r *Record) {
@@ -146,7 +150,7 @@ func slide(bits uint32, sample time.Duration, weight float32) uint32 {
 
 // Exchanges returns how many exchanges were counted.
 func (c *Counters) Exchanges() uint64 {
-	n := c.usual.Load()
+	n := c.usual.Load() & usualMask
 	if more := c.more.Load(); more != nil {
 		for class := range Classes {
 			n += more.fresh[class].Load() + more.reused[class].Load()
@@ -175,7 +179,7 @@ type Totals struct {
 // Read returns the totals as they are at now.
 func (c *Counters) Read(now netio.Instant) Totals {
 	duration := func(bits uint32) time.Duration { return time.Duration(math.Float32frombits(bits)) }
-	usual, latency := c.usual.Load(), c.latency.Load()
+	usual, latency := c.usual.Load()&usualMask, c.latency.Load()
 	t := Totals{
 		Exchanges: usual, Reused: usual, In: c.in.Load(), Out: c.out.Load(),
 		Response: duration(uint32(latency >> 32)), Connect: duration(uint32(latency)),

@@ -15,6 +15,9 @@ const bulkSize = BufferSize / 2
 // Copy moves limit bytes from src to dst, or all of them if limit is negative.
 // Input that ends before the limit gives io.ErrUnexpectedEOF. While it waits
 // for input it holds neither a buffer nor a pipe.
+//
+// Without a limit, the caller must pass the end of input on at once, since the
+// last bytes may be waiting to share its packet.
 func Copy(dst, src *Conn, limit int64) (copied int64, err error) {
 	bulk, plain := limit > BufferSize, dst.tls == nil && src.tls == nil
 	var helper *forwarding
@@ -34,6 +37,8 @@ func Copy(dst, src *Conn, limit int64) (copied int64, err error) {
 			move, want := copyOnce, int64(1<<30)
 			if bulk && plain && src.unread == nil {
 				move = spliceOnce
+			} else if helper != nil && src.state.Load()&unsettled != 0 {
+				move = copyLast
 			}
 			if limit >= 0 {
 				want = min(want, limit-copied)
@@ -59,11 +64,33 @@ func copyOnce(dst, src *Conn, want int) (int, error) {
 	buffer := GetBuffer()
 	defer buffer.Release()
 	n, err := src.TryRead(buffer[:min(want, BufferSize)])
-	if n == 0 {
-		return 0, err
+	return writeOut(dst, buffer[:n], err)
+}
+
+// copyLast is copyOnce for a source that has probably ended.
+func copyLast(dst, src *Conn, _ int) (int, error) {
+	buffer := GetBuffer()
+	defer buffer.Release()
+	n, err := src.TryRead(buffer[:])
+	if err == nil {
+		var more int
+		more, err = src.TryRead(buffer[n:])
+		n += more
 	}
-	if n, err = dst.Write(buffer[:n]); err != nil {
+	if n > 0 && err == io.EOF {
+		dst.LastWords()
+	}
+	return writeOut(dst, buffer[:n], err)
+}
+
+// writeOut writes what was read before readErr.
+func writeOut(dst *Conn, p []byte, readErr error) (int, error) {
+	if len(p) == 0 {
+		return 0, readErr
+	}
+	n, err := dst.Write(p)
+	if err != nil {
 		return n, &WriteError{err}
 	}
-	return n, nil
+	return n, readErr
 }

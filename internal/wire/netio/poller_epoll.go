@@ -80,17 +80,25 @@ func deliver(event *unix.EpollEvent) {
 	}
 }
 
-func (p *poller) add(c *Conn) error {
+// add watches for input, and for room too if d is writing. A writer comes again
+// if a reader came first, and may then overtake it.
+func (p *poller) add(c *Conn, d direction, again bool) error {
 	if p.err != nil {
 		return os.NewSyscallError("epoll_create", p.err)
 	}
 	sockets.grow(c.fd)
 	sockets.slot(c.fd).Store(c)
-	event := unix.EpollEvent{
-		Events: unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLRDHUP | unix.EPOLLPRI | unix.EPOLLET,
-		Fd:     c.fd, Pad: c.serial,
+	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLPRI | unix.EPOLLET, Fd: c.fd, Pad: c.serial}
+	if d == writing {
+		event.Events |= unix.EPOLLOUT
 	}
-	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.epoll, unix.EPOLL_CTL_ADD, int(c.fd), &event))
+	err := unix.EpollCtl(p.epoll, unix.EPOLL_CTL_ADD, int(c.fd), &event)
+	if err == unix.EEXIST {
+		if err = nil; again {
+			err = unix.EpollCtl(p.epoll, unix.EPOLL_CTL_MOD, int(c.fd), &event)
+		}
+	}
+	return os.NewSyscallError("epoll_ctl", err)
 }
 
 // closeSocket closes the descriptor, which also takes it out of the epoll set.

@@ -12,7 +12,10 @@ type pollHook struct{ file *os.File }
 
 func (p *poller) start() {}
 
-func (p *poller) add(c *Conn) error {
+func (p *poller) add(c *Conn, _ direction, again bool) error {
+	if again {
+		return nil
+	}
 	c.hook.file = os.NewFile(uintptr(c.fd), "socket")
 	raw, err := c.hook.file.SyscallConn()
 	if err != nil {

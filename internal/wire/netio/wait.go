@@ -31,6 +31,9 @@ const (
 	// reads would take it for a clean end.
 	broken   = 1 << 10
 	forwards = 1 << 11 // see forwarding
+	// polledForRoom: the poller also announces room for writing. Few accepted
+	// sockets ever wait for that, and asking for it would cost each an event.
+	polledForRoom = 1 << 12
 )
 
 // half is the waiting state of one direction.
@@ -172,7 +175,7 @@ func (c *Conn) expire(h *half, d direction) error {
 // sleep blocks until an event, or until due at the latest. Timeout is the
 // setting from which due was computed.
 func (c *Conn) sleep(h *half, d direction, now, due Instant, timeout int64) error {
-	if err := c.poll(); err != nil {
+	if err := c.pollFor(d); err != nil {
 		return err
 	}
 	s := sleepers.Get().(*sleeper)
@@ -191,13 +194,21 @@ func (c *Conn) sleep(h *half, d direction, now, due Instant, timeout int64) erro
 	return nil
 }
 
-// poll hands the socket to its poller when it first has to wait. A connection
+// pollFor hands the socket to its poller when it first has to wait. A connection
 // that is accepted, read, answered and closed never gets that far.
-func (c *Conn) poll() error {
-	if c.state.Load()&polled != 0 || c.state.Or(polled)&polled != 0 {
+func (c *Conn) pollFor(d direction) error {
+	need := uint32(polled)
+	if d == writing {
+		need |= polledForRoom
+	}
+	if c.state.Load()&need == need {
 		return nil
 	}
-	return c.control(func(int) error { return c.poller.add(c) })
+	before := c.state.Or(need)
+	if before&need == need {
+		return nil
+	}
+	return c.control(func(int) error { return c.poller.add(c, d, before&polled != 0) })
 }
 
 // announceWaiter sets the waiting bit, unless there is already reason to wake.
@@ -246,7 +257,7 @@ func (c *Conn) Park(task Task, now, due Instant) bool {
 	if c.holdsInput() {
 		return false
 	}
-	if c.poll() != nil {
+	if c.pollFor(reading) != nil {
 		c.StopRead()
 		return false
 	}
@@ -266,3 +277,5 @@ func (c *Conn) Wake() { c.notify(reading.kicked) }
 
 // Go runs task on a goroutine of the pool that serves this connection.
 func (c *Conn) Go(task Task) { c.poller.workers.run(task) }
+
+func (c *Conn) poll() error { return c.pollFor(writing) }
