@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/testkit"
 )
 
 // The race detector allocates, and makes sync.Pool forget.
@@ -19,9 +20,9 @@ func TestAKeepAliveRequestAllocatesNothing(t *testing.T) {
 	server := p.accept()
 	hop := func(from io.Reader, to io.Writer, next []byte) {
 		_, err := from.Read(buffer)
-		check(t, err)
+		testkit.Must(t, err)
 		_, err = to.Write(next)
-		check(t, err)
+		testkit.Must(t, err)
 	}
 	if n := testing.AllocsPerRun(2000, func() {
 		hop(server, server, response)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -20,7 +21,7 @@ func TestBadRequestsNeverReachAPod(t *testing.T) {
 		"GET /" + strings.Repeat("a", 24576):                                  414,
 		"GET / HTTP/1.1|host: a.test|a: " + strings.Repeat("a", 24550) + "||": 431,
 	} {
-		check(t, r.dial().send(request).expectStatus(status).expectEnd())
+		testkit.Must(t, r.dial().send(request).expectStatus(status).expectEnd())
 	}
 	p.expectNoConnection()
 }
@@ -38,7 +39,7 @@ func TestAMalformedBodyAbortsBothSides(t *testing.T) {
 		const begun = "PUT / HTTP/1.1|host: a.test|transfer-encoding: chunked||1|a|"
 		client.send(begun)
 		server := p.accept().expect(begun)
-		check(t, client.send("zz|"+get).expectStatus(400).expectEnd())
+		testkit.Must(t, client.send("zz|"+get).expectStatus(400).expectEnd())
 		_ = server.expectEnd()
 		r.wantCause(record.CauseBadRequest)
 	})
@@ -48,7 +49,7 @@ func TestWithBothFramingsTheConnectionEnds(t *testing.T) {
 	r, p := simple(t, Config{})
 	client := r.dial().send("PUT / HTTP/1.1|host: a.test|content-length: 3|transfer-encoding: chunked||0||" + get)
 	p.accept().expect("PUT / HTTP/1.1|host: a.test|transfer-encoding: chunked||0||").send(ok)
-	check(t, client.expect("HTTP/1.1 200 OK|content-length: 2|connection: close||ok").expectEnd())
+	testkit.Must(t, client.expect("HTTP/1.1 200 OK|content-length: 2|connection: close||ok").expectEnd())
 }
 
 func TestBadResponsesGet502(t *testing.T) {
@@ -211,7 +212,7 @@ func TestTimeouts(t *testing.T) {
 			r, p := simple(t, Config{KeepAliveTimeout: short})
 			client := r.dial()
 			exchangeOnce(client, p)
-			check(t, client.expectEnd())
+			testkit.Must(t, client.expectEnd())
 		},
 	} {
 		t.Run(name, func(t *testing.T) { t.Parallel(); test(t) })
@@ -259,7 +260,7 @@ func TestAbortOnClosePassesTheHalfCloseOn(t *testing.T) {
 	client := r.dial().send(get)
 	server := p.accept().expect(get)
 	client.closeWrite()
-	check(t, server.expectEnd())
+	testkit.Must(t, server.expectEnd())
 	pass(server, client, ok)
 }
 

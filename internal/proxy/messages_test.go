@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/testkit"
 )
 
 func TestMessagesPassUnaltered(t *testing.T) {
@@ -116,7 +117,7 @@ func TestBodiesAreReframedForTheClient(t *testing.T) {
 
 	client.send("GET / HTTP/1.0|host: a.test|connection: keep-alive||")
 	p.accept().expect(get).send("HTTP/1.1 100 Continue||HTTP/1.1 200 OK|transfer-encoding: chunked||1|a|0||")
-	check(t, client.expect("HTTP/1.1 200 OK|connection: close||a").expectEnd())
+	testkit.Must(t, client.expect("HTTP/1.1 200 OK|connection: close||a").expectEnd())
 }
 
 func TestAnEarlyRefusalReachesAClientThatIsStillSending(t *testing.T) {
@@ -125,8 +126,8 @@ func TestAnEarlyRefusalReachesAClientThatIsStillSending(t *testing.T) {
 		client.send(head)
 		server := p.accept().expect(head).send("HTTP/1.1 413 Too Large|content-length: 0||")
 		_, err := client.Write(make([]byte, 16<<20))
-		check(t, err)
-		check(t, client.expect("HTTP/1.1 413 Too Large|content-length: 0|connection: close||").expectEnd())
+		testkit.Must(t, err)
+		testkit.Must(t, client.expect("HTTP/1.1 413 Too Large|content-length: 0|connection: close||").expectEnd())
 		if n, _ := io.Copy(io.Discard, server.in); n == 16<<20 {
 			t.Fatal("the pod was sent the body that it refused")
 		}
@@ -138,7 +139,7 @@ func TestAClientThatGivesUpItsUploadStillGetsTheAnswer(t *testing.T) {
 	client := r.dial().send(post4)
 	server := p.accept().expect(post4).send("HTTP/1.1 413 Too Large|content-length: 3||")
 	client.expect("HTTP/1.1 413 Too Large|content-length: 3|connection: close||").closeWrite()
-	check(t, server.expectEnd())
+	testkit.Must(t, server.expectEnd())
 	pass(server, client, "why")
 }
 

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/net/http2/hpack"
 
 	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
@@ -154,7 +155,7 @@ func TestAStreamedBodyFollowsARefusedRequest(t *testing.T) {
 	framer := p.acceptHTTP2()
 	for isData := false; !isData; {
 		frame, err := framer.ReadFrame()
-		check(t, err)
+		testkit.Must(t, err)
 		_, isData = frame.(*h2.DataFrame)
 	}
 	begun := make(chan struct{})
@@ -163,7 +164,7 @@ func TestAStreamedBodyFollowsARefusedRequest(t *testing.T) {
 		body, _ := io.ReadAll(req.Body)
 		_, _ = w.Write(body)
 	})
-	check(t, framer.WriteGoAway(0, h2.ErrCodeNo, nil))
+	testkit.Must(t, framer.WriteGoAway(0, h2.ErrCodeNo, nil))
 	<-begun
 	if _, status, body := client.send("cd").response(); status != 200 || body != "abcd" {
 		t.Fatalf("got %d %q", status, body)
@@ -179,7 +180,7 @@ type h2Peer struct {
 func speakHTTP2(p *peer) h2Peer {
 	framer := h2.NewFramer(p, p.in)
 	framer.ReadMetaHeaders = hpack.NewDecoder(4096, nil)
-	check(p.t, framer.WriteSettings())
+	testkit.Must(p.t, framer.WriteSettings())
 	return h2Peer{framer, p.t}
 }
 
@@ -189,9 +190,9 @@ func (p h2Peer) headers(last bool, pairs ...string) {
 	encoder := hpack.NewEncoder(&block)
 	for pair := range slices.Chunk(pairs, 2) {
 		name, sensitive := strings.CutPrefix(pair[0], "!")
-		check(p.t, encoder.WriteField(hpack.HeaderField{Name: name, Value: pair[1], Sensitive: sensitive}))
+		testkit.Must(p.t, encoder.WriteField(hpack.HeaderField{Name: name, Value: pair[1], Sensitive: sensitive}))
 	}
-	check(p.t, p.WriteHeaders(h2.HeadersFrameParam{StreamID: 1, BlockFragment: block.Bytes(), EndStream: last, EndHeaders: true}))
+	testkit.Must(p.t, p.WriteHeaders(h2.HeadersFrameParam{StreamID: 1, BlockFragment: block.Bytes(), EndStream: last, EndHeaders: true}))
 }
 
 // expect takes the next header block, as its names, or the next reset, as its code.
@@ -200,7 +201,7 @@ func (p h2Peer) expect(want string) {
 	var got []string
 	for got == nil {
 		frame, err := p.ReadFrame()
-		check(p.t, err)
+		testkit.Must(p.t, err)
 		switch f := frame.(type) {
 		case *h2.RSTStreamFrame:
 			got = append(got, f.ErrCode.String())
@@ -281,7 +282,7 @@ func TestAPodThatRequiresHTTP1(t *testing.T) {
 		refuse := func() {
 			server := p.acceptHTTP2()
 			server.expect(pseudos)
-			check(t, server.WriteRSTStream(1, h2.ErrCodeHTTP11Required))
+			testkit.Must(t, server.WriteRSTStream(1, h2.ErrCodeHTTP11Required))
 		}
 		if clientH2 {
 			client := r.getOverHTTP2()

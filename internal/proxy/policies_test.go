@@ -14,6 +14,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -139,7 +140,7 @@ func TestCompression(t *testing.T) {
 	client := r.dial().send(request)
 	server := p.accept().expect(request).send(`HTTP/1.1 200 OK|content-type: Text/plain|etag: "1"|content-length: 11||first`)
 	resp, err := http.ReadResponse(client.in, nil)
-	check(t, err)
+	testkit.Must(t, err)
 	defer resp.Body.Close()
 	if got := fmt.Sprint(resp.Header); got != `map[Content-Encoding:[gzip] Content-Type:[Text/plain] Etag:[W/"1"] Vary:[Accept-Encoding]]` {
 		t.Fatal(got)
@@ -147,10 +148,10 @@ func TestCompression(t *testing.T) {
 	// The first part must arrive before the pod sends the second.
 	first := make([]byte, 1)
 	_, err = io.ReadFull(resp.Body, first)
-	check(t, err)
+	testkit.Must(t, err)
 	server.send("second")
 	unzipped, err := gzip.NewReader(io.MultiReader(strings.NewReader(string(first)), resp.Body))
-	check(t, err)
+	testkit.Must(t, err)
 	if body, err := io.ReadAll(unzipped); string(body) != "firstsecond" || err != nil {
 		t.Fatalf("got %q, %v", body, err)
 	}

@@ -26,13 +26,6 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 
 var testCA = testpki.NewCA("ca")
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func certificate(names ...string) *table.Certificate {
 	leaf := testCA.Issue(names...)
 	return &table.Certificate{TLS: new(leaf.TLS()), Names: names, Digest: [32]byte(leaf.X509.Signature[8:])}
@@ -66,7 +59,7 @@ func start(t testing.TB, config Config, routes ...testRoute) *rig {
 	r.SetDefaultCertificate(certificate("*.test"))
 	listen := func(serve func(*netio.Listener)) string {
 		l, err := netio.Listen("tcp", "127.0.0.1:0")
-		check(t, err)
+		testkit.Must(t, err)
 		serve(l)
 		return l.Addr().String()
 	}
@@ -92,7 +85,7 @@ func (r *rig) apply(routes ...testRoute) {
 	for i, route := range routes {
 		changes[i] = table.Change(route)
 	}
-	check(r.t, r.Apply(changes))
+	testkit.Must(r.t, r.Apply(changes))
 }
 
 func (r *rig) wantCause(want record.Cause) {
@@ -138,14 +131,14 @@ type peer struct {
 
 func newPeer(t testing.TB, conn net.Conn) *peer {
 	t.Cleanup(func() { conn.Close() })
-	check(t, conn.SetDeadline(time.Now().Add(testkit.Patience)))
+	testkit.Must(t, conn.SetDeadline(time.Now().Add(testkit.Patience)))
 	return &peer{t, conn, bufio.NewReader(conn)}
 }
 
 func dial(t testing.TB, addr string) *peer {
 	t.Helper()
 	conn, err := net.Dial("tcp", addr)
-	check(t, err)
+	testkit.Must(t, err)
 	return newPeer(t, conn)
 }
 
@@ -154,7 +147,7 @@ func (r *rig) dial() *peer { return dial(r.t, r.http) }
 func (r *rig) dialTLS(name string, alpn ...string) *peer {
 	r.t.Helper()
 	conn, err := tls.Dial("tcp", r.https, &tls.Config{RootCAs: testCA.Pool(), ServerName: name, NextProtos: alpn})
-	check(r.t, err)
+	testkit.Must(r.t, err)
 	return newPeer(r.t, conn)
 }
 
@@ -177,7 +170,7 @@ func crlf(s string) string { return strings.ReplaceAll(s, "|", "\r\n") }
 func (p *peer) send(text string) *peer {
 	p.t.Helper()
 	_, err := io.WriteString(p, crlf(text))
-	check(p.t, err)
+	testkit.Must(p.t, err)
 	return p
 }
 
@@ -206,10 +199,10 @@ func (p *peer) expectEnd() error {
 func (p *peer) response() (http.Header, int, string) {
 	p.t.Helper()
 	resp, err := http.ReadResponse(p.in, nil)
-	check(p.t, err)
+	testkit.Must(p.t, err)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	check(p.t, err)
+	testkit.Must(p.t, err)
 	return resp.Header, resp.StatusCode, string(body)
 }
 
@@ -223,14 +216,14 @@ func (p *peer) expectStatus(want int) *peer {
 
 // jam writes until the router is stuck on the other side.
 func (p *peer) jam() {
-	check(p.t, p.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
+	testkit.Must(p.t, p.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
 	for err, filler := error(nil), make([]byte, 1<<20); err == nil; {
 		_, err = p.Write(filler)
 	}
 }
 
 func (p *peer) closeWrite() {
-	check(p.t, p.Conn.(interface{ CloseWrite() error }).CloseWrite())
+	testkit.Must(p.t, p.Conn.(interface{ CloseWrite() error }).CloseWrite())
 }
 
 func (p *peer) reset() {
@@ -238,7 +231,7 @@ func (p *peer) reset() {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}
-	check(p.t, conn.(*net.TCPConn).SetLinger(0))
+	testkit.Must(p.t, conn.(*net.TCPConn).SetLinger(0))
 	conn.Close()
 }
 
@@ -251,23 +244,23 @@ type pod struct {
 
 func newPod(t testing.TB) *pod {
 	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	check(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { l.Close() })
 	return &pod{t, l, netip.MustParseAddrPort(l.Addr().String())}
 }
 
 func (p *pod) accept() *peer {
 	p.t.Helper()
-	check(p.t, p.listener.SetDeadline(time.Now().Add(testkit.Patience)))
+	testkit.Must(p.t, p.listener.SetDeadline(time.Now().Add(testkit.Patience)))
 	conn, err := p.listener.Accept()
-	check(p.t, err)
+	testkit.Must(p.t, err)
 	return newPeer(p.t, conn)
 }
 
 // expectNoConnection is for after an exchange has ended, when any would be queued.
 func (p *pod) expectNoConnection() {
 	p.t.Helper()
-	check(p.t, p.listener.SetDeadline(time.Now().Add(10*time.Millisecond)))
+	testkit.Must(p.t, p.listener.SetDeadline(time.Now().Add(10*time.Millisecond)))
 	if conn, err := p.listener.Accept(); err == nil {
 		conn.Close()
 		p.t.Fatal("the pod got a connection")

@@ -38,7 +38,7 @@ func TestShutdownFinishesRequestsAndClosesIdleConnections(t *testing.T) {
 	pass(busy, server, get)
 
 	cut := r.drain(t.Context())
-	check(t, idle.expectEnd())
+	testkit.Must(t, idle.expectEnd())
 	testkit.Eventually(t, func() (err error) {
 		if open, _ := r.Connections(); open > 1 {
 			err = errors.New("idle connections are still open")
@@ -46,7 +46,7 @@ func TestShutdownFinishesRequestsAndClosesIdleConnections(t *testing.T) {
 		return err
 	})
 	server.send(ok)
-	check(t, busy.expect(okAndClose).expectEnd())
+	testkit.Must(t, busy.expect(okAndClose).expectEnd())
 	busy.Close()
 	if n := <-cut; n != 0 {
 		t.Fatalf("%d connections were cut", n)
@@ -115,7 +115,7 @@ func TestTheExcessOverTheConnectionLimitWaits(t *testing.T) {
 	const probe = "GET " + healthPath + " HTTP/1.1|host: any||"
 	first := r.dial().send(probe).expectStatus(200)
 	second := r.dial().send(probe)
-	check(t, second.SetReadDeadline(time.Now().Add(100*time.Millisecond)))
+	testkit.Must(t, second.SetReadDeadline(time.Now().Add(100*time.Millisecond)))
 	if _, err := second.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("the second connection was served: %v", err)
 	}
@@ -139,7 +139,7 @@ func TestCustomPages(t *testing.T) {
 		"\ufeffHTTP/1.0 404 Gone\nX-Page: mine\n\nnot here",
 	} {
 		page, err := ParsePage([]byte(file))
-		check(t, err)
+		testkit.Must(t, err)
 		r := start(t, Config{})
 		r.SetErrorPages(nil, page)
 		r.dial().send("HEAD / HTTP/1.1|host: a.test||" + get).

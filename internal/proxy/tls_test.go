@@ -4,6 +4,8 @@ import (
 	"crypto/tls"
 	"slices"
 	"testing"
+
+	"github.com/zonerouter/zonerouter/internal/testkit"
 )
 
 // shake makes a handshake and, over HTTP/1.1, a request, which brings the ticket.
@@ -63,7 +65,7 @@ func TestASessionResumesOnlyUnderItsServerName(t *testing.T) {
 		var resumed []bool
 		for _, name := range []string{"a.test", "A.test", "a.test", "b.test", "b.test", "", ""} {
 			state, err := r.shake(&tls.Config{ServerName: name, MaxVersion: version, ClientSessionCache: &cache})
-			check(t, err)
+			testkit.Must(t, err)
 			resumed = append(resumed, state.DidResume)
 		}
 		if want := []bool{false, true, true, false, true, false, true}; !slices.Equal(resumed, want) {
@@ -75,7 +77,7 @@ func TestASessionResumesOnlyUnderItsServerName(t *testing.T) {
 func TestAServerNameFoldsOnlyInASCII(t *testing.T) {
 	r := start(t, Config{StrictSNI: true}, to(nowhere, at("k", "k.example", ""), own(certificate("k.example"))))
 	_, err := r.shake(&tls.Config{ServerName: "K.example"})
-	check(t, err)
+	testkit.Must(t, err)
 	if _, err := r.shake(&tls.Config{ServerName: "\u212A.example"}); err == nil {
 		t.Error("the Kelvin sign got the certificate of k.example")
 	}

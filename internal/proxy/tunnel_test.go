@@ -30,11 +30,11 @@ func TestATunnelPassesAHalfCloseOn(t *testing.T) {
 	onBothPorts(t, Config{ServerFinTimeout: testkit.Patience}, func(t *testing.T, r *rig, client *peer, p *pod) {
 		server := openTunnel(client, p)
 		client.closeWrite()
-		check(t, server.expectEnd())
+		testkit.Must(t, server.expectEnd())
 		time.Sleep(300 * time.Millisecond)
 		pass(server, client, "reply")
 		server.Close()
-		check(t, client.expectEnd())
+		testkit.Must(t, client.expectEnd())
 		r.wantCause(record.CauseNone)
 	})
 }
@@ -129,7 +129,7 @@ func TestPassthroughReadsASplitClientHello(t *testing.T) {
 		conn := tls.Client(&dribble{dial(t, r.https).Conn, sizes}, &tls.Config{RootCAs: testCA.Pool(), ServerName: "A.test", NextProtos: large})
 		go func() { _, _ = io.WriteString(conn, "hello"); _ = conn.CloseWrite() }()
 		server := newPeer(t, tls.Server(p.accept().Conn, podCA)).expect("hello")
-		check(t, server.expectEnd())
+		testkit.Must(t, server.expectEnd())
 		pass(server, newPeer(t, conn), "reply")
 		if names := conn.ConnectionState().PeerCertificates[0].DNSNames; names[0] != "a.test" {
 			t.Fatalf("the client saw a certificate for %v, not the pod's", names)
