@@ -20,13 +20,6 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantError(t *testing.T, err, want error) {
 	t.Helper()
 	if !errors.Is(err, want) {
@@ -37,18 +30,18 @@ func wantError(t *testing.T, err, want error) {
 func send(t *testing.T, c *Conn, text string) {
 	t.Helper()
 	_, err := c.Write([]byte(text))
-	check(t, err)
+	testkit.Must(t, err)
 }
 
 func pair(t *testing.T, secure bool) (dialled, accepted *Conn) {
 	t.Helper()
 	l, err := Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	testkit.Must(t, err)
 	defer l.Close()
 	dialled, err = Dial(l.Addr(), Never)
-	check(t, err)
+	testkit.Must(t, err)
 	accepted, err = l.Accept()
-	check(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { dialled.Close(); accepted.Close() })
 	dialled.SetTimeout(testkit.Patience)
 	accepted.SetTimeout(testkit.Patience)
@@ -58,8 +51,8 @@ func pair(t *testing.T, secure bool) (dialled, accepted *Conn) {
 	if secure {
 		ca, done := testpki.NewCA("ca"), make(chan error)
 		go func() { done <- dialled.ClientTLS(&tls.Config{RootCAs: ca.Pool(), ServerName: "a.test"}) }()
-		check(t, accepted.ServerTLS(&tls.Config{Certificates: []tls.Certificate{ca.Issue("a.test").TLS()}}))
-		check(t, <-done)
+		testkit.Must(t, accepted.ServerTLS(&tls.Config{Certificates: []tls.Certificate{ca.Issue("a.test").TLS()}}))
+		testkit.Must(t, <-done)
 	}
 	return dialled, accepted
 }
@@ -120,7 +113,7 @@ func TestCopyOfSmallMessages(t *testing.T) {
 	}
 	got := make([]byte, sent.Len())
 	_, err := io.ReadFull(sink, got)
-	check(t, err)
+	testkit.Must(t, err)
 	in.SetReadTimeout(time.Millisecond)
 	wantError(t, <-result, os.ErrDeadlineExceeded)
 	if !bytes.Equal(got, sent.Bytes()) || copied != int64(len(got)) {
@@ -135,12 +128,12 @@ func TestTLSRecordsAreAllReadHoweverTheyArrive(t *testing.T) {
 		total := 0
 		for range 1 + random.IntN(3) {
 			n, err := a.Write(make([]byte, 1<<random.IntN(15)))
-			check(t, err)
+			testkit.Must(t, err)
 			total += n
 		}
 		for buffer := make([]byte, 1<<(6+random.IntN(11))); total > 0; {
 			n, err := b.Read(buffer)
-			check(t, err)
+			testkit.Must(t, err)
 			total -= n
 		}
 	}
@@ -161,7 +154,7 @@ func TestNothingHidesBehindAShortRead(t *testing.T) {
 	for range 200 {
 		a, b := pair(t, false)
 		send(t, b, "a")
-		check(t, b.control(func(fd int) error { return syscall.Sendto(fd, []byte("!"), syscall.MSG_OOB, nil) }))
+		testkit.Must(t, b.control(func(fd int) error { return syscall.Sendto(fd, []byte("!"), syscall.MSG_OOB, nil) }))
 		send(t, b, "b")
 		b.Close()
 		if got, err := io.ReadAll(a); string(got) != "ab" || err != nil {
@@ -190,7 +183,7 @@ func TestReadTimeoutLeavesTheConnectionUsable(t *testing.T) {
 		send(t, a, "x")
 		b.SetReadTimeout(testkit.Patience)
 		_, err = b.Read(make([]byte, 1))
-		check(t, err)
+		testkit.Must(t, err)
 	})
 }
 
@@ -204,7 +197,7 @@ func TestWritingKeepsAReadAlive(t *testing.T) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	send(t, a, "y")
-	check(t, <-result)
+	testkit.Must(t, <-result)
 }
 
 func TestANewTimeoutReachesAWaitingRead(t *testing.T) {
@@ -258,7 +251,7 @@ func TestStopAndResume(t *testing.T) {
 	b.Resume()
 	send(t, a, "x")
 	_, err = b.Read(make([]byte, 1))
-	check(t, err)
+	testkit.Must(t, err)
 
 	b.Close()
 	b.Resume()
@@ -297,7 +290,7 @@ func TestParkedConnectionsResume(t *testing.T) {
 func TestPartOfATLSRecordIsNotQuiet(t *testing.T) {
 	a, b := pair(t, true)
 	_, err := b.writeRaw([]byte("\x17\x03\x03\x00\x20part"))
-	check(t, err)
+	testkit.Must(t, err)
 	testkit.Eventually(t, func() error {
 		if a.Quiet() {
 			return errors.New("it goes unnoticed")
@@ -313,7 +306,7 @@ func TestQuietAndPeerGone(t *testing.T) {
 			reset, closed bool
 		}{
 			"data":  {func(b *Conn) { send(t, b, "x") }, false, false},
-			"close": {func(b *Conn) { check(t, b.CloseWrite()) }, false, peerClosed != 0},
+			"close": {func(b *Conn) { testkit.Must(t, b.CloseWrite()) }, false, peerClosed != 0},
 			"reset": {(*Conn).Reset, true, true},
 		} {
 			a, b := pair(t, secure)
@@ -336,7 +329,7 @@ func TestLingerLetsABusyPeerRead(t *testing.T) {
 	send(t, b, "answer")
 	go b.Linger(testkit.Patience)
 	_, err := a.Write(make([]byte, 16<<20))
-	check(t, err)
+	testkit.Must(t, err)
 	if got, err := io.ReadAll(a); string(got) != "answer" || err != nil {
 		t.Fatalf("read %q, error %v", got, err)
 	}
@@ -362,10 +355,10 @@ func TestIPv6(t *testing.T) {
 	}
 	defer l.Close()
 	dialled, err := Dial(l.Addr(), Never)
-	check(t, err)
+	testkit.Must(t, err)
 	defer dialled.Close()
 	accepted, err := l.Accept()
-	check(t, err)
+	testkit.Must(t, err)
 	defer accepted.Close()
 	if accepted.RemoteAddr() != dialled.LocalAddr() {
 		t.Fatalf("accepted %v, but dialled from %v", accepted.RemoteAddr(), dialled.LocalAddr())
