@@ -251,7 +251,7 @@ var crossings = [...]record.Crossing{
 	lb.ReasonNoLocal:   record.CrossingNoLocal,
 	lb.ReasonCapacity:  record.CrossingCapacity,
 	lb.ReasonSlow:      record.CrossingSlow,
-	lb.ReasonYardstick: record.CrossingSample,
+	lb.ReasonYardstick: record.CrossingYardstick,
 }
 
 func (l *Lease) crossing() record.Crossing {

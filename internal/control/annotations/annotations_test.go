@@ -169,13 +169,13 @@ func TestWarnings(t *testing.T) {
 		traits            Traits
 		name, value, want string
 	}{
-		{plain, haproxyPrefix + "timout", "1s", `Unknown did you mean "` + timeout + `"`},
-		{plain, haproxyPrefix + "ip-allowlist", "::1", `Unknown did you mean "` + allowlist + `"`},
-		{plain, haproxyPrefix + "cookie_name", "a", `Unknown did you mean "` + cookieName + `"`},
-		{plain, "haproxy.route.openshift.io/timeout", "1s", `Unknown did you mean "` + timeout + `"`},
-		{plain, ownPrefix + "something-else", "", "Unknown not a known annotation"},
-		{plain, "nginx.ingress.kubernetes.io/rewrite-target", "/", "Foreign use " + rewriteTarget},
-		{plain, "ingress.bluemix.net/appid-auth", "", "Foreign not supported"},
+		{plain, haproxyPrefix + "timout", "1s", `UnknownAnnotation did you mean "` + timeout + `"`},
+		{plain, haproxyPrefix + "ip-allowlist", "::1", `UnknownAnnotation did you mean "` + allowlist + `"`},
+		{plain, haproxyPrefix + "cookie_name", "a", `UnknownAnnotation did you mean "` + cookieName + `"`},
+		{plain, "haproxy.route.openshift.io/timeout", "1s", `UnknownAnnotation did you mean "` + timeout + `"`},
+		{plain, ownPrefix + "something-else", "", "UnknownAnnotation not a known annotation"},
+		{plain, "nginx.ingress.kubernetes.io/rewrite-target", "/", "ForeignAnnotation use " + rewriteTarget},
+		{plain, "ingress.bluemix.net/appid-auth", "", "ForeignAnnotation not supported"},
 		{plain, "hsts_header", "max-age=1", "NoEffect only on edge and reencrypt"},
 		{passthrough, "rewrite-target", "/", "NoEffect on passthrough routes"},
 		{passthrough, "zone-policy", "local", "NoEffect algorithm is source"},

@@ -11,11 +11,11 @@ import (
 
 // Warning is something about a route that its author would want to know.
 type Warning struct {
-	Kind Kind `json:"kind"`
+	Kind Kind
 	// Field is an annotation's name, or a path that starts with "spec.".
-	Field string `json:"field"`
+	Field string
 	// Message continues a sentence that Field begins.
-	Message string `json:"message"`
+	Message string
 }
 
 // String returns the whole sentence.
@@ -29,11 +29,11 @@ const (
 	// BadValue is a value that is ignored, or that cannot be what was meant.
 	BadValue Kind = "BadValue"
 	// Unknown is a name that looks like one of the router's, but is not.
-	Unknown Kind = "Unknown"
+	Unknown Kind = "UnknownAnnotation"
 	// NoEffect is a setting that does nothing on this route.
 	NoEffect Kind = "NoEffect"
 	// Foreign is an annotation for another ingress controller.
-	Foreign Kind = "Foreign"
+	Foreign Kind = "ForeignAnnotation"
 	// Differs marks a route that the stock router treats differently.
 	Differs Kind = "Differs"
 )

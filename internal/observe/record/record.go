@@ -166,23 +166,23 @@ type Crossing uint8
 
 // The reasons for crossing a zone.
 const (
-	CrossingNone     Crossing = iota // it did not
-	CrossingUnknown                  // the router's zone or the pod's is not known
-	CrossingCookie                   // the client's cookie names that pod
-	CrossingSource                   // the source algorithm ignores zones
-	CrossingOff                      // the zone policy is off
-	CrossingCapacity                 // the zone has less than its share of the pods
-	CrossingNoLocal                  // the zone has no usable pod
-	CrossingFailover                 // a retry, second dial or replay
-	CrossingSlow                     // local pods are slow
-	CrossingSample                   // the yardstick for that
-	Crossings                        // how many there are
+	CrossingNone      Crossing = iota // it did not
+	CrossingUnknown                   // the router's zone or the pod's is not known
+	CrossingCookie                    // the client's cookie names that pod
+	CrossingSource                    // the source algorithm ignores zones
+	CrossingOff                       // the zone policy is off
+	CrossingCapacity                  // the zone has less than its share of the pods
+	CrossingNoLocal                   // the zone has no usable pod
+	CrossingFailover                  // a retry, second dial or replay
+	CrossingSlow                      // local pods are slow
+	CrossingYardstick                 // the trickle that measures other zones
+	Crossings                         // how many there are
 )
 
 // String returns the reason as a metric label.
 func (c Crossing) String() string {
 	return [Crossings]string{
 		"local", "unknown_zone", "cookie", "source", "policy_off",
-		"capacity", "no_local_pod", "failover", "slow_zone", "sample",
+		"capacity", "no_local_pod", "failover", "slow_zone", "yardstick",
 	}[c]
 }

@@ -26,10 +26,10 @@ type overview struct {
 	Name     string `json:"name"`
 	Hostname string `json:"hostname"`
 	// Uptime, in seconds, is the clock from which the page takes its rates.
-	Uptime float64 `json:"uptime"`
+	Uptime float64 `json:"uptimeSeconds"`
 	// Unready is empty while the router is ready.
 	Unready string  `json:"unready"`
-	Stale   float64 `json:"stale"`
+	Stale   float64 `json:"staleSeconds"`
 	CutOff  bool    `json:"cutOff"`
 	Demo    bool    `json:"demo"`
 
@@ -37,8 +37,8 @@ type overview struct {
 	Requests     uint64 `json:"requests"`
 	ServerErrors uint64 `json:"serverErrors"`
 	// Durations counts requests by the Bounds, in milliseconds, and beyond them.
-	Durations []uint64  `json:"durations"`
-	Bounds    []float64 `json:"bounds"`
+	Durations []uint64  `json:"durationCounts"`
+	Bounds    []float64 `json:"durationBoundsMs"`
 
 	Zone      string            `json:"zone"`
 	Zones     []*zone           `json:"zones"`

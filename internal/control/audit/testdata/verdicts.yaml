@@ -17,9 +17,9 @@ items:
     name: a
     annotations:
       haproxy.router.openshift.io/timeout: 1.5s #! warning BadValue: is ignored
-      haproxy.router.openshift.io/ballance: source #! warning Unknown: did you mean
+      haproxy.router.openshift.io/ballance: source #! warning UnknownAnnotation: did you mean
       haproxy.router.openshift.io/hsts_header: max-age=1 #! warning NoEffect: on plain routes
-      nginx.ingress.kubernetes.io/rewrite-target: / #! warning Foreign
+      nginx.ingress.kubernetes.io/rewrite-target: / #! warning ForeignAnnotation
       haproxy.router.openshift.io/ip_allowlist: 10.0.0.1,10.0.0.2 #! warning Differs: admits everyone
       haproxy.router.openshift.io/rate-limit-connections: true #! difference Differs: IPv6
       haproxy.router.openshift.io/rate-limit-connections.rate-http: 10

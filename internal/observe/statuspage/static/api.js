@@ -6,8 +6,8 @@
  *   request: string, pod?: string, detail?: string}} Failure
  * @typedef {{name: string, pods: Record<string, number>, sent: Record<string, number>, failed: boolean}} Zone
  * @typedef {{time: string, pod: string, zone: string, to: string, why: string}} Failover
- * @typedef {{name: string, hostname: string, uptime: number, unready: string, stale: number, cutOff: boolean,
- *   demo: boolean, connections: number, requests: number, serverErrors: number, durations: number[], bounds: number[],
+ * @typedef {{name: string, hostname: string, uptimeSeconds: number, unready: string, staleSeconds: number, cutOff: boolean,
+ *   demo: boolean, connections: number, requests: number, serverErrors: number, durationCounts: number[], durationBoundsMs: number[],
  *   zone: string, zones: Zone[] | null, failovers: Failover[] | null,
  *   causes: (Advice & {name: string, count: number})[] | null, unrouted: Failure[] | null}} Overview
  *

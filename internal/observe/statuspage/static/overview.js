@@ -9,9 +9,9 @@ import { points, steps } from './rates.js';
 
 /** @param {Overview} overview */
 export function showState(overview) {
-  show(byId('identity'), [overview.demo ? 'demo' : overview.name, overview.hostname, `up ${span(overview.uptime)}`].filter(Boolean).join('  ·  '));
+  show(byId('identity'), [overview.demo ? 'demo' : overview.name, overview.hostname, `up ${span(overview.uptimeSeconds)}`].filter(Boolean).join('  ·  '));
   show(byId('state'),
-    overview.stale > 0 && pill('warn', 'The watch of the cluster is broken'),
+    overview.staleSeconds > 0 && pill('warn', 'The watch of the cluster is broken'),
     overview.cutOff && pill('bad', 'Cut off from most pods'),
     overview.unready ? pill('warn', `Not ready: ${overview.unready}`) : pill('good', 'Ready'));
 }

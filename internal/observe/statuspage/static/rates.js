@@ -29,7 +29,7 @@ export const steps = [];
 /** @param {Overview} now */
 export function record(now) {
   const last = overviews.at(-1);
-  if (last && (now.uptime <= last.uptime || now.uptime > last.uptime + memory || now.hostname !== last.hostname || now.requests < last.requests)) {
+  if (last && (now.uptimeSeconds <= last.uptimeSeconds || now.uptimeSeconds > last.uptimeSeconds + memory || now.hostname !== last.hostname || now.requests < last.requests)) {
     overviews = []; // another process is answering, or the page has slept
     steps.length = 0;
   } else if (last) {
@@ -37,12 +37,12 @@ export function record(now) {
     steps.push({ ...between(last, now), p99: percentile(overviews[0], now, 0.99) });
   }
   overviews = [...overviews.slice(-4), now];
-  while (steps.length > 1 && steps[1].at < now.uptime - memory) steps.shift();
+  while (steps.length > 1 && steps[1].at < now.uptimeSeconds - memory) steps.shift();
 }
 
 /** @type {(before: Overview, now: Overview) => Omit<Step, 'p99'>} */
 function between(before, now) {
-  const seconds = now.uptime - before.uptime;
+  const seconds = now.uptimeSeconds - before.uptimeSeconds;
   /** @type {Step['zones']} */
   const zones = new Map();
   for (const zone of now.zones ?? []) {
@@ -57,7 +57,7 @@ function between(before, now) {
   const known = [...zones.values()].flatMap(({ reasons }) => reasons).filter(([why]) => why !== 'unknown_zone');
   const local = sum(known.filter(([why]) => why === 'local').map(([, rate]) => rate));
   return {
-    at: now.uptime,
+    at: now.uptimeSeconds,
     requests: (now.requests - before.requests) / seconds,
     errors: (now.serverErrors - before.serverErrors) / seconds,
     connections: now.connections,
@@ -72,12 +72,12 @@ function between(before, now) {
  * @type {(before: Overview, now: Overview, rank: number) => number | undefined}
  */
 function percentile(before, now, rank) {
-  const counts = now.durations.map((n, i) => n - before.durations[i]);
+  const counts = now.durationCounts.map((n, i) => n - before.durationCounts[i]);
   let left = rank * sum(counts);
   for (const [i, n] of counts.entries()) {
     if (n > 0 && left <= n) {
-      const low = now.bounds[i - 1] ?? 0;
-      return low + ((now.bounds[i] ?? low) - low) * (left / n);
+      const low = now.durationBoundsMs[i - 1] ?? 0;
+      return low + ((now.durationBoundsMs[i] ?? low) - low) * (left / n);
     }
     left -= n;
   }

@@ -17,7 +17,7 @@ const reasons = {
   no_local_pod: 'no local pod is usable',
   failover: 'retried here',
   slow_zone: 'local pods are slow',
-  sample: 'latency sample',
+  yardstick: 'yardstick',
 };
 
 /** The most squares that a zone's pods are drawn as. */
