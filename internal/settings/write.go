@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/zonerouter/zonerouter/internal/secret"
+	"github.com/zonerouter/zonerouter/internal/yamldoc"
 )
 
 // Export returns a config file that holds every setting with the value that
@@ -94,9 +94,6 @@ func (e entry) node(r row) (*yaml.Node, error) {
 	return items[0], nil
 }
 
-// needsQuotes matches line breaks, and the words that YAML 1.1 takes for booleans.
-var needsQuotes = regexp.MustCompile(`[\r\n]|^(?i:y|n|yes|no|on|off)$`)
-
 func scalar(s shape, text string) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.ScalarNode, Value: text}
 	if value, err := strconv.ParseBool(text); err == nil && s == booleanShape {
@@ -105,7 +102,7 @@ func scalar(s shape, text string) *yaml.Node {
 		node.Value = strconv.FormatFloat(value, 'f', -1, 64)
 	} else {
 		node.Tag = "!!str"
-		if needsQuotes.MatchString(text) {
+		if strings.ContainsAny(text, "\r\n") || yamldoc.IsOldBoolean(text) {
 			node.Style = yaml.DoubleQuotedStyle
 		}
 	}

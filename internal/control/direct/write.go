@@ -52,9 +52,11 @@ func (s Spec) YAML() []byte {
 	return out.Bytes()
 }
 
-// restyle leaves quoting to the encoder, which quotes only where it must.
+// restyle quotes only where some reader needs it.
 func restyle(n *yaml.Node) {
-	n.Style = 0
+	if n.Style = 0; yamldoc.IsOldBoolean(n.Value) {
+		n.Style = yaml.DoubleQuotedStyle
+	}
 	for _, child := range n.Content {
 		restyle(child)
 	}
