@@ -76,7 +76,7 @@ func ValidateAuthority(text string) (*Authority, error) {
 	return r.authority(r.field("spec.tls.destinationCACertificate", text))
 }
 
-// ParseAuthority reads a bundle of CA certificates, which must be [Intact], skipping
+// ParseAuthority reads a bundle of CA certificates, which must be [CheckPEM], skipping
 // blocks of other types. Errors call it by the given name. Empty text gives nil.
 func ParseAuthority(name, text string) (*Authority, error) {
 	r := &reader{}

@@ -66,7 +66,7 @@ func (r *reader) field(name, text string) *field {
 // this, since the stock router admits it.
 func (r *reader) whole(name, text string) *field {
 	f := r.field(name, text)
-	if err := Intact(text); err != nil && !f.faulty {
+	if err := CheckPEM(text); err != nil && !f.faulty {
 		r.fail(f, "%v", err)
 	}
 	return f

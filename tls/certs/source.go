@@ -51,7 +51,7 @@ func (s Source) Load() (*Chain, error) {
 }
 
 // LoadFiles reads a chain and its key as [Parse] would, and requires them to be
-// [Intact]. The key file is opened only if the certificate file holds no key.
+// [CheckPEM]. The key file is opened only if the certificate file holds no key.
 func LoadFiles(certFile, keyFile string) (*Chain, error) {
 	r := &reader{}
 	cert, err := r.file(certFile)

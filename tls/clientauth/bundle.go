@@ -84,7 +84,7 @@ func signedBy(cert, issuer *x509.Certificate) bool {
 // pemBlocks returns the contents of the blocks of one type. A damaged one is an
 // error, where package pem would skip it: it may be the list that revokes someone.
 func pemBlocks(data []byte, kind string) (ders [][]byte, err error) {
-	if err := certs.Intact(string(data)); err != nil {
+	if err := certs.CheckPEM(string(data)); err != nil {
 		return nil, err
 	}
 	rest := bytes.TrimPrefix(data, []byte("\ufeff"))

@@ -116,7 +116,7 @@ func (c *Compiler) parse(id table.ID, e *object.Event) *spec {
 
 // lostBlock warns of PEM text that is served without one of its blocks.
 func lostBlock(field, text string) []annotations.Warning {
-	err := certs.Intact(text)
+	err := certs.CheckPEM(text)
 	if err == nil {
 		return nil
 	}

@@ -54,7 +54,7 @@ func readPEM(source PEM) (string, error) {
 	case err != nil:
 		return "", err
 	case strings.Contains(text, "-----BEGIN "):
-		return strings.TrimPrefix(text, "\ufeff"), certs.Intact(text)
+		return strings.TrimPrefix(text, "\ufeff"), certs.CheckPEM(text)
 	case source.Text != "":
 		return "", errors.New("expected PEM text, {file: PATH} or {env: NAME}")
 	}

@@ -8,11 +8,11 @@ import (
 
 const begin = "-----BEGIN"
 
-// Intact returns an error, with its line, for the first block of PEM text that
+// CheckPEM returns an error, with its line, for the first block of PEM text that
 // a reader would pass over in silence: one that is damaged, or that holds
 // certificates in a form other than CERTIFICATE. A chain that loses a block so
 // still loads, and fails only at its clients. Lines that start with # are comments.
-func Intact(text string) error {
+func CheckPEM(text string) error {
 	text = strings.TrimPrefix(text, "\ufeff")
 	number, offset := 0, 0
 	for line := range strings.Lines(text) {
