@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/zonerouter/zonerouter/internal/control/annotations"
+	"github.com/zonerouter/zonerouter/internal/control/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 
@@ -108,6 +109,19 @@ func TestZonePolicyOrder(t *testing.T) {
 		s := f.services(name)
 		if got := fmt.Sprint(s[0].ZonePolicy, s[1].ZonePolicy, s[2].ZonePolicy); got != want {
 			t.Errorf("%s has %s", name, got)
+		}
+	}
+}
+
+// /healthz/zone tells one lost node from a lost network by it.
+func TestEndpointsKnowTheirNode(t *testing.T) {
+	for _, source := range []object.Event{
+		newSlice("web", "web", "endpoints: [{addresses: [10.0.0.1], nodeName: worker-1}]"),
+		newEndpoints("web", "subsets: [{addresses: [{ip: 10.0.0.1, nodeName: worker-1}], ports: [{port: 80}]}]"),
+	} {
+		f := compiled(t, Config{}, newRoute("a", "host: a.test"), source)
+		if got := f.services("a")[0].Endpoints[0].Node; got != "worker-1" {
+			t.Errorf("%s: got the node %q", source.Key.Kind, got)
 		}
 	}
 }

@@ -234,6 +234,7 @@ func (s *service) endpoint(a address, p port, sel selection) table.Endpoint {
 		ID:          kind + colon + a.pod + ":" + s.id.Name + ":" + p.name + ":" + a.ip.String() + ":" + strconv.Itoa(int(p.number)),
 		Pod:         a.pod,
 		Zone:        a.zone,
+		Node:        a.node,
 		Addr:        netip.AddrPortFrom(a.ip.Unmap(), p.number),
 		H2C:         p.h2c && sel.clear,
 		Terminating: a.terminating,

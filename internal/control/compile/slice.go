@@ -38,9 +38,9 @@ func (p port) matches(selector string) bool {
 
 // address is ready, or else terminating but still serving.
 type address struct {
-	ip          netip.Addr
-	pod, zone   string
-	terminating bool
+	ip              netip.Addr
+	pod, zone, node string
+	terminating     bool
 }
 
 // port returns a port that the router can use.
@@ -90,7 +90,9 @@ func (c *Compiler) readSlice(e *object.Event) *slice {
 		ready := ptr.Deref(state.Ready, true)
 		if ready || ptr.Deref(state.Terminating, false) && ptr.Deref(state.Serving, true) {
 			for _, ip := range endpoint.Addresses {
-				c.addAddress(out, e, ip, address{pod: podName(endpoint.TargetRef), zone: ptr.Deref(endpoint.Zone, ""), terminating: !ready})
+				c.addAddress(out, e, ip, address{
+					pod: podName(endpoint.TargetRef), zone: ptr.Deref(endpoint.Zone, ""), node: ptr.Deref(endpoint.NodeName, ""), terminating: !ready,
+				})
 			}
 		}
 	}
@@ -112,7 +114,7 @@ func (c *Compiler) applyEndpoints(id table.ID, e *object.Event) {
 			}
 		}
 		for _, a := range subset.Addresses {
-			c.addAddress(out, e, a.IP, address{pod: podName(a.TargetRef)})
+			c.addAddress(out, e, a.IP, address{pod: podName(a.TargetRef), node: ptr.Deref(a.NodeName, "")})
 		}
 		s.subsets = append(s.subsets, out)
 	}
