@@ -148,10 +148,3 @@ func (e *Engine) Served(id table.ID) (*table.Route, *table.Backend) {
 	defer e.mu.Unlock()
 	return e.compiler.Served(id)
 }
-
-// Problems is [Compiler.Problems].
-func (e *Engine) Problems() []object.Problem {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.compiler.Problems()
-}
