@@ -17,7 +17,7 @@ func TestHandshakeThatWaitsTooLongForItsTurnCostsNothing(t *testing.T) {
 	}
 	greeted, served := make(chan error), make(chan error)
 	go func() { greeted <- dialled.ClientTLS(&tls.Config{ServerName: "shop.test"}) }()
-	check(t, accepted.WaitRead())
+	testkit.Must(t, accepted.WaitRead())
 	const limit = 20 * time.Millisecond
 	accepted.SetDeadline(Now().Add(limit))
 	go func() {
