@@ -1,4 +1,4 @@
-// Package admin is the metrics port: the probes, which anyone may ask, and behind
+// Package admin is the stats port: the probes, which anyone may ask, and behind
 // authentication the metrics, the profiles, and the status page with its API.
 //
 // As in the stock router, the one port speaks both plain HTTP and TLS.
@@ -45,7 +45,7 @@ type Config struct {
 	Log *zap.Logger
 }
 
-// Server serves the metrics port.
+// Server serves the stats port.
 type Server struct {
 	http        http.Server
 	guarded     *http.ServeMux
@@ -59,7 +59,7 @@ func New(c Config) (*Server, error) {
 	if c.CertFile != "" {
 		var err error
 		if s.certificate, err = loadCertificate(&c); err != nil {
-			return nil, fmt.Errorf("certificate of the metrics port: %w", err)
+			return nil, fmt.Errorf("certificate of the stats port: %w", err)
 		}
 	}
 

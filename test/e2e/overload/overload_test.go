@@ -142,7 +142,7 @@ func (s *scene) awaitRecovery() {
 		return nil
 	})
 	s.Await(func() error {
-		const few = 4 // The calm route's, and the metrics port's.
+		const few = 4 // The calm route's, and the stats port's.
 		pooled := s.metric("zonerouter_upstream_connections") - s.metric("haproxy_backend_current_sessions")
 		if open := s.Usage().Descriptors; open > s.rest.Descriptors+pooled+few {
 			return fmt.Errorf("the router has %d descriptors open, %d of them pooled, and began with %d", open, pooled, s.rest.Descriptors)
@@ -165,7 +165,7 @@ func (s *scene) wantQuietLog(since time.Time) (lines int) {
 	return lines
 }
 
-// admin returns what the metrics port answers.
+// admin returns what the stats port answers.
 func (s *scene) admin(path string) string {
 	s.t.Helper()
 	client := http.Client{Timeout: testkit.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
