@@ -51,7 +51,7 @@ func Start(podsPerZone ...int) (*Lab, error) {
 	for z, pods := range podsPerZone {
 		zone := string(rune('a' + z))
 		for n := 1; n <= pods; n++ {
-			listener, err := net.Listen("tcp4", fmt.Sprintf("%s.%d:0", network(zone), n))
+			listener, err := net.Listen("tcp4", fmt.Sprintf("%s.%d:0", Network(zone), n))
 			if err != nil {
 				lab.closePods()
 				return nil, err
@@ -65,8 +65,8 @@ func Start(podsPerZone ...int) (*Lab, error) {
 	return lab, nil
 }
 
-// network returns the first three bytes of a zone's addresses.
-func network(zone string) string { return fmt.Sprintf("127.%d.0", zone[0]) }
+// Network returns the first three bytes of a zone's addresses.
+func Network(zone string) string { return fmt.Sprintf("127.%d.0", zone[0]) }
 
 // quiet drops a server's complaints about the connections that the lab breaks.
 type quiet struct{}
@@ -127,7 +127,7 @@ const table = "table ip zonelab"
 
 // Break adds a fault to a zone.
 func (l *Lab) Break(zone string, fault Fault) error {
-	rules := strings.ReplaceAll(string(fault), "ZONE", network(zone)+".0/24")
+	rules := strings.ReplaceAll(string(fault), "ZONE", Network(zone)+".0/24")
 	return nft(table + " { chain faults { type filter hook input priority 0; " + rules + "; }; }")
 }
 
