@@ -1,9 +1,11 @@
 package http2
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"slices"
+	"syscall"
 	"time"
 
 	h2 "golang.org/x/net/http2"
@@ -189,6 +191,19 @@ func (c *Client) onGoAway(f *h2.GoAwayFrame) {
 }
 
 func (c *Client) onPingAck([8]byte) {}
+
+// onWriteError leaves a connection that the pod has closed to the reader. Before
+// its end that may find responses, and a GOAWAY that makes other requests safe
+// to send again.
+func (c *Client) onWriteError(err error) {
+	if !errors.Is(err, syscall.EPIPE) && !errors.Is(err, syscall.ECONNRESET) {
+		c.fail(err, 0)
+		return
+	}
+	c.draining, c.refusing = true, true
+	c.socket.Recheck()
+	c.socket.Wake()
+}
 
 func (c *Client) settle() (netio.Instant, error) {
 	// A pod that allows no streams says nothing of when it will again.

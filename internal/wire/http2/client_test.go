@@ -194,6 +194,30 @@ func TestContentBeforeAFailureIsKept(t *testing.T) {
 	}
 }
 
+// A pod that says its last words and closes makes a write fail, perhaps before
+// they have been read.
+func TestAFailedWriteLosesNothingThatThePodSent(t *testing.T) {
+	b := dial(t)
+	served := b.begin("GET")
+	testkit.Must(t, b.client.Conn().CloseWrite())
+	unheard := b.open()
+	testkit.Must(t, unheard.WriteHead(newRequest("POST"), true))
+	testkit.Must(t, unheard.End(nil))
+	testkit.Eventually(t, func() error {
+		if b.client.Usable() {
+			return errors.New("still usable")
+		}
+		return nil
+	})
+	b.together(func() {
+		b.headers(1, true, ":status", "204")
+		testkit.Must(t, b.WriteGoAway(1, h2.ErrCodeNo, nil))
+	})
+	b.socket.Close()
+	wantStatus(t, served, 204, false)
+	wantError(t, headError(unheard), message.ErrRefused)
+}
+
 func TestMalformedResponsesCostOneStream(t *testing.T) {
 	head := func(last bool, fields ...string) func(*backend) {
 		return func(b *backend) { b.headers(1, last, fields...) }

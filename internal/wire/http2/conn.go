@@ -22,6 +22,7 @@ type side interface {
 	onPingAck(payload [8]byte)
 	// onReset ends an open stream that the peer has reset.
 	onReset(s *stream, code h2.ErrCode) error
+	onWriteError(error)
 	// settle follows each run of the reader. It returns when to run again at the
 	// latest, or the error that ends the connection.
 	settle() (netio.Instant, error)
@@ -125,6 +126,9 @@ func (c *conn) fail(err error, lastAccepted uint32) {
 	c.wakeStalled()
 	c.socket.Wake()
 }
+
+// onWriteError is the [side]'s method, unless that has its own.
+func (c *conn) onWriteError(err error) { c.fail(err, 0) }
 
 // contain is deferred by the package's own goroutines, so that a panic costs
 // one connection and not the process. The lock must not be held by then.

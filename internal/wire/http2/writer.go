@@ -108,7 +108,7 @@ func (w *writer) Run() {
 		err := c.send(out)
 		buffer.Release()
 		if err != nil {
-			c.fail(err, 0)
+			c.side.onWriteError(err)
 		}
 	}
 }
