@@ -5,13 +5,17 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"go.uber.org/zap"
+
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive // The stories read better unqualified.
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
+	"github.com/zonerouter/zonerouter/router"
 )
 
 // These are the settings that the conformance suite does not turn.
@@ -163,4 +167,58 @@ func TestProbesNeedNoPROXYHeader(t *testing.T) {
 	_, err := io.WriteString(conn, "PROXY TCP4 192.0.2.1 192.0.2.2 1 80\r\n")
 	testkit.Must(t, err)
 	conn.Get("shop.test", "/").WantText("X-Forwarded-For: 192.0.2.1")
+}
+
+func TestTheSettingsThatChooseAndScreenHosts(t *testing.T) {
+	t.Parallel()
+	pod := NewPod(t, "pod")
+	const template = "ROUTER_SUBDOMAIN=${name}.given.test "
+	for variables, want := range map[string]string{
+		template: "a.one.test b.two.test",
+		template + "ROUTER_OVERRIDE_HOSTNAME=true":    "a.given.test b.given.test",
+		template + "ROUTER_OVERRIDE_DOMAINS=two.test": "a.one.test b.given.test",
+		"ROUTER_ALLOWED_DOMAINS=two.test,three.test":  "b.two.test",
+	} {
+		r := Start(t, Route("a.one.test").Named("a").To(pod), Route("b.two.test").Named("b").To(pod), Settings(strings.Fields(variables)))
+		var served []string
+		for _, host := range []string{"a.one.test", "a.given.test", "b.two.test", "b.given.test"} {
+			if r.Get("http://"+host+"/").IsFrom(pod) == nil {
+				served = append(served, host)
+			}
+		}
+		if got := strings.Join(served, " "); got != want {
+			t.Errorf("%s: got %q; want %q", variables, got, want)
+		}
+	}
+}
+
+func TestTheMetricsPortsAddressAndTLS(t *testing.T) {
+	t.Parallel()
+	ca, address := testpki.NewCA("ca"), testkit.FreePorts(t).Admin
+	file := testkit.WriteFile(t, filepath.Join(t.TempDir(), "tls.pem"), ca.Issue("metrics.test").PEM())
+	ports := testkit.FreePorts(t)
+	config, err := router.Configure([]string{"--manifests", t.TempDir()}, append(ports.Env(),
+		"DEFAULT_CERTIFICATE_PATH="+file, "ROUTER_LISTEN_ADDR="+address,
+		"ROUTER_METRICS_TLS_CERT_FILE="+file, "ROUTER_METRICS_TLS_KEY_FILE="+file,
+		"ROUTER_METRICS_TLS_CIPHERS=TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384", "ROUTER_METRICS_TLS_CURVES=secp384r1"))
+	testkit.Must(t, err)
+	config.Log = zap.NewNop()
+	r, err := router.Start(t.Context(), config)
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, r.Wait()) })
+
+	shake := func(name string) error {
+		conn, err := tls.Dial("tcp", address, &tls.Config{RootCAs: ca.Pool(), ServerName: name, MaxVersion: tls.VersionTLS12})
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		if s := conn.ConnectionState(); s.CipherSuite != tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384 || s.CurveID != tls.CurveP384 {
+			return fmt.Errorf("got %s and %v", tls.CipherSuiteName(s.CipherSuite), s.CurveID)
+		}
+		return nil
+	}
+	testkit.Must(t, shake("metrics.test"))
+	testkit.WriteFile(t, file, ca.Issue("renewed.test").PEM())
+	testkit.Eventually(t, func() error { return shake("renewed.test") })
 }

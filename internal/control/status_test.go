@@ -66,7 +66,7 @@ func statusKeepsTheRest(s *story) {
 
 func statusFollowsVerdicts(s *story) {
 	s.apply(routeYAML("owner", "host: a.test"))
-	s.start(func(c *setup) { c.status.Upgrade = status.UpgradeForce })
+	r := s.start(func(c *setup) { c.status.Upgrade = status.UpgradeForce })
 	const forced = " Admitted=True UnservableInFutureVersions=True ForceUpgradeValidationCondition"
 	s.awaitStatus("owner", "r a.test"+forced)
 
@@ -77,6 +77,14 @@ func statusFollowsVerdicts(s *story) {
 	s.awaitStatus("heir", "r a.test"+forced)
 	s.apply(routeYAML("heir", "host: b.test"))
 	s.awaitStatus("heir", "r b.test"+forced)
+
+	r.stop()
+	r = s.start(func(c *setup) { c.status.Upgrade = status.UpgradeKeep })
+	s.apply(routeYAML("heir", "host: c.test"))
+	s.awaitStatus("heir", "r c.test"+forced)
+	r.stop()
+	s.start()
+	s.awaitStatus("heir", "r c.test Admitted=True")
 }
 
 func statusWithoutTheRight(s *story) {

@@ -3,7 +3,12 @@
 package tls_test
 
 import (
+	"bufio"
+	"context"
+	"io"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
@@ -66,4 +71,37 @@ func TestDefaultCertificateRotates(t *testing.T) {
 	s.expect("", served, "*.apps.test")
 	testkit.WriteFile(t, path, serverCA.Sign(testpki.Spec{CommonName: "renewed"}).PEM())
 	s.await("", served, "renewed")
+}
+
+// Go's client cannot ask for one. The router reads it while the connection is
+// parked, and its reader has to write the answer.
+func TestKeyUpdate(t *testing.T) {
+	s := startSite(t)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	client := exec.CommandContext(ctx, testkit.Tool(t, "openssl"), "s_client", "-connect", s.HTTPS, "-servername", "shop.apps.test", "-tls1_3")
+	input, err := client.StdinPipe()
+	testkit.Must(t, err)
+	output, err := client.StdoutPipe()
+	testkit.Must(t, err)
+	client.Stderr = client.Stdout
+	testkit.Must(t, client.Start())
+	defer client.Wait() //nolint:errcheck // It is killed.
+	defer cancel()
+
+	lines := bufio.NewScanner(output)
+	say := func(text, answer string) {
+		t.Helper()
+		_, err := io.WriteString(input, text)
+		testkit.Must(t, err)
+		for lines.Scan() {
+			if strings.Contains(lines.Text(), answer) {
+				return
+			}
+		}
+		t.Fatalf("%q got no %q", text, answer)
+	}
+	for _, command := range []string{"K", "k", "K"} { // the capital asks the router to update its keys too
+		say(command+"\n", "KEYUPDATE")
+		say("GET / HTTP/1.1\r\nHost: shop.apps.test\r\n\r\n", served)
+	}
 }
