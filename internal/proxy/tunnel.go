@@ -58,8 +58,8 @@ func (x *exchange) tunnel(client, pod *netio.Conn, fromClient, fromPod []byte) {
 	t.up = flow{tunnel: t, src: client, dst: pod, first: fromClient, fin: x.server.config.ServerFinTimeout}
 	t.down = flow{tunnel: t, src: pod, dst: client, first: fromPod, fin: x.server.config.ClientFinTimeout}
 	t.running.Add(2)
-	client.Go(&t.up)
-	t.down.Run()
+	client.Go(&t.down)
+	t.up.Run() // first, so that the client's bytes can complete the pod's handshake
 	t.running.Wait()
 
 	x.In, x.Out, x.Err = t.up.copied, t.down.copied, t.err

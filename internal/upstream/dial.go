@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
-	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/internal/wire/proxyproto"
 )
@@ -211,8 +210,7 @@ func (l *Lease) establish(c *conn, isHTTP bool) error {
 	case !l.want.HTTP1 && c.negotiate() == protocolHTTP2:
 		l.stream, err = c.share()
 	default:
-		c.http1 = http1.NewClient(c.socket, e.registry.config.MaxHead)
-		l.stream = c.http1
+		l.speakHTTP1(c.socket)
 	}
 	if err != nil {
 		l.conn = nil

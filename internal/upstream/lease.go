@@ -7,6 +7,8 @@ import (
 
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/prefetch"
+	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/lb"
@@ -40,6 +42,14 @@ type Want struct {
 // Lease is one exchange's hold on an endpoint. It can be used again after End.
 // Only Waiting may be called from several goroutines.
 type Lease struct {
+	hold
+	// http1 is the stream, if that is HTTP/1.1. Here it is in the processor's
+	// cache, as one of a thousand connections' would not be.
+	http1 http1.Client
+}
+
+// hold is the part of a lease that End clears.
+type hold struct {
 	backend *Backend
 	view    *view
 	// member is the latest chosen. While held, the lease counts in its load.
@@ -99,13 +109,22 @@ func (l *Lease) Dial() (*netio.Conn, error) {
 func (l *Lease) reuse(m *member) bool {
 	if p := l.want.Private; p != nil && p.inUse.Load() {
 		if c := p.take(m); c != nil {
-			l.conn, l.stream, l.reused, l.private = c, c.http1, true, true
+			l.conn, l.reused, l.private = c, true, true
+			l.speakHTTP1(c.socket)
 			return true
 		}
 	}
-	l.conn, l.stream = m.endpoint.take(&l.want)
+	idle, stream := m.endpoint.take(&l.want)
+	if l.conn, l.stream = idle.conn, stream; idle.socket != nil {
+		l.speakHTTP1(idle.socket)
+	}
 	l.reused, l.private = l.conn != nil, false
 	return l.reused
+}
+
+func (l *Lease) speakHTTP1(socket *netio.Conn) {
+	l.http1.Init(socket, l.backend.registry.config.MaxHead)
+	l.stream = &l.http1
 }
 
 // Waiting implements [message.Watcher] for the lease's own connection.
@@ -131,6 +150,7 @@ func (l *Lease) consult() error {
 // Responded notes the arrival of the final head.
 func (l *Lease) Responded(status int) {
 	l.answered, l.responded = true, netio.Now()
+	prefetch.Of(l.conn).Fetch() // for End
 	l.observe(l.responded, l.responded.Sub(l.sent), status >= 500)
 	if e := l.member.endpoint; e.health.load() != healthcheck.Up {
 		e.mu.Lock()
@@ -153,7 +173,7 @@ func (l *Lease) KeepPrivate() { l.private = true }
 // Hijack takes over the connection after a 101, with the bytes that followed
 // the head. The caller closes it. The exchange counts as in flight until End.
 func (l *Lease) Hijack() (*netio.Conn, []byte) {
-	socket, buffered := l.conn.http1.Hijack()
+	socket, buffered := l.http1.Hijack()
 	socket.SetWatcher(nil)
 	l.givenAway = true
 	l.conn.served.Store(true)
@@ -189,7 +209,7 @@ func (l *Lease) End() {
 	}
 	l.closeStream()
 	l.release()
-	*l = Lease{}
+	l.hold = hold{}
 }
 
 func (l *Lease) closeStream() {
@@ -206,7 +226,7 @@ func (l *Lease) closeStream() {
 	default:
 		l.stream.Close()
 		switch {
-		case !c.http1.Reusable() || l.private && l.want.Private == nil:
+		case !l.http1.Reusable() || l.private && l.want.Private == nil:
 			c.close()
 		case l.private:
 			l.want.Private.put(l.member.seat, c)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
-	"github.com/zonerouter/zonerouter/internal/wire/http1"
+	"github.com/zonerouter/zonerouter/internal/prefetch"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
@@ -16,8 +16,7 @@ import (
 type conn struct {
 	socket   *netio.Conn
 	endpoint *endpoint
-	// At most one of these is set, and none for a relayed connection.
-	http1 *http1.Client
+	// http2 is nil for HTTP/1.1, and for a relayed connection.
 	http2 *http2.Client
 
 	// These are guarded by endpoint.mu.
@@ -51,10 +50,18 @@ func (e *endpoint) assumedProtocol() protocol {
 	return protocolUnknown // until a handshake tells
 }
 
+// idleConn repeats a conn's socket, which saves an exchange a cache miss.
+type idleConn struct {
+	conn   *conn
+	socket *netio.Conn
+}
+
 // pool is the connections of one endpoint. It is guarded by endpoint.mu.
 type pool struct {
 	// idle ends with the one used last, so that a surplus ages and goes.
-	idle []*conn
+	idle []idleConn
+	// few is the first array beneath idle.
+	few [2]idleConn
 	// allowance is the part of Config.MaxIdle that this endpoint has claimed. It
 	// is given back by sweeps, so that exchanges do not touch a shared counter.
 	allowance int32
@@ -93,20 +100,21 @@ func (e *endpoint) adopt(socket *netio.Conn) *conn {
 	return c
 }
 
-// take returns an open connection that suits an exchange, with its stream, or nil.
-func (e *endpoint) take(want *Want) (*conn, message.Upstream) {
+// take returns an open connection that suits an exchange, if there is one: with
+// its socket for HTTP/1.1, and with a stream for HTTP/2.
+func (e *endpoint) take(want *Want) (idleConn, message.Upstream) {
 	for {
 		e.mu.Lock()
 		// An HTTP/1.1 connection left by an upgrade must not carry a gRPC call.
 		if e.protocol != protocolHTTP1 && !want.HTTP1 {
 			c, stream, _ := e.openStream(want.openedSince)
 			e.mu.Unlock()
-			return c, stream
+			return idleConn{conn: c}, stream
 		}
 		last := len(e.idle) - 1
 		if last < 0 {
 			e.mu.Unlock()
-			return nil, nil
+			return idleConn{}, nil
 		}
 		if want.Fresh {
 			// The new connection will join the pool. Unless it replaces one, a stream
@@ -114,20 +122,21 @@ func (e *endpoint) take(want *Want) (*conn, message.Upstream) {
 			oldest := e.idle[0]
 			e.idle = slices.Delete(e.idle, 0, 1)
 			e.mu.Unlock()
-			oldest.discard()
-			return nil, nil
+			oldest.conn.discard()
+			return idleConn{}, nil
 		}
 		c := e.idle[last]
-		e.idle[last], e.idle = nil, e.idle[:last]
+		prefetch.Of(c.socket).Fetch()
+		e.idle[last], e.idle = idleConn{}, e.idle[:last]
 		e.mu.Unlock()
 		if !want.Replayable {
 			c.socket.Recheck() // it has no second chance, so the poller's word is not enough
 		}
 		// Whatever came while it was idle would pass for the next response.
 		if c.socket.Quiet() {
-			return c, c.http1
+			return c, nil
 		}
-		c.close()
+		c.conn.close()
 	}
 }
 
@@ -150,7 +159,10 @@ func (c *conn) putIdle() {
 		c.discard()
 		return
 	}
-	c.age, e.idle = 0, append(e.idle, c)
+	if e.idle == nil {
+		e.idle = e.few[:0]
+	}
+	c.age, e.idle = 0, append(e.idle, idleConn{c, c.socket})
 	e.mu.Unlock()
 }
 
@@ -203,12 +215,12 @@ func (p *pool) remove(c *conn) {
 
 // closeIdle closes the idle connections for which drop holds.
 func (p *pool) closeIdle(drop func(*conn) bool) {
-	p.idle = slices.DeleteFunc(p.idle, func(c *conn) bool {
-		if !drop(c) {
+	p.idle = slices.DeleteFunc(p.idle, func(c idleConn) bool {
+		if !drop(c.conn) {
 			return false
 		}
 		c.socket.Close()
-		p.remove(c)
+		p.remove(c.conn)
 		return true
 	})
 }
@@ -248,6 +260,9 @@ func (e *endpoint) sweep(now netio.Instant) bool {
 		c.age++
 		return c.age > maxAge || !c.socket.Quiet()
 	})
+	if cap(e.idle) > len(e.few) {
+		clear(e.few[:]) // outgrown
+	}
 	e.sweepShared(now.Add(-timeout))
 	r.idleRoom.Add(e.allowance - int32(len(e.idle)))
 	e.allowance = int32(len(e.idle))

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -25,6 +26,11 @@ func awaitProbes(t *testing.T, count *atomic.Int32, more int32) {
 	t.Helper()
 	goal := count.Load() + more
 	await(t, "having been probed", func() bool { return count.Load() >= goal }, true)
+}
+
+func awaitPassed(t *testing.T, r *Registry, goal uint64) {
+	t.Helper()
+	await(t, "having been probed", func() bool { return r.counts.probesPassed.Load() >= goal }, true)
 }
 
 func TestDownPodStaysOutThroughEditsUntilItPasses(t *testing.T) {
@@ -72,15 +78,18 @@ func TestWhatIsNeverProbed(t *testing.T) {
 	spec.Services[0].Idled = true
 	sleeping := addRoute(t, registry, spec)
 	sleeping.view.Load().members[0].endpoint.suspect(errSilentDial)
-	addRoute(t, registry, checked(table.Check{Always: true}, over(asked)))
 	r := addRoute(t, registry, checked(table.Check{Path: "/"}, over(dropped)))
-	awaitProbes(t, &dropped.accepted, 1)
+	awaitProbes(t, &dropped.requests, 1)
 	r.Update(checked(table.Check{}, over(dropped)))
 
-	awaitProbes(t, &asked.accepted, 4)
-	before := dropped.accepted.Load()
-	awaitProbes(t, &asked.accepted, 4)
-	same(t, "the probes", []int32{only.accepted.Load(), idled.accepted.Load(), dropped.accepted.Load() - before}, []int32{0, 0, 0})
+	// The probes of another registry are the clock.
+	clock := newRegistry(t, Config{})
+	addRoute(t, clock, checked(table.Check{Always: true}, over(asked)))
+	awaitPassed(t, clock, 4)
+	before := registry.counts.probesPassed.Load()
+	awaitPassed(t, clock, 8)
+	same(t, "the later probes", registry.counts.probesPassed.Load()-before, 0)
+	same(t, "the idled service's connections", idled.accepted.Load(), 0)
 	same(t, "the idled service's state", sleeping.status(idled).State, healthcheck.Up)
 }
 
@@ -90,7 +99,20 @@ func TestOnlyEndpointIsProbedWhileInDoubt(t *testing.T) {
 	r := addRoute(t, newRegistry(t, Config{}), over(p))
 	r.force(p, healthcheck.Vanished)
 	r.awaitState(p, healthcheck.Up)
-	await(t, "the probes", p.accepted.Load, 2)
+	await(t, "the probes", r.registry.counts.probesPassed.Load, 2)
+}
+
+func TestABareProbeDoesNotTroubleThePod(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux holds a handshake's last ACK back")
+	}
+	t.Parallel()
+	p, registry := newPod(t, "p", "", nil), newRegistry(t, Config{})
+	addRoute(t, registry, checked(table.Check{Always: true}, over(p)))
+	awaitPassed(t, registry, 10)
+	if n := p.accepted.Load(); n > 5 { // the ACK does leave if this process is paused
+		t.Errorf("the pod accepted %d of 10 probes", n)
+	}
 }
 
 func TestBadProbesAloneFailNoRequest(t *testing.T) {

@@ -145,7 +145,7 @@ func (l *Lease) Retry(err error) bool {
 		l.closeStream()
 		return false
 	}
-	aborted := errors.Is(err, message.ErrAborted) || l.conn.http1 != nil && errors.Is(err, net.ErrClosed)
+	aborted := errors.Is(err, message.ErrAborted) || l.conn.http2 == nil && errors.Is(err, net.ErrClosed)
 	l.closeStream()
 	if aborted && !l.vanished || l.consult() != nil {
 		return false // the client's doing

@@ -96,7 +96,7 @@ type Choice struct {
 // WouldPick runs the choice of a real exchange, and reports false where that
 // would end in [ErrNoEndpoint].
 func (b *Backend) WouldPick(cookie string, client netip.Addr) (Choice, bool) {
-	l := Lease{backend: b, want: Want{Cookie: cookie, Client: netip.AddrPortFrom(client, 0)}}
+	l := Lease{hold: hold{backend: b, want: Want{Cookie: cookie, Client: netip.AddrPortFrom(client, 0)}}}
 	if l.member = l.first(true); l.member == nil {
 		return Choice{}, false
 	}

@@ -12,14 +12,13 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
-// Client is a connection to a pod. It is the [message.Upstream] of one exchange
-// at a time.
+// Client is the [message.Upstream] of one exchange with a pod. It holds nothing
+// that the next exchange on the connection needs, so an idle one has no Client.
 type Client struct {
 	body
 	output
 	maxHead int
 
-	// Of the current exchange.
 	request    *message.Request
 	response   message.Response
 	timeout    time.Duration
@@ -31,11 +30,13 @@ type Client struct {
 	hijacked bool
 }
 
-// NewClient speaks HTTP/1.1 on conn, and refuses response heads over maxHead bytes.
-func NewClient(conn *netio.Conn, maxHead int) *Client {
-	c := &Client{maxHead: maxHead, reusable: true}
+// Init begins an exchange on conn, in which response heads over maxHead bytes
+// are refused. A Client can be used again after Close.
+func (c *Client) Init(conn *netio.Conn, maxHead int) {
+	fields := c.response.Fields[:0]
+	*c = Client{maxHead: maxHead, reusable: true}
+	c.response.Fields = fields
 	c.body.conn, c.output.conn, c.maxTrailers = conn, conn, maxHead
-	return c
 }
 
 // Conn returns the connection beneath.
@@ -50,7 +51,7 @@ func (c *Client) Watch(timeout time.Duration, w message.Watcher) {
 
 // WriteHead begins a request, which must stay valid until Close.
 func (c *Client) WriteHead(req *message.Request, _ bool) error {
-	c.request, c.reusable, c.ended, c.end = req, false, false, nil
+	c.request, c.reusable = req, false
 	if req.HasBody {
 		c.Conn().SetReadTimeout(0) // the pod may well wait for all of it
 	} else {
@@ -156,14 +157,10 @@ func (c *Client) Close() {
 		c.reusable = c.persistent && c.ended && c.complete() && c.empty()
 	}
 	if c.stopped.Load() { // the request may have ended just before
-		c.stopped.Store(false)
 		c.Conn().Resume()
 	}
 	c.body.release()
 	c.output.release()
-	// An idle connection must not keep borrowed buffers alive.
-	clear(c.response.Fields[:cap(c.response.Fields)])
-	c.request, c.response.Reason, c.trailers, c.answered, c.persistent = nil, "", nil, false, false
 	if c.hijacked {
 		return
 	}

@@ -13,6 +13,10 @@ var ErrPending = errors.New("still connecting")
 
 // Connect starts to connect, without waiting. Call Connected before anything
 // but Close.
+//
+// The handshake's last ACK is held back until the first write, which carries it,
+// or until the first wait for input. That saves a packet, and the peer's program
+// never sees a connection that is reset before either.
 func Connect(addr netip.AddrPort) (*Conn, error) {
 	addr = netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
 	family := syscall.AF_INET6
@@ -27,14 +31,15 @@ func Connect(addr netip.AddrPort) (*Conn, error) {
 		sysClose(fd)
 		return nil, os.NewSyscallError("socket", syscall.EMFILE)
 	}
-	c := newConn(fd, addr, 0)
+	c := newConn(fd, addr, acksHeld)
+	c.quickAck(0)
 	if err = setNoDelay(fd); err == nil {
 		if errno := sysConnect(fd, addr); errno != syscall.EINPROGRESS && errno != syscall.EINTR {
 			err = syscallError("connect", errno)
 		}
 	}
 	if err == nil {
-		err = c.poll()
+		err = c.poll(writing)
 	}
 	if err != nil {
 		c.Close()
@@ -82,13 +87,14 @@ func connectResult(fd int) error {
 	return os.NewSyscallError("connect", err)
 }
 
-// Dial connects, and gives up at due with os.ErrDeadlineExceeded.
+// Dial connects, holding nothing back, and gives up at due with os.ErrDeadlineExceeded.
 func Dial(addr netip.AddrPort, due Instant) (*Conn, error) {
 	c, err := Connect(addr)
 	if err != nil {
 		return nil, err
 	}
 	if err = c.Connected(due); err == nil {
+		c.Acknowledge()
 		return c, nil
 	}
 	c.Close()

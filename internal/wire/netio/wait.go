@@ -34,6 +34,7 @@ const (
 	// polledForRoom: the poller also announces room for writing. Few accepted
 	// sockets ever wait for that, and asking for it would cost each an event.
 	polledForRoom = 1 << 12
+	acksHeld      = 1 << 13 // see Connect
 )
 
 // half is the waiting state of one direction.
@@ -175,7 +176,7 @@ func (c *Conn) expire(h *half, d direction) error {
 // sleep blocks until an event, or until due at the latest. Timeout is the
 // setting from which due was computed.
 func (c *Conn) sleep(h *half, d direction, now, due Instant, timeout int64) error {
-	if err := c.pollFor(d); err != nil {
+	if err := c.poll(d); err != nil {
 		return err
 	}
 	s := sleepers.Get().(*sleeper)
@@ -194,14 +195,17 @@ func (c *Conn) sleep(h *half, d direction, now, due Instant, timeout int64) erro
 	return nil
 }
 
-// pollFor hands the socket to its poller when it first has to wait. A connection
+// poll hands the socket to its poller when it first has to wait. A connection
 // that is accepted, read, answered and closed never gets that far.
-func (c *Conn) pollFor(d direction) error {
-	need := uint32(polled)
+func (c *Conn) poll(d direction) error {
+	state, need := c.state.Load(), uint32(polled)
 	if d == writing {
 		need |= polledForRoom
+	} else if state&acksHeld != 0 {
+		c.state.And(^uint32(acksHeld))
+		c.Acknowledge()
 	}
-	if c.state.Load()&need == need {
+	if state&need == need {
 		return nil
 	}
 	before := c.state.Or(need)
@@ -257,7 +261,7 @@ func (c *Conn) Park(task Task, now, due Instant) bool {
 	if c.holdsInput() {
 		return false
 	}
-	if c.pollFor(reading) != nil {
+	if c.poll(reading) != nil {
 		c.StopRead()
 		return false
 	}
@@ -277,5 +281,3 @@ func (c *Conn) Wake() { c.notify(reading.kicked) }
 
 // Go runs task on a goroutine of the pool that serves this connection.
 func (c *Conn) Go(task Task) { c.poller.workers.run(task) }
-
-func (c *Conn) poll() error { return c.pollFor(writing) }
