@@ -12,7 +12,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/control/compile"
 	"github.com/zonerouter/zonerouter/internal/control/files"
-	"github.com/zonerouter/zonerouter/internal/observe/admin"
+	"github.com/zonerouter/zonerouter/internal/observe/statuspage"
 	"github.com/zonerouter/zonerouter/internal/settings"
 )
 
@@ -21,7 +21,7 @@ type Config struct {
 	// Log writes to standard error, as the settings ask. It may be replaced.
 	Log *zap.Logger
 	// Demo lets the status page switch zones off. A real router has none.
-	Demo admin.Zones
+	Demo statuspage.Zones
 
 	settings *settings.Settings
 }

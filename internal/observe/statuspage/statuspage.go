@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/zonerouter/zonerouter/internal/observe/admin"
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
 	"github.com/zonerouter/zonerouter/internal/observe/live"
 	"github.com/zonerouter/zonerouter/internal/observe/metrics"
@@ -25,6 +24,13 @@ var embedded embed.FS
 // maxCalls bounds the calls that work at once, since some visit every route.
 const maxCalls = 2
 
+// Zones is the demo's made-up site, whose zones the page may switch off. A real
+// router has none, and its page is read-only.
+type Zones interface {
+	Failed() []string
+	SetFailed(zone string, failed bool) error
+}
+
 // Config says what the page shows.
 type Config struct {
 	// Name is the router's.
@@ -32,7 +38,7 @@ type Config struct {
 	Router  *live.Router
 	Metrics *metrics.Metrics
 	// Demo is nil but in the demo.
-	Demo admin.Zones
+	Demo Zones
 }
 
 type api struct {

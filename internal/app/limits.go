@@ -1,0 +1,38 @@
+package app
+
+import (
+	"math"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/settings"
+)
+
+// descriptorLimit returns how many files the process may have open.
+func descriptorLimit() int {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return math.MaxInt32
+	}
+	return int(min(limit.Cur, math.MaxInt32))
+}
+
+// connectionLimit returns how many clients may be connected at once. It always
+// leaves descriptors for reaching pods and for answering probes.
+func connectionLimit(wanted, descriptors int) int {
+	if wanted == settings.Auto {
+		return descriptors * 3 / 8 // Every client can have a connection to a pod before they get scarce.
+	}
+	return min(wanted, descriptors*7/8)
+}
+
+func (r *Router) logLimits(connections, descriptors int) {
+	fields := []zap.Field{zap.Int("connections", connections), zap.Int("descriptors", descriptors), zap.Int("threads", runtime.GOMAXPROCS(0))}
+	if memory := debug.SetMemoryLimit(-1); memory < math.MaxInt64 {
+		fields = append(fields, zap.Int64("memoryMiB", memory>>20))
+	}
+	r.log.Info("limits", fields...)
+}

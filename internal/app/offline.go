@@ -1,0 +1,56 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/control/direct"
+	"github.com/zonerouter/zonerouter/internal/control/files"
+	"github.com/zonerouter/zonerouter/internal/control/object"
+	"github.com/zonerouter/zonerouter/internal/proxy"
+	"github.com/zonerouter/zonerouter/internal/upstream"
+	"github.com/zonerouter/zonerouter/tls/clientauth"
+)
+
+// readObjects reads the sources once, and says which they were.
+func (c *Config) readObjects(ctx context.Context) (events []object.Event, problems []object.Problem, source string, err error) {
+	s := c.settings
+	if events, problems, err = direct.Read(ctx, s.Direct, !s.Standalone); err != nil {
+		return nil, nil, "", err
+	}
+	if s.Standalone {
+		contents, err := files.Read(c.filesConfig())
+		source = cmp.Or(strings.Join(s.Manifests, ", "), s.File, "the flags")
+		return append(events, contents.Events...), append(problems, contents.Problems...), source, err
+	}
+	client, err := c.kubeClient()
+	if err != nil {
+		return nil, nil, "", err
+	}
+	defer client.Close()
+	listed, err := client.Snapshot(ctx, c.kubeConfig())
+	return append(events, listed...), problems, "the cluster at " + client.Host(), err
+}
+
+// offlineRouter returns a data path that is never served and never dials.
+func (c *Config) offlineRouter() (*Router, error) {
+	config, pods := c.proxyConfig(), c.upstreamConfig()
+	var err error
+	if config.ClientAuth, err = clientauth.New(c.settings.TLS.Clients); err != nil {
+		return nil, err
+	}
+	pods.Offline = true
+	config.Registry = upstream.NewRegistry(pods)
+	r := &Router{settings: c.settings, log: c.Log, registry: config.Registry, proxy: proxy.New(config)}
+	if err := r.loadDefaultCertificate(); err != nil {
+		r.registry.Close()
+		return nil, fmt.Errorf("the default certificate: %w", err)
+	}
+	r.log = zap.NewNop() // The explanation says where the router stands.
+	r.locate("", nil)
+	return r, nil
+}
