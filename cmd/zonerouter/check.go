@@ -12,6 +12,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/app"
 	"github.com/zonerouter/zonerouter/internal/control/audit"
 	"github.com/zonerouter/zonerouter/internal/control/object"
+	"github.com/zonerouter/zonerouter/internal/table"
 )
 
 func checkCommand() *cobra.Command {
@@ -121,19 +122,19 @@ func (p reportPrinter) printRoutes(routes []audit.Route) {
 		routes = slices.DeleteFunc(slices.Clone(routes), func(r audit.Route) bool { return r.Admitted })
 	}
 	if len(routes) > 0 {
-		table := tabwriter.NewWriter(p.out, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "\nROUTE\tHOST\tTERMINATION\tVERDICT")
+		rows := tabwriter.NewWriter(p.out, 0, 0, 2, ' ', 0)
+		fmt.Fprintln(rows, "\nROUTE\tHOST\tTERMINATION\tVERDICT")
 		for _, r := range routes {
 			host, verdict := cmp.Or(r.Listen, r.Host, "-"), p.paint(severityColours[audit.Error], r.Reason)
-			if _, parent, ok := strings.Cut(host, "."); ok && r.Wildcard && r.Admitted {
-				host = "*." + parent
+			if r.Wildcard && r.Admitted {
+				host = table.WildcardOver(host)
 			}
 			if r.Admitted {
 				verdict = p.paint("32", "admitted")
 			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", inert(r.Namespace+"/"+r.Name), inert(host+r.Path), r.Termination, verdict)
+			fmt.Fprintf(rows, "%s\t%s\t%s\t%s\n", inert(r.Namespace+"/"+r.Name), inert(host+r.Path), r.Termination, verdict)
 		}
-		_ = table.Flush() // The buffer beneath keeps the error.
+		_ = rows.Flush() // The buffer beneath keeps the error.
 	}
 	if len(routes) < total {
 		fmt.Fprintf(p.out, "\n--all also lists the %s.\n", counted(total-len(routes), "admitted route"))

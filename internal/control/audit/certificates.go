@@ -4,7 +4,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -51,7 +50,7 @@ func (a *auditor) checkCertificates(s subject) {
 		if !covers(own, s.served) {
 			a.find(s, Warning, "CertificateMismatch", field, "its certificate does not cover %s, only %.200s", servedName(s.served), strings.Join(own.Names, ", "))
 		}
-	case a.DefaultCertificate != nil && !a.certified[servedName(s.served)] && !a.certified[wildcardOver(s.Host)] && !covers(a.DefaultCertificate, s.served):
+	case a.DefaultCertificate != nil && !a.certified[servedName(s.served)] && !a.certified[table.WildcardOver(s.Host)] && !covers(a.DefaultCertificate, s.served):
 		a.find(s, Warning, "CertificateMismatch", "spec.tls", "it has no certificate, and the default one does not cover %s", servedName(s.served))
 	}
 	if end := lastExpiry(s.object.Spec.TLS.DestinationCACertificate); !end.IsZero() {
@@ -61,20 +60,15 @@ func (a *auditor) checkCertificates(s subject) {
 	}
 }
 
-func wildcardOver(host string) string {
-	_, parent, _ := strings.Cut(host, ".")
-	return "*." + parent
-}
-
 func servedName(r *table.Route) string {
 	if r.Wildcard {
-		return wildcardOver(r.Host)
+		return table.WildcardOver(r.Host)
 	}
 	return r.Host
 }
 
 func covers(c *table.Certificate, r *table.Route) bool {
-	if slices.Contains(c.Names, servedName(r)) || slices.Contains(c.Names, wildcardOver(r.Host)) {
+	if table.Covers(c, servedName(r)) {
 		return true
 	}
 	// Names leaves out IP addresses.

@@ -60,7 +60,7 @@ func (a *auditor) compareBehaviour(s subject) {
 			}
 		}
 	}
-	if s.Termination == table.Reencrypt && s.Path == "" && a.relayed[wildcardOver(s.Host)] {
+	if s.Termination == table.Reencrypt && s.Path == "" && a.relayed[table.WildcardOver(s.Host)] {
 		a.find(s, Difference, "ServedBesideWildcard", "spec.host", "it is served although a wildcard passthrough route covers its host, which breaks it on the stock router")
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.object.Annotations)) {

@@ -8,7 +8,6 @@ package explain
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/observe/live"
@@ -169,16 +168,12 @@ func (r *Report) describeHandshake(router *live.Router, trace *proxy.Trace, prob
 	if time.Now().After(r.Certificate.NotAfter) {
 		r.Notes = append(r.Notes, "The certificate has expired, so clients that verify it will refuse it.")
 	}
-	if probe.SNI != "" && !covers(c, probe.SNI) {
+	if probe.SNI != "" && !table.Covers(c, probe.SNI) {
 		r.Notes = append(r.Notes, "The certificate does not name "+probe.SNI+", so clients that verify it will refuse it.")
 	}
 	if router.RequiresClientCertificate {
 		r.Notes = append(r.Notes, "The handshake fails unless the client presents a valid certificate.")
 	}
-}
-
-func covers(c *table.Certificate, host string) bool {
-	return slices.Contains(c.Names, host) || slices.Contains(c.Names, "*."+parent(host))
 }
 
 func headLines(request *message.Request, choice *upstream.Choice) []string {

@@ -41,7 +41,7 @@ func others(router *live.Router, trace *proxy.Trace, secure bool, request *messa
 	host := strings.ToLower(strings.TrimSuffix((&url.URL{Host: request.Host}).Hostname(), "."))
 	verdicts := router.Compiler.Verdicts()
 	for _, v := range verdicts {
-		if !v.Admitted && (v.Host == host || v.Wildcard && parent(v.Host) == parent(host)) {
+		if !v.Admitted && (v.Host == host || v.Wildcard && table.Parent(v.Host) == table.Parent(host)) {
 			add(v, fmt.Sprintf("it is refused (%s): %s", v.Reason, v.Message))
 		}
 	}
@@ -55,11 +55,6 @@ func others(router *live.Router, trace *proxy.Trace, secure bool, request *messa
 		return all[:min(len(all), maxOthers)]
 	}
 	return similarHost(verdicts, host)
-}
-
-func parent(host string) string {
-	_, parent, _ := strings.Cut(host, ".")
-	return parent
 }
 
 // coversPath asks an index of one route, so as to keep no second copy of the rule.

@@ -32,7 +32,7 @@ type Name struct {
 func NameOf(v *compile.Verdict) Name {
 	n := Name{v.ID.Namespace, v.ID.Name, v.Host, v.Path, v.Termination.String()}
 	if v.Wildcard {
-		n.Host = "*." + parent(v.Host)
+		n.Host = table.WildcardOver(v.Host)
 	}
 	return n
 }
