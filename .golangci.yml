@@ -26,18 +26,69 @@ linters:
           files: ["${base-path}/routeindex/**", "${base-path}/lb/**", "${base-path}/healthcheck/**", "${base-path}/tls/**", "!$test"]
           deny:
             - {pkg: github.com/zonerouter/zonerouter/internal, desc: the libraries stand alone}
+            - {pkg: github.com/zonerouter/zonerouter/router, desc: the libraries stand alone}
+            - {pkg: k8s.io, desc: the libraries stand alone}
+            - {pkg: github.com/openshift, desc: the libraries stand alone}
+        protocols:
+          files: ["${base-path}/internal/wire/**", "!$test"]
+          deny:
+            - {pkg: github.com/zonerouter/zonerouter/internal/table, desc: a protocol knows no policy}
+            - {pkg: github.com/zonerouter/zonerouter/lb, desc: a protocol knows no policy}
+            - {pkg: github.com/zonerouter/zonerouter/healthcheck, desc: a protocol knows no policy}
+            - {pkg: github.com/zonerouter/zonerouter/routeindex, desc: a protocol knows no policy}
+        base:
+          files: ["${base-path}/internal/table/**", "${base-path}/internal/wire/**", "${base-path}/internal/gcpace/**", "${base-path}/internal/nearmiss/**", "${base-path}/internal/prefetch/**", "${base-path}/internal/secret/**", "${base-path}/internal/watch/**", "${base-path}/internal/yamldoc/**", "!$test"]
+          deny:
+            - {pkg: github.com/zonerouter/zonerouter/internal/upstream, desc: this is the lowest layer}
+            - {pkg: github.com/zonerouter/zonerouter/internal/proxy, desc: this is the lowest layer}
+            - {pkg: github.com/zonerouter/zonerouter/internal/observe, desc: this is the lowest layer}
+            - {pkg: github.com/zonerouter/zonerouter/internal/control, desc: this is the lowest layer}
+            - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: this is the lowest layer}
+            - {pkg: github.com/zonerouter/zonerouter/internal/manifests, desc: this is the lowest layer}
+            - {pkg: k8s.io, desc: this is the lowest layer}
+            - {pkg: github.com/openshift, desc: this is the lowest layer}
         request-path:
-          files: ["**/internal/table/**", "**/internal/wire/**", "**/internal/upstream/**", "**/internal/proxy/**", "!$test"]
+          list-mode: lax
+          files: ["${base-path}/internal/upstream/**", "${base-path}/internal/proxy/**", "${base-path}/internal/observe/record/**", "!$test"]
+          allow: [github.com/zonerouter/zonerouter/internal/observe/record]
           deny:
-            - {pkg: k8s.io, desc: the request path sees no Kubernetes type}
-            - {pkg: github.com/openshift, desc: the request path sees no Kubernetes type}
-            - {pkg: github.com/zonerouter/zonerouter/internal/control, desc: it reads only the compiled table}
+            - {pkg: github.com/zonerouter/zonerouter/internal/observe, desc: it reads only the table and its Config}
+            - {pkg: github.com/zonerouter/zonerouter/internal/control, desc: it reads only the table and its Config}
+            - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: it reads only the table and its Config}
+            - {pkg: github.com/zonerouter/zonerouter/internal/manifests, desc: it reads only the table and its Config}
+            - {pkg: k8s.io, desc: it reads only the table and its Config}
+            - {pkg: github.com/openshift, desc: it reads only the table and its Config}
+        control:
+          files: ["${base-path}/internal/control/**", "!$test"]
+          deny:
+            - {pkg: github.com/zonerouter/zonerouter/internal/upstream, desc: it only yields the table}
+            - {pkg: github.com/zonerouter/zonerouter/internal/proxy, desc: it only yields the table}
+            - {pkg: github.com/zonerouter/zonerouter/internal/observe, desc: it only yields the table}
+            - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: it only yields the table}
+            - {pkg: github.com/zonerouter/zonerouter/internal/manifests, desc: it only yields the table}
+        settings:
+          files: ["${base-path}/internal/settings/**", "${base-path}/internal/manifests/**", "!$test"]
+          deny:
+            - {pkg: github.com/zonerouter/zonerouter/internal/upstream, desc: only the wiring joins settings to a running router}
+            - {pkg: github.com/zonerouter/zonerouter/internal/proxy, desc: only the wiring joins settings to a running router}
+            - {pkg: github.com/zonerouter/zonerouter/internal/observe, desc: only the wiring joins settings to a running router}
+        observe:
+          files: ["${base-path}/internal/observe/**", "!$test"]
+          deny:
             - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: it is given a Config}
-        policy-free:
-          files: ["**/internal/wire/**", "**/internal/control/**", "!$test"]
+            - {pkg: github.com/zonerouter/zonerouter/internal/manifests, desc: it is given a Config}
+            - {pkg: k8s.io, desc: it is given a Config}
+            - {pkg: github.com/openshift, desc: it is given a Config}
+        wiring:
+          files: ["${base-path}/internal/**", "!**/internal/testkit/**", "!**/internal/bench/**", "!$test"]
           deny:
-            - {pkg: github.com/zonerouter/zonerouter/internal/proxy, desc: neither protocols nor the control plane know the proxy}
-            - {pkg: github.com/zonerouter/zonerouter/internal/upstream, desc: neither protocols nor the control plane know the registry}
+            - {pkg: github.com/zonerouter/zonerouter/internal/app, desc: nothing below knows the wiring}
+            - {pkg: github.com/zonerouter/zonerouter/router, desc: nothing below knows the wiring}
+        product:
+          files: ["${base-path}/internal/**", "${base-path}/router/**", "${base-path}/cmd/zonerouter/**", "!**/internal/testkit/**", "!**/internal/bench/**", "!$test"]
+          deny:
+            - {pkg: github.com/zonerouter/zonerouter/internal/testkit, desc: it is no part of the router}
+            - {pkg: github.com/zonerouter/zonerouter/internal/bench, desc: it is no part of the router}
     errcheck:
       # Closing what has failed or been read to its end, and printing to a terminal.
       exclude-functions:
