@@ -133,7 +133,7 @@ func (e *tableEdit) group(r *route) map[table.ID]*route {
 	}
 	host := r.Host
 	if r.Wildcard {
-		host = wildcardOf(host)
+		host = table.WildcardOver(host)
 	}
 	group := e.hosts[host]
 	if group == nil {
@@ -204,11 +204,6 @@ func (r *route) classes() uint8 {
 		classes |= classSNI
 	}
 	return classes
-}
-
-func wildcardOf(host string) string {
-	_, parent, _ := strings.Cut(host, ".")
-	return "*." + parent
 }
 
 func (t *routes) lookup(host, path string, classes uint8) *route {

@@ -107,7 +107,7 @@ func (s *Server) certificateFor(name string) (certificate *table.Certificate, ow
 	}
 	certificate = s.defaultCertificate.Load()
 	if s.config.StrictSNI && name != "" && certificate != nil &&
-		!slices.Contains(certificate.Names, name) && !slices.Contains(certificate.Names, wildcardOf(name)) {
+		!table.Covers(certificate, name) {
 		return nil, false
 	}
 	return certificate, false
@@ -146,7 +146,7 @@ func (c *census) count(r *table.Route, delta int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if r.Termination == table.Passthrough {
-		addCount(&c.passthroughs, wildcardOf(r.Host), delta)
+		addCount(&c.passthroughs, table.WildcardOver(r.Host), delta)
 	}
 	if r.Certificate != nil {
 		addCount(&c.certificates, r.Certificate.Digest, delta)

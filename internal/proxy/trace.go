@@ -97,7 +97,7 @@ func (s *Server) Trace(p Probe) (t Trace) {
 func (t *routes) candidates(host string) (all []*table.Route) {
 	index := t.index.Load()
 	seen := map[*route]bool{}
-	for _, key := range []string{host, wildcardOf(host)} {
+	for _, key := range []string{host, table.WildcardOver(host)} {
 		for _, entry := range index.Entries(key) {
 			if !seen[entry.Value] {
 				seen[entry.Value], all = true, append(all, entry.Value.Route)

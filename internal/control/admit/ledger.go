@@ -3,7 +3,6 @@ package admit
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/table"
 )
@@ -90,7 +89,7 @@ func (l *Ledger) Withdraw(c *Claim) {
 }
 
 func (l *Ledger) touch(c *Claim) *domain {
-	_, parent, _ := strings.Cut(c.Host, ".")
+	parent := table.Parent(c.Host)
 	d := l.domains[parent]
 	if d == nil {
 		d = &domain{name: parent, hosts: map[string][]*Claim{}}
