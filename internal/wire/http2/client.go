@@ -72,9 +72,6 @@ func (c *Client) Usable() bool {
 	return c.usable()
 }
 
-// Idle reports whether every stream has been closed.
-func (c *Client) Idle() bool { return c.IdleSince() != 0 }
-
 // IdleSince returns when the last stream was closed, or zero if one is open.
 func (c *Client) IdleSince() netio.Instant {
 	c.mu.Lock()
@@ -88,9 +85,6 @@ func (c *Client) LastFrame() netio.Instant {
 	defer c.mu.Unlock()
 	return c.lastFrame
 }
-
-// Conn returns the socket, for its statistics and options.
-func (c *Client) Conn() *netio.Conn { return c.socket }
 
 // Drain opens no more streams, and closes the connection after the last. Those
 // that are leased may still begin, unless they would have to wait.
@@ -126,15 +120,6 @@ func (c *Client) closeIfDrained() {
 
 // Close fails the streams that are open, and closes the connection.
 func (c *Client) Close() { c.readerDone(net.ErrClosed) }
-
-// Fail is Close for a pod that is beyond reach: the connection is reset, and
-// the streams fail with err.
-func (c *Client) Fail(err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.fail(err, 0)
-	c.socket.Reset()
-}
 
 func (c *Client) readerDone(err error) {
 	c.mu.Lock()

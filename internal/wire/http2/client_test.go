@@ -3,6 +3,7 @@ package http2
 import (
 	"errors"
 	"io"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -53,12 +54,12 @@ func TestExchangeWithAPod(t *testing.T) {
 	if wantBody(t, u, "hi"); !slices.Equal(u.Trailers(), message.Fields{field("grpc-message", "ends in a blank")}) {
 		t.Errorf("got trailers %q", u.Trailers())
 	}
-	if b.client.Idle() {
+	if b.client.IdleSince() != 0 {
 		t.Error("idle with a stream open")
 	}
 	u.Close()
 	b.sync() // and no reset
-	if !b.client.Idle() || !b.client.Usable() || b.client.LastFrame() == 0 {
+	if b.client.IdleSince() == 0 || !b.client.Usable() || b.client.LastFrame() == 0 {
 		t.Error("the connection cannot be reused")
 	}
 	b.client.Close()
@@ -143,7 +144,6 @@ func TestStreamNumbersRunOut(t *testing.T) {
 
 // Which error a failure gives decides whether a request is sent twice.
 func TestFailuresBeforeTheResponse(t *testing.T) {
-	errUnreachable := errors.New("unreachable")
 	reset := func(code h2.ErrCode) func(*backend, message.Upstream) {
 		return func(b *backend, _ message.Upstream) { testkit.Must(b.t, b.WriteRSTStream(1, code)) }
 	}
@@ -160,7 +160,7 @@ func TestFailuresBeforeTheResponse(t *testing.T) {
 		"closed after a 1xx":  {true, hangUp, []error{io.ErrUnexpectedEOF}},
 		"aborted":             {false, func(_ *backend, u message.Upstream) { u.Abort() }, []error{message.ErrNoResponse, message.ErrAborted}},
 		"aborted after a 1xx": {true, func(_ *backend, u message.Upstream) { u.Abort() }, []error{message.ErrAborted}},
-		"failed":              {false, func(b *backend, _ message.Upstream) { b.client.Fail(errUnreachable) }, []error{message.ErrNoResponse, errUnreachable}},
+		"closed by us":        {false, func(b *backend, _ message.Upstream) { b.client.Close() }, []error{message.ErrNoResponse, net.ErrClosed}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := dial(t)
