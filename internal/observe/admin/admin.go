@@ -38,9 +38,9 @@ type Config struct {
 	CertFile, KeyFile string
 	Profile           *profile.Profile
 
-	// Alive, Ready and Zone answer /healthz, /healthz/ready and /healthz/zone.
+	// Ready and Zone answer /healthz/ready and /healthz/zone.
 	// One that is nil always passes.
-	Alive, Ready, Zone func() error
+	Ready, Zone func() error
 
 	Log *zap.Logger
 }
@@ -70,7 +70,7 @@ func New(c Config) (*Server, error) {
 	s.guarded.HandleFunc("/debug/pprof/trace", pprof.Trace)
 
 	mux := http.NewServeMux()
-	mux.Handle("/healthz", probe(c.Alive))
+	mux.Handle("/healthz", probe(nil))
 	mux.Handle("/healthz/ready", probe(c.Ready))
 	mux.Handle("/healthz/zone", probe(c.Zone))
 	mux.Handle("/", newGuard(&c, http.NewCrossOriginProtection().Handler(s.guarded)))
