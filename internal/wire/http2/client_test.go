@@ -199,7 +199,7 @@ func TestContentBeforeAFailureIsKept(t *testing.T) {
 func TestAFailedWriteLosesNothingThatThePodSent(t *testing.T) {
 	b := dial(t)
 	served := b.begin("GET")
-	testkit.Must(t, b.client.Conn().CloseWrite())
+	testkit.Must(t, b.client.socket.CloseWrite())
 	unheard := b.open()
 	testkit.Must(t, unheard.WriteHead(newRequest("POST"), true))
 	testkit.Must(t, unheard.End(nil))
