@@ -138,7 +138,7 @@ func TestPortsMayStayClosedUntilTheRoutesAreLoaded(t *testing.T) {
 
 func TestTheConnectionLimitFollowsTheDescriptorLimit(t *testing.T) {
 	t.Parallel()
-	for limit, want := range map[string]string{"auto": `"connections":700`, "50000": `"connections":1400`} {
+	for limit, want := range map[string]string{"auto": `"connections":600`, "50000": `"connections":1400`} {
 		// Only the soft limit starts low, and the router raises it.
 		cmd := exec.Command("sh", "-c", `ulimit -n 1601 && ulimit -Sn 200 && exec "$@"`, "sh",
 			testkit.Binary(t), "--source=standalone", "--connection-limit", limit)
