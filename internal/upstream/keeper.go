@@ -129,7 +129,7 @@ func (k *keeper) report(c change) {
 	}
 	f := Failover{
 		Time: c.at.Time(), Namespace: c.endpoint.namespace, Service: m.service.Name,
-		Pod: m.spec.Pod, Addr: m.spec.Addr, Zone: m.spec.Zone, From: c.from, To: c.to,
+		Pod: m.spec.Pod, Addr: m.spec.Addr, Zone: m.spec.Zone, To: c.to,
 	}
 	if c.cause != nil {
 		f.Cause = c.cause.Error()

@@ -18,7 +18,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
-	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 // A fragile pod can lose its network, by a filter on its own sockets that drops
@@ -108,7 +107,7 @@ func (f *fragile) clog() (unclog func()) {
 	control(f.TCPListener, func(fd int) { _ = unix.Listen(fd, 1) })
 	for full := 0; full < 2; {
 		// An Accept that was waiting already takes one connection out again.
-		if conn, err := netio.Dial(f.Endpoint.Addr, netio.Now().Add(100*time.Millisecond)); err == nil {
+		if conn, err := net.DialTimeout("tcp", f.Endpoint.Addr.String(), 100*time.Millisecond); err == nil {
 			f.t.Cleanup(func() { conn.Close() })
 		} else if f.stalled.Load() {
 			full++

@@ -117,7 +117,7 @@ type Failover struct {
 	Time                          time.Time
 	Namespace, Service, Pod, Zone string
 	Addr                          netip.AddrPort
-	From, To                      healthcheck.State
+	To                            healthcheck.State
 	// Cause is empty for a return.
 	Cause string
 }

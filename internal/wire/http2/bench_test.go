@@ -17,8 +17,9 @@ func pair(t testing.TB) (exchange func() error) {
 	listener, err := netio.Listen("tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
 	defer listener.Close()
-	dialled, err := netio.Dial(listener.Addr(), netio.Never)
+	dialled, err := netio.Connect(listener.Addr())
 	testkit.Must(t, err)
+	testkit.Must(t, dialled.Connected(netio.Never))
 	accepted, err := listener.Accept()
 	testkit.Must(t, err)
 

@@ -20,6 +20,16 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
+func dial(addr netip.AddrPort) (*Conn, error) {
+	c, err := Connect(addr)
+	if err == nil {
+		if err = c.Connected(Never); err != nil {
+			c.Close()
+		}
+	}
+	return c, err
+}
+
 func wantError(t *testing.T, err, want error) {
 	t.Helper()
 	if !errors.Is(err, want) {
@@ -38,7 +48,7 @@ func pair(t *testing.T, secure bool) (dialled, accepted *Conn) {
 	l, err := Listen("tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
 	defer l.Close()
-	dialled, err = Dial(l.Addr(), Never)
+	dialled, err = dial(l.Addr())
 	testkit.Must(t, err)
 	accepted, err = l.Accept()
 	testkit.Must(t, err)
@@ -354,7 +364,7 @@ func TestIPv6(t *testing.T) {
 		t.Skip("this machine has no IPv6 loopback:", err)
 	}
 	defer l.Close()
-	dialled, err := Dial(l.Addr(), Never)
+	dialled, err := dial(l.Addr())
 	testkit.Must(t, err)
 	defer dialled.Close()
 	accepted, err := l.Accept()
@@ -366,6 +376,6 @@ func TestIPv6(t *testing.T) {
 }
 
 func TestDialRefused(t *testing.T) {
-	_, err := Dial(netip.MustParseAddrPort(testkit.FreeAddr(t)), Never)
+	_, err := dial(netip.MustParseAddrPort(testkit.FreeAddr(t)))
 	wantError(t, err, syscall.ECONNREFUSED)
 }

@@ -86,20 +86,3 @@ func connectResult(fd int) error {
 	}
 	return os.NewSyscallError("connect", err)
 }
-
-// Dial connects, holding nothing back, and gives up at due with os.ErrDeadlineExceeded.
-func Dial(addr netip.AddrPort, due Instant) (*Conn, error) {
-	c, err := Connect(addr)
-	if err != nil {
-		return nil, err
-	}
-	if err = c.Connected(due); err == nil {
-		c.Acknowledge()
-		return c, nil
-	}
-	c.Close()
-	if err == ErrPending {
-		err = os.ErrDeadlineExceeded
-	}
-	return nil, err
-}

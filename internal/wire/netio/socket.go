@@ -11,12 +11,10 @@ import (
 
 // Delivery is the part of TCP_INFO that tells a silent peer from a slow one.
 type Delivery struct {
-	Unacked     int    // segments in flight
-	Retransmits int    // timeouts in a row
-	Probes      int    // window probes or keep-alives sent since the last ACK
-	Acked       uint64 // bytes, since the connection began
-	Unsent      int    // bytes still queued here
-	SendWindow  int    // bytes that the peer last offered to take
+	Unacked    int // segments in flight
+	Probes     int // window probes or keep-alives sent since the last ACK
+	Unsent     int // bytes still queued here
+	SendWindow int // bytes that the peer last offered to take
 	// SinceSent counts retransmissions as sending.
 	SinceAck, SinceData, SinceSent time.Duration
 	RTT                            time.Duration

@@ -93,16 +93,14 @@ func (c *Conn) Delivery() (d Delivery, ok bool) {
 		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
 		if err == nil {
 			d = Delivery{
-				Unacked:     int(info.Unacked),
-				Retransmits: int(info.Retransmits),
-				Probes:      int(info.Probes),
-				Acked:       info.Bytes_acked,
-				Unsent:      int(info.Notsent_bytes),
-				SendWindow:  int(info.Snd_wnd),
-				SinceAck:    time.Duration(info.Last_ack_recv) * time.Millisecond,
-				SinceData:   time.Duration(info.Last_data_recv) * time.Millisecond,
-				SinceSent:   time.Duration(info.Last_data_sent) * time.Millisecond,
-				RTT:         time.Duration(info.Rtt) * time.Microsecond,
+				Unacked:    int(info.Unacked),
+				Probes:     int(info.Probes),
+				Unsent:     int(info.Notsent_bytes),
+				SendWindow: int(info.Snd_wnd),
+				SinceAck:   time.Duration(info.Last_ack_recv) * time.Millisecond,
+				SinceData:  time.Duration(info.Last_data_recv) * time.Millisecond,
+				SinceSent:  time.Duration(info.Last_data_sent) * time.Millisecond,
+				RTT:        time.Duration(info.Rtt) * time.Microsecond,
 			}
 		}
 		return err
