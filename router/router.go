@@ -7,7 +7,7 @@
 //	r, err := router.Start(ctx, config)
 //	err = r.Wait() // until ctx has ended and the connections have drained
 //
-// It leaves alone what the process shares: signals, the garbage collector, and
+// It leaves alone what the process shares: signals, the collector's settings, and
 // the logger of Kubernetes' client. Several routers may run in one program.
 package router
 
