@@ -23,7 +23,11 @@ func TestReplacingEveryPod(t *testing.T) {
 
 		var gone []*pod
 		for range testkit.Sized(1, 4) * len(web.pods) {
-			gone = append(gone, web.replaceOldest(l))
+			gone = append(gone, web.replaceOldest(func(old *pod) {
+				web.terminate(old)
+				old.preStop(l)
+				old.shutDown()
+			}))
 		}
 		l.awaitEach()
 		l.stop()
@@ -33,8 +37,43 @@ func TestReplacingEveryPod(t *testing.T) {
 	})
 }
 
+// A pod without a preStop hook is gone before the router hears of it. Only what
+// can be replayed is safe then, since it may close a connection under a request.
+func TestReplacingPodsThatDoNotWait(t *testing.T) {
+	t.Parallel()
+	fromFiles(t, 10*time.Minute, func(s *site) {
+		web := s.startService("web", "", "a", "a", "b", "c")
+		r := s.startRouter()
+		l := newLoad(s.T, r.Ports)
+		for _, kind := range []routeKind{edge, edgeH2C, reencrypt, reencryptH2} {
+			for major := 1; major <= 2; major++ {
+				for _, wait := range []time.Duration{0, 50 * time.Millisecond} {
+					l.call(call{route: web.routes[kind], method: "GET", size: 1000, wait: wait}, major, l.client(major), time.Millisecond)
+				}
+			}
+		}
+		l.awaitEach()
+		replacements := testkit.Sized(4, 40)
+		for range replacements {
+			web.replaceOldest(func(old *pod) {
+				old.shutDown()
+				l.awaitEach()
+				web.terminate(old)
+			})
+		}
+		l.stop()
+		r.wantNoPanic()
+		s.Logf("%d pods replaced; GETs: %s", replacements, l)
+	})
+}
+
+func (v *service) terminate(p *pod) {
+	p.terminating = true
+	v.list(v.pods...)
+}
+
 // replaceOldest does what a Deployment does, and returns the pod that has gone.
-func (v *service) replaceOldest(l *load) *pod {
+func (v *service) replaceOldest(stop func(*pod)) *pod {
 	old := v.pods[0]
 	young := v.site.startPod(old.zone)
 	v.pods = append(v.pods, young)
@@ -46,10 +85,7 @@ func (v *service) replaceOldest(l *load) *pod {
 		return nil
 	})
 
-	old.terminating = true
-	v.list(v.pods...)
-	old.preStop(l)
-	old.shutDown()
+	stop(old)
 	v.pods = v.pods[1:]
 	v.list(v.pods...)
 	return old

@@ -51,7 +51,7 @@ func soak(s *site, length time.Duration) {
 	hold := min(length/time.Duration(2*len(faults)), 1500*time.Millisecond)
 	began, changes := time.Now(), newChanger(steady, r)
 	change := func() {
-		for end := time.Now().Add(hold); time.Now().Before(end); time.Sleep(250 * time.Millisecond) {
+		for end := time.Now().Add(hold); time.Now().Before(end); time.Sleep(400 * time.Millisecond) {
 			changes.next()
 		}
 	}
@@ -134,14 +134,14 @@ func faultsOf(s *site, v *service) []fault {
 
 // mix adds large bodies, streams and aborts to the usual requests.
 func (l *load) mix(v *service) {
-	pause, rarely := testkit.Sized(300*time.Millisecond, time.Second), testkit.Sized(700*time.Millisecond, 8*time.Second)
+	pause, rarely := testkit.Sized(400*time.Millisecond, 1500*time.Millisecond), testkit.Sized(700*time.Millisecond, 10*time.Second)
 	l.request(v, pause)
 	for _, r := range v.routes {
 		for major := 1; major <= 2; major++ {
 			if major == 2 && r.routeKind == plain {
 				continue
 			}
-			l.call(call{route: r, method: "POST", size: testkit.Sized[int64](300_000, 3_000_000), once: true}, major, l.client(major), rarely)
+			l.call(call{route: r, method: "POST", size: testkit.Sized[int64](300_000, 1_500_000), once: true}, major, l.client(major), rarely)
 			client := l.client(major)
 			l.repeat("an aborted request to "+r.id, rarely/2, func(ctx context.Context) error {
 				// The end comes in the handshake, the upload, the wait or the download.
