@@ -1,6 +1,7 @@
 package routeindex
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -40,10 +41,24 @@ func newPaths[V any](entries []Entry[V]) *paths[V] {
 	byPattern := func(a, b Entry[V]) int { return strings.Compare(a.pattern(), b.pattern()) }
 	sorted := entries
 	if !slices.IsSortedFunc(sorted, byPattern) {
-		sorted = slices.Clone(entries)
-		slices.SortStableFunc(sorted, byPattern)
+		sorted = sortByPattern(entries)
 	}
 	return &paths[V]{root: newNode(sorted, 0), entries: entries}
+}
+
+// sortByPattern returns a copy in which equal patterns keep their order. It sorts
+// positions, since a stable sort in place moves each entry many times.
+func sortByPattern[V any](entries []Entry[V]) []Entry[V] {
+	patterns, order := make([]string, len(entries)), make([]int, len(entries))
+	for i, e := range entries {
+		patterns[i], order[i] = e.pattern(), i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(strings.Compare(patterns[a], patterns[b]), a-b) })
+	sorted := make([]Entry[V], len(entries))
+	for i, from := range order {
+		sorted[i] = entries[from]
+	}
+	return sorted
 }
 
 // newNode builds the tree of sorted entries whose patterns agree up to start.

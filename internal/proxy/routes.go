@@ -137,8 +137,9 @@ func (e *tableEdit) group(r *route) map[table.ID]*route {
 	}
 	group := e.hosts[host]
 	if group == nil {
-		group = map[table.ID]*route{}
-		for _, entry := range e.index.Load().Entries(host) {
+		entries := e.index.Load().Entries(host)
+		group = make(map[table.ID]*route, len(entries)+1)
+		for _, entry := range entries {
 			group[entry.Value.ID] = entry.Value
 		}
 		e.hosts[host] = group
@@ -166,6 +167,9 @@ func entriesOf(group []*route) (entries []routeindex.Entry[*route]) {
 		entries = append(entries, routeindex.Entry[*route]{Path: path, Classes: classes, Value: r})
 	}
 	slices.SortFunc(group, func(a, b *route) int {
+		if a.Namespace == b.Namespace { // the same order, without building strings
+			return strings.Compare(b.Name, a.Name)
+		}
 		return strings.Compare(b.Namespace+":"+b.Name, a.Namespace+":"+a.Name)
 	})
 	if i := slices.IndexFunc(group, func(r *route) bool { return r.Certificate != nil }); i >= 0 {

@@ -209,7 +209,7 @@ func (l *Ledger) settleHost(d *domain, host string, changed func(*Claim)) {
 	malformed := checkHost(host)
 	// The oldest claim that has succeeded, and the oldest such with TLS.
 	var first, firstTLS *Claim
-	paths := map[string]*Claim{}
+	paths := make(map[string]*Claim, len(d.hosts[host]))
 	for _, c := range d.hosts[host] {
 		var refusal Refusal
 		switch secure := c.Termination != table.Plain; {
