@@ -11,6 +11,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/settings"
 	"github.com/zonerouter/zonerouter/internal/upstream"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/tls/certs"
 	"github.com/zonerouter/zonerouter/tls/clientauth"
 )
@@ -60,7 +61,7 @@ func (c *Config) upstreamConfig() upstream.Config {
 
 // openDataPath builds the registry and the proxy, and loads the files that they need.
 func (r *Router) openDataPath(c *Config) (err error) {
-	s, config, descriptors := r.settings, c.proxyConfig(), descriptorLimit()
+	s, config, descriptors := r.settings, c.proxyConfig(), netio.DescriptorLimit()
 	r.registry = upstream.NewRegistry(c.upstreamConfig())
 	r.atExit(r.registry.Close)
 

@@ -4,21 +4,11 @@ import (
 	"math"
 	"runtime"
 	"runtime/debug"
-	"syscall"
 
 	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/internal/settings"
 )
-
-// descriptorLimit returns how many files the process may have open.
-func descriptorLimit() int {
-	var limit syscall.Rlimit
-	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
-		return math.MaxInt32
-	}
-	return int(min(limit.Cur, math.MaxInt32))
-}
 
 // connectionLimit returns how many clients may be connected at once. It always
 // leaves descriptors for reaching pods and for answering probes.

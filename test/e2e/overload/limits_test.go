@@ -107,7 +107,7 @@ func TestIdlePoolsGiveWayToClients(t *testing.T) {
 	})
 }
 
-func TestSilentClientsOfTheMetricsPort(t *testing.T) {
+func TestSilentClientsOfTheStatsPort(t *testing.T) {
 	isolated(t, func() {
 		descriptors := testkit.Sized(512, 8192)
 		s, began := start(t, descriptors), time.Now()
