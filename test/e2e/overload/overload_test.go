@@ -37,12 +37,17 @@ type scene struct {
 	quiet int
 }
 
-// isolated runs body in a network namespace whose sockets have small buffers.
-// Thousands of stalled connections would otherwise pin gigabytes in the kernel.
+// isolated is inNamespace for a whole test. At full size, each needs the machine to itself.
 func isolated(t *testing.T, body func()) {
-	if testkit.Sized(true, false) { // At full size, each needs the whole machine.
+	if testkit.Sized(true, false) {
 		t.Parallel()
 	}
+	inNamespace(t, body)
+}
+
+// inNamespace runs body in a network namespace whose sockets have small buffers.
+// Thousands of stalled connections would otherwise pin gigabytes in the kernel.
+func inNamespace(t *testing.T, body func()) {
 	testkit.InNamespace(t, func() {
 		testkit.Run(t, "ip", "link", "set", "lo", "mtu", "9000")
 		for _, name := range []string{"tcp_rmem", "tcp_wmem"} {
@@ -71,6 +76,7 @@ func certificate(t *testing.T, spec testpki.Spec) []string {
 func start(t *testing.T, descriptors int, flags ...string) *scene {
 	s := &scene{t: t, pod: startPod(t)}
 	cmd := testkit.Command(t, slices.Concat(timeouts("1h"), certificate(t, testpki.Spec{}), flags, []string{
+		"--compression",
 		"--route", "busy.test=" + s.pod.addr, "--route", "h2c.test=h2c://" + s.pod.addr, "--route", "calm.test=" + startPod(t).addr,
 	})...)
 	if descriptors > 0 {

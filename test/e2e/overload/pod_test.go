@@ -3,6 +3,7 @@
 package overload
 
 import (
+	"crypto/rand"
 	"errors"
 	"io"
 	"net"
@@ -17,7 +18,12 @@ import (
 // endless is the length of a body that nobody will see the end of.
 const endless = "1000000000000"
 
-var filler = make([]byte, 16<<10)
+// filler does not compress.
+var filler = func() []byte {
+	p := make([]byte, 16<<10)
+	rand.Read(p)
+	return p
+}()
 
 // pod speaks HTTP/1.1 and HTTP/2 in clear.
 type pod struct {
@@ -46,6 +52,7 @@ func (p *pod) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch r.URL.Path {
 	case "/download":
 		w.Header().Set("Content-Length", endless)
+		w.Header().Set("Content-Type", "text/plain")
 		p.flood(w)
 	case "/upload":
 		_, _ = io.Copy(io.Discard, r.Body) // It ends when the router gives up.

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -79,6 +80,13 @@ var crowds = []crowd{
 	{"slow reader", stuck, 5000, 1, func(s *scene) net.Conn { return request(s.plain(), "GET /download") }},
 	{"slow reader TLS", stuck, 5000, 1, func(s *scene) net.Conn { return request(s.secure(), "GET /download") }},
 	{"slow reader HTTP2", stuck, 40, streams, allStreams("GET", "busy.test", "/download")},
+	{"slow reader of one stream", "The same, on a client's only HTTP/2 stream", 3000, 1, func(s *scene) net.Conn {
+		conn, _ := s.multiplex(1, "GET", "busy.test", "/download")
+		return conn
+	}},
+	{"slow reader gzip", "The same, while the router compresses it", 2000, 1, func(s *scene) net.Conn {
+		return request(s.secure(), "GET /download", "Accept-Encoding: gzip")
+	}},
 	{"slow reader h2c pod", stuckWithWindow, 20, streams, allStreams("GET", "h2c.test", "/download")},
 	{"unread upload", stuck, 5000, 1, func(s *scene) net.Conn {
 		conn := request(s.secure(), "POST /hang", "Content-Length: "+endless)
@@ -104,7 +112,7 @@ const (
 	handshaking     = "A handshake, or part of a longer head"
 	waiting         = "A request that waits for its pod, or for its body"
 	stuck           = "A body that its receiver does not read"
-	stuckWithWindow = "The same, sent over HTTP/2"
+	stuckWithWindow = "The same, where its sender speaks HTTP/2"
 )
 
 // reserve is what resident memory may rise by, beyond twice the stated bounds.
@@ -124,11 +132,19 @@ func stated(t *testing.T, state string) testkit.Bytes {
 }
 
 func TestStuckClients(t *testing.T) {
+	// They mostly wait, so more run at once than t.Parallel would allow.
+	var running sync.WaitGroup
+	defer running.Wait()
+	places := make(chan struct{}, testkit.Sized(6, 1))
 	for _, c := range crowds {
-		t.Run(c.name, func(t *testing.T) {
-			isolated(t, func() {
-				c.hold(t)
-				c.outwait(t)
+		places <- struct{}{}
+		running.Go(func() {
+			defer func() { <-places }()
+			t.Run(c.name, func(t *testing.T) {
+				inNamespace(t, func() {
+					c.hold(t)
+					c.outwait(t)
+				})
 			})
 		})
 	}
