@@ -146,6 +146,17 @@ func TestClientsMayBeTrustedWithCertificateHeaders(t *testing.T) {
 	Fetch(t, r.Client, "http://shop.test/", "X-SSL-Client-CN: alice").WantText("X-Ssl-Client-Cn: alice")
 }
 
+func TestCertificateHeadersAreRemovedHoweverTheyAreSpelled(t *testing.T) {
+	t.Parallel()
+	r := Start(t, Route("shop.test").To(NewPod(t, "pod")))
+	for _, name := range []string{"X-SSL-Client-CN", "X_SSL_Client_CN", "X-SSL_Client-DN", "X_SSL"} {
+		if Fetch(t, r.Client, "http://shop.test/", name+": alice").WantStatus(200).Says("alice") == nil {
+			t.Errorf("%s reached the pod", name)
+		}
+	}
+	Fetch(t, r.Client, "http://shop.test/", "X_SSL_Other: alice").WantText("alice")
+}
+
 func TestBadPatternsDoNotStopTheRouter(t *testing.T) {
 	t.Parallel()
 	pod := NewPod(t, "pod")

@@ -61,12 +61,12 @@ func (x *exchange) dropUntrusted() {
 	})
 }
 
+// isClientCertHeader takes an underscore for a hyphen, as CGI and its heirs do.
 func isClientCertHeader(name string) bool {
-	suffix, found := strings.CutPrefix(name, "x-ssl")
-	if !found {
+	if !strings.HasPrefix(name, "x-ssl") && !strings.HasPrefix(name, "x_ssl") {
 		return false
 	}
-	switch suffix {
+	switch strings.ReplaceAll(name[len("x-ssl"):], "_", "-") {
 	case "", "-issuer", "-client-cn", "-client-der", "-client-dn", "-client-notafter", "-client-notbefore",
 		"-client-sha1", "-client-serial", "-client-subject", "-client-verify", "-client-version":
 		return true
