@@ -5,7 +5,8 @@
 // so that room is seldom worth its memory. After each collection the room is
 // therefore set to about a second's worth of garbage, but to no less than a
 // fifth of the live heap. A small heap, or one that churns, as under many TLS
-// handshakes, is left with Go's default.
+// handshakes, is left with Go's default. A very large one takes longer to
+// collect, so it gets that much more than a second's worth.
 package gcpace
 
 import (
@@ -19,6 +20,8 @@ import (
 const (
 	minRoom                = 16 << 20
 	minPercent, maxPercent = 20, 100
+	// liveForASecond is the largest heap that is worth collecting every second.
+	liveForASecond = 128 << 20
 	// memory is how long the rate of allocation is averaged over. It is long
 	// enough for the burst of loading the routes not to count as churn.
 	memory = 30 * time.Second
@@ -58,6 +61,7 @@ func (p *pacer) next(now time.Time, live, allocated uint64) int {
 		p.rate += weight * (float64(allocated-p.allocated)/elapsed - p.rate)
 		p.at, p.allocated = now, allocated
 	}
-	percent := 100 * max(p.rate, minRoom) / float64(live+1)
+	seconds := max(1, float64(live)/liveForASecond)
+	percent := 100 * max(p.rate*seconds, minRoom) / float64(live+1)
 	return int(min(max(percent, minPercent), maxPercent)) / 5 * 5
 }

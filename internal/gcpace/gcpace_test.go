@@ -21,6 +21,8 @@ func TestRoomFollowsTheGarbage(t *testing.T) {
 		{"quiet", 60, 80, 5, 20},
 		{"churning", 20, 80, 200, 100},
 		{"quiet again", 120, 30, 5, 50},
+		{"very large and churning", 120, 1000, 100, 75},
+		{"very large and quiet", 120, 1000, 5, 20},
 	} {
 		var got int
 		for range phase.seconds {

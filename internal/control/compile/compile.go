@@ -176,20 +176,29 @@ func compareIDs(a, b table.ID) int {
 // Verdicts returns the verdict of every route in the shard, sorted by route.
 func (c *Compiler) Verdicts() []*Verdict { return sortVerdicts(c.unsortedVerdicts()) }
 
-func (c *Compiler) unsortedVerdicts() (verdicts []*Verdict) {
+// unsortedVerdicts returns a list for each namespace that has any.
+func (c *Compiler) unsortedVerdicts() (lists [][]*Verdict) {
 	for _, routes := range c.routes {
+		verdicts := make([]*Verdict, 0, len(routes))
 		for _, r := range routes {
 			if r.verdict != nil {
 				verdicts = append(verdicts, r.verdict)
 			}
 		}
+		if len(verdicts) > 0 {
+			lists = append(lists, verdicts)
+		}
 	}
-	return verdicts
+	return lists
 }
 
-func sortVerdicts(verdicts []*Verdict) []*Verdict {
-	slices.SortFunc(verdicts, func(a, b *Verdict) int { return compareIDs(a.ID, b.ID) })
-	return verdicts
+// sortVerdicts sorts each namespace by itself, which stays in the processor's cache.
+func sortVerdicts(lists [][]*Verdict) []*Verdict {
+	slices.SortFunc(lists, func(a, b []*Verdict) int { return cmp.Compare(a[0].ID.Namespace, b[0].ID.Namespace) })
+	for _, verdicts := range lists {
+		slices.SortFunc(verdicts, func(a, b *Verdict) int { return cmp.Compare(a.ID.Name, b.ID.Name) })
+	}
+	return slices.Concat(lists...)
 }
 
 // Verdict returns one route's verdict, or nil if it is not in the shard.

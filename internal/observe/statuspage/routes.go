@@ -11,7 +11,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/control/compile"
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
 	"github.com/zonerouter/zonerouter/internal/proxy"
-	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -85,9 +84,8 @@ func (a *api) routes(r *http.Request) (*routeList, *refusal) {
 }
 
 func (a *api) find(verdicts []*compile.Verdict, words []string) (matches []match) {
-	served := make(map[table.ID]proxy.LiveRoute, len(verdicts))
-	for _, route := range a.Router.Proxy.Routes() {
-		served[route.ID] = route
+	if len(words) == 0 {
+		matches = make([]match, 0, len(verdicts))
 	}
 	now := netio.Now()
 	for _, v := range verdicts {
@@ -97,8 +95,8 @@ func (a *api) find(verdicts []*compile.Verdict, words []string) (matches []match
 				continue
 			}
 		}
-		m := match{verdict: v, live: served[v.ID]}
-		if m.live.Route != nil {
+		m := match{verdict: v}
+		if m.live, _ = a.Router.Proxy.Route(v.ID); m.live.Route != nil {
 			m.rate = m.live.Counters.Read(now).Rate
 		}
 		matches = append(matches, m)
