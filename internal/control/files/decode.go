@@ -101,8 +101,8 @@ func (p *parser) decode(d *document, n *yamldoc.Node, kind object.Kind) {
 	if len(r.faults) == 0 {
 		origin := object.Origin{File: d.origin.File, Line: n.Line}
 		d.objects = append(d.objects, placed{&packed{r.key, data}, origin})
-		if p.nodes != nil && kind == object.Route {
-			p.nodes[definition{r.key, origin}] = n
+		if p.outlines != nil && kind == object.Route {
+			p.outlines[definition{r.key, origin}] = yamldoc.OutlineOf(n)
 		}
 		return
 	}

@@ -51,7 +51,7 @@ type Contents struct {
 	// Others are the objects of the further kinds that Read was asked for.
 	Others []Other
 
-	nodes map[definition]*yamldoc.Node
+	outlines map[definition]yamldoc.Outline
 }
 
 type definition struct {
@@ -62,8 +62,8 @@ type definition struct {
 // Locate returns the place of one field, such as spec.to.name, of the Route
 // with that key and origin. For any other object it returns the origin.
 func (c Contents) Locate(key object.Key, origin object.Origin, field string) object.Origin {
-	if n := c.nodes[definition{key, origin}]; n != nil {
-		origin.Line = yamldoc.LineOf(n, field)
+	if outline, ok := c.outlines[definition{key, origin}]; ok {
+		origin.Line = outline.LineOf(field)
 	}
 	return origin
 }
@@ -76,9 +76,9 @@ func Read(config Config, otherKinds ...string) (Contents, error) {
 	if err != nil {
 		return Contents{}, err
 	}
-	s.parser.otherKinds, s.parser.nodes = otherKinds, map[definition]*yamldoc.Node{}
+	s.parser.otherKinds, s.parser.outlines = otherKinds, map[definition]yamldoc.Outline{}
 	events := unpack(s.rescan())
-	return Contents{Events: events, Problems: s.Problems(), Others: s.parser.others, nodes: s.parser.nodes}, nil
+	return Contents{Events: events, Problems: s.Problems(), Others: s.parser.others, outlines: s.parser.outlines}, nil
 }
 
 // Source follows the files as they change.

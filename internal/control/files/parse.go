@@ -30,7 +30,7 @@ type parser struct {
 	// The rest is used only when the files are read once.
 	otherKinds []string
 	others     []Other
-	nodes      map[definition]*yamldoc.Node
+	outlines   map[definition]yamldoc.Outline
 }
 
 // document is what one document held, at the place where it was parsed.
