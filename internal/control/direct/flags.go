@@ -3,6 +3,7 @@ package direct
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/zonerouter/zonerouter/internal/control/object"
 	"github.com/zonerouter/zonerouter/internal/secret"
@@ -14,11 +15,17 @@ type Flags struct {
 	CAFile      string
 }
 
+// notText refuses what --write-config could not write as it is.
+const notText = "it is not UTF-8; in a path, write other bytes as %%XX"
+
 // FromFlags parses the flags. Each error is a line that starts with the flag.
 func FromFlags(flags Flags) (Spec, error) {
 	var s Spec
 	for _, value := range flags.Routes {
 		r := Route{at: place{origin: object.Origin{File: "--route"}, flag: value}}
+		if !utf8.ValidString(value) {
+			return Spec{}, r.at.errorf("", notText)
+		}
 		// A path may hold an equals sign, and an address may not.
 		i := strings.LastIndexByte(value, '=')
 		if i < 0 || strings.Contains(value[:i], "://") {
@@ -35,6 +42,9 @@ func FromFlags(flags Flags) (Spec, error) {
 	}
 	for _, value := range flags.TCP {
 		l := Listener{at: place{origin: object.Origin{File: "--tcp"}, flag: value}}
+		if !utf8.ValidString(value) {
+			return Spec{}, l.at.errorf("", notText)
+		}
 		listen, to, ok := strings.Cut(value, "=")
 		if !ok {
 			return Spec{}, l.at.errorf("", "expected LISTEN=ADDR[@ZONE],... or LISTEN=NAMESPACE/SERVICE:PORT, as in 5432=10.0.0.7:5432")

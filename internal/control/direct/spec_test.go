@@ -131,6 +131,8 @@ func TestBadFlags(t *testing.T) {
 		"shop.test=htps://web":       `did you mean "http`,
 		"shop.test=http://web/api":   "has no path",
 		"shop.test=:1 shop.test/=:2": "the route shop.test is already given at --route",
+		"shop.test/caf\xe9=:1":       "not UTF-8; in a path, write other bytes as %XX",
+		"tcp 80=:1@\xe9":             "not UTF-8",
 		"tcp 80":                     `--tcp "80": expected LISTEN=`,
 		"tcp web:80=:1":              "expected PORT or IP:PORT",
 		"tcp 80=https://web":         "takes no scheme",
