@@ -27,6 +27,7 @@ test: build ## Run the tests with the race detector, then those that it would di
 	go test -run Alloc $$(git grep -l "^func Test.*Alloc" -- "*_test.go" | sed "s,^,./,; s,/[^/]*$$,," | sort -u)
 
 e2e: build conformance ## Run what needs network namespaces or outside programs
+	go tool -n h2spec >/dev/null # built here, so that its test need not wait for that
 	$(with_binary) go test -tags e2e -count 1 -p 1 $(E2E_PACKAGES)
 
 conformance: build ## Run the black-box suite from files and from an API server (ONLY=^cookies/)
