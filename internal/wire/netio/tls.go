@@ -49,7 +49,7 @@ type tlsLayer struct {
 	established bool
 	mayHold     bool // crypto/tls may have input that it has not handed over
 	// These are for the handshake; see handshakeTurns.
-	takesTurns, hasTurn bool
+	takesTurns, hasTurn, answered bool
 
 	input recordCount
 
@@ -166,7 +166,7 @@ func (t *tlsSocket) Read(p []byte) (int, error) {
 }
 
 func (t *tlsSocket) Write(p []byte) (int, error) {
-	(*tlsLayer)(t).endTurn()
+	(*tlsLayer)(t).endTurnToAnswer()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.gather == nil {

@@ -10,11 +10,23 @@ import (
 // handshakeTurns limits the server handshakes that compete for the CPU. A
 // signature takes up to a millisecond, and the scheduler serves goroutines in
 // turn, so a burst of thousands would hold up every request and probe for seconds.
-var handshakeTurns = sync.OnceValue(func() chan struct{} {
-	return make(chan struct{}, handshakesPerThread*runtime.GOMAXPROCS(0))
+//
+// Those that have been answered have a line of their own. Behind the new ones
+// they would run out of time in a long burst, with their signatures wasted.
+var handshakeTurns = sync.OnceValues(func() (fresh, answered chan struct{}) {
+	n := handshakesPerThread * runtime.GOMAXPROCS(0)
+	return make(chan struct{}, n), make(chan struct{}, n)
 })
 
 const handshakesPerThread = 16
+
+func (t *tlsLayer) line() chan struct{} {
+	fresh, answered := handshakeTurns()
+	if t.answered {
+		return answered
+	}
+	return fresh
+}
 
 // takeTurn waits until a server's handshake may compute. It fails if the
 // connection has meanwhile been closed or run out of time.
@@ -22,7 +34,7 @@ func (t *tlsLayer) takeTurn() error {
 	if !t.takesTurns || t.hasTurn {
 		return nil
 	}
-	handshakeTurns() <- struct{}{}
+	t.line() <- struct{}{}
 	t.hasTurn = true
 	// A turn that is used at once is never seen to be taken, and the rest of the
 	// burst would stay in the scheduler's queue and not move to this one.
@@ -40,7 +52,15 @@ func (t *tlsLayer) takeTurn() error {
 func (t *tlsLayer) endTurn() {
 	if t.hasTurn {
 		t.hasTurn = false
-		<-handshakeTurns()
+		<-t.line()
+	}
+}
+
+// endTurnToAnswer is endTurn before a write.
+func (t *tlsLayer) endTurnToAnswer() {
+	if t.hasTurn {
+		t.endTurn()
+		t.answered = true
 	}
 }
 

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
+	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 
 func TestHandshakeThatWaitsTooLongForItsTurnCostsNothing(t *testing.T) {
 	dialled, accepted := pair(t, false)
-	turns := handshakeTurns()
+	turns, _ := handshakeTurns()
 	for range cap(turns) {
 		turns <- struct{}{}
 	}
@@ -36,4 +37,25 @@ func TestHandshakeThatWaitsTooLongForItsTurnCostsNothing(t *testing.T) {
 	}
 	accepted.Close()
 	_ = testkit.Receive(t, greeted) // It fails, with no answer.
+}
+
+func TestAnsweredHandshakeDoesNotWaitBehindNewOnes(t *testing.T) {
+	dialled, accepted := pair(t, false)
+	fresh, answered := handshakeTurns()
+	ca, served := testpki.NewCA("ca"), make(chan error, 1)
+	go func() {
+		served <- accepted.ServerTLS(&tls.Config{Certificates: []tls.Certificate{ca.Issue("a.test").TLS()}})
+	}()
+	burst := func(tls.ConnectionState) error { // between the server's flight and the client's second
+		for range cap(fresh) {
+			fresh <- struct{}{}
+			t.Cleanup(func() { <-fresh })
+		}
+		return nil
+	}
+	testkit.Must(t, dialled.ClientTLS(&tls.Config{RootCAs: ca.Pool(), ServerName: "a.test", VerifyConnection: burst}))
+	testkit.Must(t, testkit.Receive(t, served))
+	if len(answered) > 0 {
+		t.Error("the turn was not given back")
+	}
 }
