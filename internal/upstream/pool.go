@@ -185,6 +185,12 @@ func (c *conn) close() {
 	c.forget()
 }
 
+// finish is close between exchanges, which TLS announces.
+func (c *conn) finish() {
+	c.socket.CloseIdle()
+	c.forget()
+}
+
 // discard is close for where that can happen once a request. A reset leaves no
 // local port tied up for a minute, but would drop the rest of a body that the
 // endpoint has answered early.
@@ -219,7 +225,7 @@ func (p *pool) closeIdle(drop func(*conn) bool) {
 		if !drop(c.conn) {
 			return false
 		}
-		c.socket.Close()
+		c.socket.CloseIdle()
 		p.remove(c.conn)
 		return true
 	})

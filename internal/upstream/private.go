@@ -29,7 +29,7 @@ func (p *Private) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, k := range p.kept {
-		k.conn.close()
+		k.conn.finish()
 	}
 	p.kept, p.closed = nil, true
 }
@@ -38,11 +38,11 @@ func (p *Private) put(s *seat, c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
-		c.close()
+		c.finish()
 		return
 	}
 	if len(p.kept) == maxPrivate {
-		p.kept[0].conn.close()
+		p.kept[0].conn.finish()
 		p.kept = slices.Delete(p.kept, 0, 1)
 	}
 	p.kept = append(p.kept, privateConn{s, c})
@@ -76,7 +76,7 @@ func (p *Private) take(m *member) *conn {
 	c.endpoint.mu.Unlock()
 	c.socket.Recheck()
 	if retired || c.endpoint != m.endpoint || !c.socket.Quiet() {
-		c.close()
+		c.finish()
 		return nil
 	}
 	return c

@@ -1,15 +1,20 @@
 package upstream
 
 import (
+	"bufio"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/binary"
 	"errors"
+	"io"
+	"net"
 	"net/http"
 	"testing"
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 
@@ -129,5 +134,52 @@ func TestRotatedCAReachesPoolsAndResumedSessions(t *testing.T) {
 	registry.SetDefaultCA(authority(testpki.NewCA("new")))
 	if err := r.once(); !errors.Is(err, ErrHandshake) {
 		t.Errorf("got %v", err)
+	}
+}
+
+// tap relays TLS to p, and reports the type of each connection's last record from the router.
+func tap(t *testing.T, p *pod) (*pod, <-chan byte) {
+	lastTypes := make(chan byte, 1)
+	return deadPod(t, "tap", "").script(func(router net.Conn, in *bufio.Reader) {
+		server, err := net.Dial("tcp", p.Addr.String())
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer server.Close()
+		go io.Copy(router, server) //nolint:errcheck // It ends with either connection.
+		var header [5]byte
+		for {
+			if _, err := io.ReadFull(in, header[:]); err != nil {
+				lastTypes <- header[0]
+				return
+			}
+			content := make([]byte, binary.BigEndian.Uint16(header[3:]))
+			n, _ := io.ReadFull(in, content)
+			_, _ = server.Write(append(header[:], content[:n]...)) // The pod may have left first.
+		}
+	}), lastTypes
+}
+
+func TestIdleConnectionsEndWithCloseNotify(t *testing.T) {
+	for name, c := range map[string]struct{ protocol, target string }{
+		"pooled": {"http/1.1", "/"}, "private": {"http/1.1", "/ntlm"}, "shared": {"h2", "/"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := deadPod(t, "p", "")
+			p.tls = &tls.Config{
+				Certificates: []tls.Certificate{testpki.NewCA("ca").Issue(serviceName).TLS()},
+				NextProtos:   []string{c.protocol},
+				MaxVersion:   tls.VersionTLS12, // whose records show their type
+			}
+			front, lastTypes := tap(t, p.start())
+			r := addRoute(t, newRegistry(t, unprobed), trusting(table.Trust{Roots: table.RootsNone}, front))
+			var private Private
+			r.succeed("GET", c.target, Want{Private: &private})
+			private.Close()
+			r.Close()
+			const alert = 21
+			same(t, "the last record's type", testkit.Receive(t, lastTypes), alert)
+		})
 	}
 }

@@ -141,8 +141,10 @@ func (c *Client) hangUp(err error) {
 	c.fail(err, 0)
 	giveUp := time.AfterFunc(farewellTime, c.socket.Reset)
 	c.whenWritten(func() {
-		giveUp.Stop()
-		c.socket.Close()
+		go func() { // close_notify may have to wait, and the lock is held
+			defer giveUp.Stop()
+			c.socket.Finish()
+		}()
 	})
 }
 

@@ -269,6 +269,15 @@ func (c *Conn) Finish() {
 	c.Close()
 }
 
+// CloseIdle is Finish that never waits: without room, there is no close_notify.
+// No other call may be in progress.
+func (c *Conn) CloseIdle() {
+	c.SetDeadline(Now())
+	c.LastWords()
+	_ = c.endTLS() // the peer may have left already
+	c.Close()
+}
+
 // LastWords lets the next writes share a packet with the end of the connection.
 // Finish or Linger must follow them at once.
 func (c *Conn) LastWords() { c.lastWords = true }

@@ -50,6 +50,7 @@ func pair(t *testing.T, secure bool) (dialled, accepted *Conn) {
 	defer l.Close()
 	dialled, err = dial(l.Addr())
 	testkit.Must(t, err)
+	dialled.Acknowledge() // or Accept would wait 200 ms for the ACK that Connect holds back
 	accepted, err = l.Accept()
 	testkit.Must(t, err)
 	t.Cleanup(func() { dialled.Close(); accepted.Close() })
@@ -227,6 +228,20 @@ func TestWriteTimesOutOnAPeerThatDoesNotRead(t *testing.T) {
 	a.SetWriteTimeout(20 * time.Millisecond)
 	_, err := a.Write(make([]byte, 64<<20))
 	wantError(t, err, os.ErrDeadlineExceeded)
+}
+
+func TestCloseIdleDoesNotWaitForRoom(t *testing.T) {
+	a, _ := pair(t, true)
+	a.SetWriteTimeout(20 * time.Millisecond)
+	_, err := a.writeRaw(make([]byte, 64<<20))
+	wantError(t, err, os.ErrDeadlineExceeded)
+	a.SetWriteTimeout(0)
+	closed := make(signal, 1)
+	go func() {
+		a.CloseIdle()
+		closed.Run()
+	}()
+	testkit.Receive(t, closed)
 }
 
 func TestDeadlineIgnoresProgress(t *testing.T) {
