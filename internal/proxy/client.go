@@ -86,7 +86,17 @@ func (c *client) Run() {
 		h2.Drain()
 	}
 	parked = true
-	h2.Start(c.close)
+	h2.Start(c.closeHTTP2)
+}
+
+func (c *client) closeHTTP2() {
+	switch err := c.h2.Load().EarlyFailure(); {
+	case errors.Is(err, http2.ErrEmpty):
+		c.Cause = record.CauseEmptyConnection
+	case err != nil:
+		c.Cause = causeOf(&clientError{err})
+	}
+	c.close()
 }
 
 // begin does all that comes before HTTP, and reports whether HTTP follows.

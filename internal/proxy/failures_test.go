@@ -9,6 +9,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
+	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -278,4 +279,52 @@ func TestAPanicEndsOneConnection(t *testing.T) {
 	server := p.accept().expect(post4).send(ok)
 	_, _ = client.expectEnd(), server.expectEnd()
 	exchangeOnce(r.dial(), p)
+}
+
+type closeObserver struct {
+	nobody
+	causes chan record.Cause
+}
+
+func (o closeObserver) Closed(c *record.Connection) { o.causes <- c.Cause }
+
+func TestHTTP2ConnectionsThatFailBeforeARequestHaveACause(t *testing.T) {
+	const (
+		short     = 50 * time.Millisecond
+		greeting  = http2.Preface + "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
+		partHead  = "\x00\x00\x01\x01\x00\x00\x00\x00\x01\x82" // without END_HEADERS
+		wholeHead = "\x00\x00\x06\x01\x05\x00\x00\x00\x01\x82\x86\x84\x01\x01a"
+	)
+	for name, c := range map[string]struct {
+		sent   string
+		leaves bool
+		want   record.Cause
+	}{
+		"silent after the preface":  {http2.Preface, false, record.CauseEmptyConnection},
+		"silent after the greeting": {greeting, false, record.CauseEmptyConnection},
+		"silent inside a head":      {greeting + partHead, false, record.CauseClientTimeout},
+		"silent after a request":    {greeting + wholeHead, false, record.CauseNone},
+		"gone after the preface":    {http2.Preface, true, record.CauseEmptyConnection},
+		"gone after the greeting":   {greeting, true, record.CauseNone},
+		"gone inside a head":        {greeting + partHead, true, record.CauseBadRequest},
+		"no SETTINGS":               {http2.Preface + wholeHead, true, record.CauseBadRequest},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			causes := make(chan record.Cause, 1)
+			config := Config{Observer: closeObserver{causes: causes}, HeadTimeout: testkit.Patience}
+			if !c.leaves {
+				config.KeepAliveTimeout = short
+			}
+			client := start(t, config).dial().send(c.sent)
+			if c.leaves {
+				client.closeWrite()
+			}
+			_, _ = io.Copy(io.Discard, client) // It ends with a close or a reset.
+			client.Close()
+			if got := testkit.Receive(t, causes); got != c.want {
+				t.Errorf("got cause %q, want %q", got, c.want)
+			}
+		})
+	}
 }

@@ -371,3 +371,13 @@ func TestResetsDrainTheConnection(t *testing.T) {
 	bystander.Close()
 	b.wantHangUp(h2.ErrCodeNo)
 }
+
+func TestAPodMayEnablePushButNotUseIt(t *testing.T) {
+	b := dial(t, h2.Setting{ID: h2.SettingEnablePush, Val: 1})
+	u := b.begin("GET")
+	testkit.Must(t, b.WritePushPromise(h2.PushPromiseParam{
+		StreamID: 1, PromiseID: 2, EndHeaders: true, BlockFragment: b.encode(request("GET")...),
+	}))
+	b.wantHangUp(h2.ErrCodeProtocol)
+	wantError(t, headError(u), message.ErrMalformed)
+}

@@ -62,6 +62,30 @@ func (s *Server) Start(done func()) {
 	s.socket.Go((*reader)(&s.conn))
 }
 
+// ErrEmpty is how a connection ends on which no request was ever begun.
+var ErrEmpty = errors.New("the client sent no request")
+
+var errHeadCut = protocolError("the connection ended inside a head")
+
+// EarlyFailure returns why a connection that is done failed before its first
+// request, if it did: ErrEmpty, a timeout inside the head, or malformed input.
+// A client that greets and then leaves has not failed.
+func (s *Server) EarlyFailure() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	timeout, begun := errors.Is(s.err, os.ErrDeadlineExceeded), s.headSince != 0
+	switch {
+	case s.accepted != 0:
+	case errors.Is(s.err, message.ErrMalformed), timeout && begun:
+		return s.err
+	case s.err == io.EOF && begun:
+		return errHeadCut
+	case timeout, s.err == io.EOF && !s.greeted:
+		return ErrEmpty
+	}
+	return nil
+}
+
 func (s *Server) readerDone(err error) {
 	defer s.done()
 	defer s.handlers.Wait()
