@@ -65,7 +65,9 @@ func (l *Lease) acquire(isHTTP bool) error {
 		}
 		t := l.troubled()
 		t.failure, t.dialled = err, dialled
-		l.observe(dialled, 0, true)
+		if !ownFault(err) {
+			l.observe(dialled, 0, true)
+		}
 		l.giveUpMember()
 		// A client that waits for descriptors holds one itself.
 		if t.retries == maxRetries || errors.Is(err, errShareTaken) {
