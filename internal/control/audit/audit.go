@@ -89,7 +89,7 @@ type subject struct {
 	backend *table.Backend
 }
 
-// Run makes the report.
+// Run makes the report, and uses up in.Events.
 func Run(in *Input) *Report {
 	a := &auditor{
 		Input: in, compiler: compile.New(in.Compile),
@@ -99,7 +99,11 @@ func Run(in *Input) *Report {
 		certified: map[string]bool{}, relayed: map[string]bool{},
 	}
 	a.index()
-	a.compiler.Apply(in.Events...)
+	// The compiler keeps little of an object, so each can go as it is applied.
+	for events := range slices.Chunk(in.Events, 100) {
+		a.compiler.Apply(events...)
+		clear(events)
+	}
 	changes, _ := a.compiler.Flush()
 	for _, c := range changes {
 		if c.Route.Certificate != nil {

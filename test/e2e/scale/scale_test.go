@@ -33,6 +33,7 @@ type run struct {
 	dir    string
 	pods   *pods
 	client *http.Client
+	floor  testkit.Bytes // the memory of a router without routes
 	spent  time.Duration
 	costs  []cost
 }
@@ -50,7 +51,7 @@ func compare(t *testing.T, size int, job func(*run)) {
 		empty.Kill()
 		var runs []*run
 		for _, n := range []int{size / 10, size} {
-			r := &run{t: t, size: n, dir: t.TempDir(), pods: pods}
+			r := &run{t: t, size: n, dir: t.TempDir(), pods: pods, floor: floor}
 			if job(r); r.Router != nil {
 				r.Kill()
 			}
@@ -103,11 +104,13 @@ func (r *run) start(flags ...string) {
 	r.client = r.Client(r.t, nil)
 }
 
-// note ends a stage.
+// note ends a stage. The next starts with a collected heap, or a short one could
+// be charged a whole collection for the garbage of those before it.
 func (r *run) note(stage string) {
 	usage := r.Usage()
 	r.costs = append(r.costs, cost{stage, (usage.CPU - r.spent).Round(10 * time.Millisecond), usage.PeakMemory})
-	r.spent = usage.CPU
+	r.admin("/debug/pprof/heap?gc=1").Close()
+	r.spent = r.Usage().CPU
 }
 
 // reached returns the address of the pod that answers a GET.

@@ -10,8 +10,9 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
 )
@@ -78,6 +79,7 @@ func (r *run) check(routes int) {
 	cmd.Stdout = &output
 	process := testkit.Start(r.t, cmd)
 	process.CapMemory(memoryCap)
+	peak := watchMemory(process.PID())
 	r.await(func() error {
 		if !process.Exited() {
 			return errors.New("check is still running")
@@ -90,6 +92,22 @@ func (r *run) check(routes int) {
 		r.t.Errorf("check admits %d routes of %d, and exits with %d", report.Summary.Admitted, routes, code)
 	}
 	state := cmd.ProcessState
-	cpu, kibibytes := state.UserTime()+state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss
-	r.costs = append(r.costs, cost{"check", cpu.Round(10 * time.Millisecond), testkit.Bytes(kibibytes << 10)})
+	cpu := state.UserTime() + state.SystemTime()
+	r.costs = append(r.costs, cost{"check", cpu.Round(10 * time.Millisecond), max(<-peak, r.floor)})
+}
+
+// watchMemory gives a process's peak memory once it has ended. The figure that
+// wait reports will not do: it is at least that of the parent, this test.
+func watchMemory(pid int) <-chan testkit.Bytes {
+	result := make(chan testkit.Bytes, 1)
+	go func() {
+		var peak testkit.Bytes
+		for proc, err := procfs.NewProc(pid); err == nil; time.Sleep(2 * time.Millisecond) {
+			var status procfs.ProcStatus
+			status, err = proc.NewStatus()
+			peak = max(peak, testkit.Bytes(status.VmHWM))
+		}
+		result <- peak
+	}()
+	return result
 }
