@@ -125,10 +125,11 @@ func takeControl(head *message.Head) (c control, err error) {
 		case "te":
 			c.acceptsTrailers = c.acceptsTrailers || message.HasElement(f.Value, "trailers")
 		case "upgrade":
-			if head.Upgrade != "" {
-				f.Value = head.Upgrade + ", " + f.Value
+			if head.Upgrade == "" {
+				head.Upgrade = f.Value
+			} else if f.Value != "" {
+				head.Upgrade += ", " + f.Value
 			}
-			head.Upgrade = f.Value
 		case "connection":
 			for list, option := f.Value, ""; list != ""; {
 				switch option, list = message.NextElement(list); {

@@ -110,6 +110,7 @@ var goodRequests = []struct{ name, in, out string }{
 	{"Connection removes neither host nor framing", "PUT / HTTP/1.1|Host: h|Connection: host, content-length|Content-Length: 1||x", "PUT / HTTP/1.1|host: h|content-length: 1||x"},
 	{"an upgrade", "GET / HTTP/1.1|Host: h|Connection: keep-alive, Upgrade|Upgrade: websocket||", "GET / HTTP/1.1|host: h|connection: Upgrade|upgrade: websocket||"},
 	{"upgrades on two lines", "GET / HTTP/1.1|Host: h|Connection: Upgrade|Upgrade: a|Upgrade: b||", "GET / HTTP/1.1|host: h|connection: Upgrade|upgrade: a, b||"},
+	{"an empty line among upgrades", "GET / HTTP/1.1|Host: h|Connection: Upgrade|Upgrade:|Upgrade: a|Upgrade:||", "GET / HTTP/1.1|host: h|connection: Upgrade|upgrade: a||"},
 	{"an upgrade needs Connection", "GET / HTTP/1.1|Host: h|Upgrade: websocket||", "GET / HTTP/1.1|host: h||"},
 	{"no upgrade to h2c", "GET / HTTP/1.1|Host: h|Connection: Upgrade, HTTP2-Settings|Upgrade: websocket, H2C|HTTP2-Settings: AA||", "GET / HTTP/1.1|host: h||"},
 	{"no upgrade to HTTP/2.0", "GET / HTTP/1.1|Host: h|Connection: Upgrade|Upgrade: HTTP/2.0||", "GET / HTTP/1.1|host: h||"},
