@@ -12,7 +12,11 @@ import (
 )
 
 func TestChurn(t *testing.T) {
-	t.Parallel()
+	// Each change waits for the last, so beside the other scenarios at full size
+	// it would fall behind its pace.
+	if short := testkit.Sized(true, false); short {
+		t.Parallel()
+	}
 	const perSecond, allowedRise = 5, 60 * testkit.MB
 	changes, webSocketCount, grpcCount := testkit.Sized(16, 300), testkit.Sized(60, 600), testkit.Sized(6, 60)
 	fromEachSource(t, 10*time.Minute, func(s *site) {
