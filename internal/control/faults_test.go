@@ -21,7 +21,22 @@ type link struct {
 	// cut refuses new connections, and silent makes them hang.
 	cut, silent atomic.Bool
 	mu          sync.Mutex
-	conns       []net.Conn
+	conns       []*linkConn
+}
+
+// linkConn delivers nothing once it has been hung up. CloseRead alone would let
+// through whatever arrives before the reader has noticed it.
+type linkConn struct {
+	*net.TCPConn
+	hungUp atomic.Bool
+}
+
+func (c *linkConn) Read(p []byte) (int, error) {
+	n, err := c.TCPConn.Read(p)
+	if c.hungUp.Load() {
+		return 0, io.EOF
+	}
+	return n, err
 }
 
 func newLink(s *story) *link {
@@ -32,6 +47,8 @@ func newLink(s *story) *link {
 
 func (l *link) route(c *setup) {
 	c.rest.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		l.mu.Lock() // so that no dial straddles a hang-up
+		defer l.mu.Unlock()
 		switch {
 		case l.cut.Load():
 			return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
@@ -42,12 +59,12 @@ func (l *link) route(c *setup) {
 			return nil, &net.OpError{Op: "dial", Err: ctx.Err()}
 		}
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
-		if err == nil {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			l.conns = append(l.conns, conn)
+		if err != nil {
+			return nil, err
 		}
-		return conn, err
+		linked := &linkConn{TCPConn: conn.(*net.TCPConn)}
+		l.conns = append(l.conns, linked)
+		return linked, nil
 	}
 }
 
@@ -56,7 +73,8 @@ func (l *link) hangUp() {
 	defer l.mu.Unlock()
 	for _, conn := range l.conns {
 		// Unlike Close, this looks to the client like the server's doing.
-		_ = conn.(*net.TCPConn).CloseRead() // The client may have closed it already.
+		conn.hungUp.Store(true)
+		_ = conn.CloseRead() // The client may have closed it already.
 	}
 	l.conns = nil
 }
