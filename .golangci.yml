@@ -44,18 +44,18 @@ linters:
             - {pkg: github.com/zonerouter/zonerouter/internal/observe, desc: this is the lowest layer}
             - {pkg: github.com/zonerouter/zonerouter/internal/control, desc: this is the lowest layer}
             - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: this is the lowest layer}
-            - {pkg: github.com/zonerouter/zonerouter/internal/manifests, desc: this is the lowest layer}
+            - {pkg: github.com/zonerouter/zonerouter/internal/install, desc: this is the lowest layer}
             - {pkg: k8s.io, desc: this is the lowest layer}
             - {pkg: github.com/openshift, desc: this is the lowest layer}
         request-path:
           list-mode: lax
-          files: ["${base-path}/internal/upstream/**", "${base-path}/internal/proxy/**", "${base-path}/internal/observe/record/**", "!$test"]
-          allow: [github.com/zonerouter/zonerouter/internal/observe/record]
+          files: ["${base-path}/internal/upstream/**", "${base-path}/internal/proxy/**", "${base-path}/internal/record/**", "!$test"]
+          allow: [github.com/zonerouter/zonerouter/internal/record]
           deny:
             - {pkg: github.com/zonerouter/zonerouter/internal/observe, desc: it reads only the table and its Config}
             - {pkg: github.com/zonerouter/zonerouter/internal/control, desc: it reads only the table and its Config}
             - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: it reads only the table and its Config}
-            - {pkg: github.com/zonerouter/zonerouter/internal/manifests, desc: it reads only the table and its Config}
+            - {pkg: github.com/zonerouter/zonerouter/internal/install, desc: it reads only the table and its Config}
             - {pkg: k8s.io, desc: it reads only the table and its Config}
             - {pkg: github.com/openshift, desc: it reads only the table and its Config}
         control:
@@ -65,9 +65,9 @@ linters:
             - {pkg: github.com/zonerouter/zonerouter/internal/proxy, desc: it only yields the table}
             - {pkg: github.com/zonerouter/zonerouter/internal/observe, desc: it only yields the table}
             - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: it only yields the table}
-            - {pkg: github.com/zonerouter/zonerouter/internal/manifests, desc: it only yields the table}
+            - {pkg: github.com/zonerouter/zonerouter/internal/install, desc: it only yields the table}
         settings:
-          files: ["${base-path}/internal/settings/**", "${base-path}/internal/manifests/**", "!$test"]
+          files: ["${base-path}/internal/settings/**", "${base-path}/internal/install/**", "!$test"]
           deny:
             - {pkg: github.com/zonerouter/zonerouter/internal/upstream, desc: only the wiring joins settings to a running router}
             - {pkg: github.com/zonerouter/zonerouter/internal/proxy, desc: only the wiring joins settings to a running router}
@@ -76,7 +76,7 @@ linters:
           files: ["${base-path}/internal/observe/**", "!$test"]
           deny:
             - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: it is given a Config}
-            - {pkg: github.com/zonerouter/zonerouter/internal/manifests, desc: it is given a Config}
+            - {pkg: github.com/zonerouter/zonerouter/internal/install, desc: it is given a Config}
             - {pkg: k8s.io, desc: it is given a Config}
             - {pkg: github.com/openshift, desc: it is given a Config}
         wiring:

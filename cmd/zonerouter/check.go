@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/zonerouter/zonerouter/internal/api/route/audit"
 	"github.com/zonerouter/zonerouter/internal/app"
-	"github.com/zonerouter/zonerouter/internal/control/audit"
-	"github.com/zonerouter/zonerouter/internal/control/object"
+	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zonerouter/zonerouter/internal/control/audit"
+	"github.com/zonerouter/zonerouter/internal/api/route/audit"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 )
 

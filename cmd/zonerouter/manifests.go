@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zonerouter/zonerouter/internal/manifests"
+	"github.com/zonerouter/zonerouter/internal/install"
 	"github.com/zonerouter/zonerouter/internal/yamldoc"
 )
 
@@ -47,11 +47,11 @@ network of OpenShift's infra Nodes.`,
   oc -n openshift-ingress-operator get ingresscontroller default -o yaml |
     zonerouter manifests --from-ingresscontroller - --update-status=false`,
 	}
-	var o manifests.Options
+	var o install.Options
 	flags := cmd.Flags()
 	choice := func(target *string, name, usage string) {
-		flags.StringVar(target, name, "", fmt.Sprintf(usage, strings.Join(manifests.Choices[name], ", ")))
-		_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(manifests.Choices[name], cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+		flags.StringVar(target, name, "", fmt.Sprintf(usage, strings.Join(install.Choices[name], ", ")))
+		_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(install.Choices[name], cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
 	}
 	source := flags.String("from-ingresscontroller", "", "Start from the IngressController in this `FILE`; - is standard input. Other flags beat it.")
 	flags.StringVar(&o.Name, "name", "", "The router's `NAME` in the status of Routes, if not zonerouter. The objects are named after it.")
@@ -109,7 +109,7 @@ network of OpenShift's infra Nodes.`,
 				return err
 			}
 		}
-		text, notes, err := manifests.Render(o)
+		text, notes, err := install.Render(o)
 		if err != nil {
 			return errors.New(inert(inFlagTerms(err.Error(), flagOf)))
 		}
@@ -131,7 +131,7 @@ func inFlagTerms(message string, flagOf map[string]string) string {
 	return capitals.ReplaceAllStringFunc(message, func(word string) string { return cmp.Or(flagOf[word], word) })
 }
 
-func convert(path string, stdin io.Reader, given manifests.Options) (converted manifests.Options, err error) {
+func convert(path string, stdin io.Reader, given install.Options) (converted install.Options, err error) {
 	var documents []yamldoc.Document
 	switch path {
 	case "":
@@ -148,7 +148,7 @@ func convert(path string, stdin io.Reader, given manifests.Options) (converted m
 		documents, err = yamldoc.ReadFile(path)
 	}
 	if err == nil {
-		converted, err = manifests.Convert(documents, given)
+		converted, err = install.Convert(documents, given)
 	}
 	if line := yamldoc.Line(err); line > 0 {
 		path = fmt.Sprintf("%s:%d", path, line)

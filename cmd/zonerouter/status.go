@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zonerouter/zonerouter/internal/control/kube"
-	"github.com/zonerouter/zonerouter/internal/control/status"
+	"github.com/zonerouter/zonerouter/internal/api/route/status"
 	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/zonerouter/zonerouter/internal/control/audit"
-	"github.com/zonerouter/zonerouter/internal/control/direct"
-	"github.com/zonerouter/zonerouter/internal/control/object"
+	"github.com/zonerouter/zonerouter/internal/api/direct"
+	"github.com/zonerouter/zonerouter/internal/api/route/audit"
+	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/tls/certs"
 )
 

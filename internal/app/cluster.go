@@ -8,10 +8,10 @@ import (
 	routev1 "github.com/openshift/api/route/v1"
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/control/compile"
-	"github.com/zonerouter/zonerouter/internal/control/kube"
-	"github.com/zonerouter/zonerouter/internal/control/status"
+	"github.com/zonerouter/zonerouter/internal/api/route/status"
+	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/observe/admin"
+	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 

@@ -10,10 +10,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/control/compile"
-	"github.com/zonerouter/zonerouter/internal/control/files"
+	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/observe/statuspage"
 	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/internal/source/files"
 )
 
 // Config is a checked set of settings. Only [Configure] makes one.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/zonerouter/zonerouter/internal/control/compile"
-	"github.com/zonerouter/zonerouter/internal/control/object"
+	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
+	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/admin"
 	"github.com/zonerouter/zonerouter/internal/observe/live"
 	"github.com/zonerouter/zonerouter/internal/observe/metrics"
-	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/observe/statuspage"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/settings"
 	"github.com/zonerouter/zonerouter/tls/clientauth"
 )

@@ -8,10 +8,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/control/direct"
-	"github.com/zonerouter/zonerouter/internal/control/files"
-	"github.com/zonerouter/zonerouter/internal/control/object"
+	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/proxy"
+	"github.com/zonerouter/zonerouter/internal/source/files"
+	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/tls/clientauth"
 )

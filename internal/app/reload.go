@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/control/direct"
+	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/settings"
 	"github.com/zonerouter/zonerouter/internal/watch"
 )

@@ -11,7 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/control/compile"
+	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/observe"
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/settings"

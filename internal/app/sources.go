@@ -8,9 +8,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/control/compile"
-	"github.com/zonerouter/zonerouter/internal/control/direct"
-	"github.com/zonerouter/zonerouter/internal/control/files"
+	"github.com/zonerouter/zonerouter/internal/api/direct"
+	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/source/files"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 

@@ -11,7 +11,7 @@ package observe
 import (
 	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
 	"github.com/zonerouter/zonerouter/internal/observe/metrics"
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 

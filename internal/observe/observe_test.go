@@ -10,7 +10,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/observe"
 	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"

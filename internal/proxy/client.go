@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"

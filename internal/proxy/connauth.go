@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )

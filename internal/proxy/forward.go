@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"

@@ -10,7 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/zonerouter/zonerouter/internal/control/admit"
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/secret"
 	"github.com/zonerouter/zonerouter/tls/profile"
 )

@@ -8,10 +8,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/zonerouter/zonerouter/internal/control/direct"
-	"github.com/zonerouter/zonerouter/internal/control/object"
+	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/secret"
+	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/yamldoc"
 )
 

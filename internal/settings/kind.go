@@ -15,7 +15,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/zonerouter/zonerouter/internal/control/grammar"
+	"github.com/zonerouter/zonerouter/internal/grammar"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/table"
 )

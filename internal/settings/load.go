@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zonerouter/zonerouter/internal/control/direct"
+	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/secret"
 )

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 
-	"github.com/zonerouter/zonerouter/internal/control/direct"
+	"github.com/zonerouter/zonerouter/internal/api/direct"
 )
 
 // schema is as much of JSON Schema as the config file needs.

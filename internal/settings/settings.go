@@ -17,9 +17,9 @@ import (
 	"go.uber.org/zap/zapcore"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/zonerouter/zonerouter/internal/control/admit"
-	"github.com/zonerouter/zonerouter/internal/control/annotations"
-	"github.com/zonerouter/zonerouter/internal/control/direct"
+	"github.com/zonerouter/zonerouter/internal/api/direct"
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/tls/certs"
 	"github.com/zonerouter/zonerouter/tls/clientauth"
@@ -51,6 +51,8 @@ type Settings struct {
 	Log      Log
 	Access   Access
 	Admin    Admin
+	Memory   Memory
+	State    State
 
 	// Notes are what the operator should be told at start.
 	Notes []Note

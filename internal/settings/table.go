@@ -5,7 +5,7 @@ import (
 
 	"go.uber.org/zap/zapcore"
 
-	"github.com/zonerouter/zonerouter/internal/control/grammar"
+	"github.com/zonerouter/zonerouter/internal/grammar"
 )
 
 // row is one setting.
@@ -59,6 +59,8 @@ func (s *Settings) table() []group {
 		{"Reaching the API server", false, s.kubectlRows()},
 		{"Balancing", false, s.balancingRows()},
 		{"Timeouts", false, s.timeoutRows()},
+		{"Memory and fair shares", false, s.memoryRows()},
+		{"Restarts and upgrades", false, s.stateRows()},
 		{"HTTP", false, s.httpRows()},
 		{"TLS", false, s.tlsRows()},
 		{"Logs", false, s.logRows()},

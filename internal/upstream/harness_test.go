@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"

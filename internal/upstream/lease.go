@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
-	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/prefetch"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"

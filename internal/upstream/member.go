@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
-	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/prefetch"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/lb"

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 

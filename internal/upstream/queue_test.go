@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 

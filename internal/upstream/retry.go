@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"

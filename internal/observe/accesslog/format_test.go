@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"

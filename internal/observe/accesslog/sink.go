@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/observe/shard"
+	"github.com/zonerouter/zonerouter/internal/record"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"os"
 
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 )
 
 // terminations are HAProxy's letters for who ended an exchange, and in which

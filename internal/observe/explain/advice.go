@@ -1,6 +1,6 @@
 package explain
 
-import "github.com/zonerouter/zonerouter/internal/observe/record"
+import "github.com/zonerouter/zonerouter/internal/record"
 
 //go:generate go test -run TestTroubleshootingPage -update
 

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/observe/live"
-	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/proxy"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/message"

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zonerouter/zonerouter/internal/control/compile"
+	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/observe/live"
-	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/proxy"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/routeindex"

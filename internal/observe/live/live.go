@@ -5,7 +5,7 @@ package live
 import (
 	"time"
 
-	"github.com/zonerouter/zonerouter/internal/control/compile"
+	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"

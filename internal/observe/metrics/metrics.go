@@ -12,8 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/zonerouter/zonerouter/internal/observe/shard"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -36,8 +38,9 @@ const maxZones = 16
 // Metrics holds the totals that belong to no route. Its methods for connections
 // and exchanges are those of a [record.Observer].
 type Metrics struct {
-	config Config
-	blocks *shard.Set[block]
+	config   Config
+	registry *prometheus.Registry
+	blocks   *shard.Set[block]
 	// zones gives each zone, in order of appearance, its place in a block.
 	zones [maxZones - 1]atomic.Pointer[string]
 
@@ -82,7 +85,9 @@ func (s *section) open(now netio.Instant) {
 }
 
 // New returns metrics with nothing counted.
-func New(c Config) *Metrics { return &Metrics{config: c, blocks: shard.New[block]()} }
+func New(c Config) *Metrics {
+	return &Metrics{config: c, registry: prometheus.NewRegistry(), blocks: shard.New[block]()}
+}
 
 // Opened counts a connection.
 func (m *Metrics) Opened(c *record.Connection) { m.sections[c.Outer()].open(c.Accepted) }

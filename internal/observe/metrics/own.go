@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
-	"github.com/zonerouter/zonerouter/internal/control/compile"
+	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 )
 
 func (s *snapshot) writeTraffic(t *text) {

@@ -18,8 +18,8 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
 	"github.com/zonerouter/zonerouter/internal/observe/live"
-	"github.com/zonerouter/zonerouter/internal/observe/record"
 	"github.com/zonerouter/zonerouter/internal/proxy"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
@@ -28,9 +28,12 @@ import (
 // maxScrapes bounds the memory of scrapes. Further ones wait.
 const maxScrapes = 3
 
-// Handler serves /metrics. The access log may be nil.
+// Register adds the series of a part that keeps its own counts.
+func (m *Metrics) Register(c ...prometheus.Collector) { m.registry.MustRegister(c...) }
+
+// Handler serves /metrics, and is called once. The access log may be nil.
 func (m *Metrics) Handler(router *live.Router, log *accesslog.Logger) http.Handler {
-	registry := prometheus.NewRegistry()
+	registry := m.registry
 	scrapes := prometheus.NewCounter(prometheus.CounterOpts{Name: "haproxy_exporter_total_scrapes", Help: "Scrapes so far."})
 	registry.MustRegister(
 		scrapes,

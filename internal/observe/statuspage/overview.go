@@ -12,7 +12,7 @@ import (
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
 	"github.com/zonerouter/zonerouter/internal/observe/metrics"
-	"github.com/zonerouter/zonerouter/internal/observe/record"
+	"github.com/zonerouter/zonerouter/internal/record"
 )
 
 // Zones and failovers beyond these numbers are not shown.

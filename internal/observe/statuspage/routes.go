@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/zonerouter/zonerouter/internal/control/compile"
+	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/upstream"

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zonerouter/zonerouter/internal/control/audit"
+	"github.com/zonerouter/zonerouter/internal/api/route/audit"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/apiserver"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"

@@ -1,0 +1,61 @@
+package direct
+
+import (
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/zonerouter/zonerouter/internal/secret"
+	"github.com/zonerouter/zonerouter/internal/source/object"
+)
+
+// Flags are the values of --route, --tcp and --route-ca.
+type Flags struct {
+	Routes, TCP []string
+	CAFile      string
+}
+
+// notText refuses what --write-config could not write as it is.
+const notText = "it is not UTF-8; in a path, write other bytes as %%XX"
+
+// FromFlags parses the flags. Each error is a line that starts with the flag.
+func FromFlags(flags Flags) (Spec, error) {
+	var s Spec
+	for _, value := range flags.Routes {
+		r := Route{at: place{origin: object.Origin{File: "--route"}, flag: value}}
+		if !utf8.ValidString(value) {
+			return Spec{}, r.at.errorf("", notText)
+		}
+		// A path may hold an equals sign, and an address may not.
+		i := strings.LastIndexByte(value, '=')
+		if i < 0 || strings.Contains(value[:i], "://") {
+			return Spec{}, r.at.errorf("", "expected HOST[/PATH]=ADDR[@ZONE],..., as in shop.test=127.0.0.1:3000")
+		}
+		r.Host, r.To = strings.TrimSpace(value[:i]), splitList(value[i+1:])
+		if slash := strings.IndexByte(r.Host, '/'); slash >= 0 {
+			r.Host, r.Path = r.Host[:slash], r.Host[slash:]
+		}
+		if slices.ContainsFunc(r.To, isHTTPS) {
+			r.CA.Value = secret.Value{File: flags.CAFile}.In(".")
+		}
+		s.Routes = append(s.Routes, r)
+	}
+	for _, value := range flags.TCP {
+		l := Listener{at: place{origin: object.Origin{File: "--tcp"}, flag: value}}
+		if !utf8.ValidString(value) {
+			return Spec{}, l.at.errorf("", notText)
+		}
+		listen, to, ok := strings.Cut(value, "=")
+		if !ok {
+			return Spec{}, l.at.errorf("", "expected LISTEN=ADDR[@ZONE],... or LISTEN=NAMESPACE/SERVICE:PORT, as in 5432=10.0.0.7:5432")
+		}
+		if l.Listen = strings.TrimSpace(listen); strings.Contains(to, "/") && !strings.Contains(to, "://") {
+			l.Service = strings.TrimSpace(to)
+		} else {
+			l.To = splitList(to)
+		}
+		s.Listeners = append(s.Listeners, l)
+	}
+	_, err := s.entries()
+	return s, err
+}

@@ -1,0 +1,263 @@
+package direct
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net"
+	"net/netip"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/source/object"
+	"github.com/zonerouter/zonerouter/internal/watch"
+)
+
+// Config configures a [Source].
+type Config struct {
+	Sink object.Sink
+	// InCluster refuses names as addresses.
+	InCluster bool
+	// Log may be nil.
+	Log *zap.Logger
+	// Resolver and Refresh default to the system's, and to ten seconds.
+	Resolver *net.Resolver
+	Refresh  time.Duration
+}
+
+// Source keeps a sink up to date with a Spec, with the files that it refers to
+// and with the addresses of its names.
+type Source struct {
+	config Config
+	// next holds the latest plan until Run takes it; mu lets Set replace it.
+	mu   sync.Mutex
+	next chan *plan
+}
+
+// NewSource returns a Source with an empty Spec.
+func NewSource(config Config) *Source {
+	config.Log = cmp.Or(config.Log, zap.NewNop())
+	// Half an answer, as when only the AAAA query fails, must not drop addresses.
+	config.Resolver = cmp.Or(config.Resolver, &net.Resolver{StrictErrors: true})
+	config.Refresh = cmp.Or(config.Refresh, defaultRefresh)
+	s := &Source{config: config, next: make(chan *plan, 1)}
+	s.next <- &plan{}
+	return s
+}
+
+// Set replaces the Spec, or returns an error and changes nothing. The new one
+// takes effect, as a whole, once each of its new names has been looked up.
+func (s *Source) Set(spec Spec) error {
+	p, err := newPlan(spec, s.config.InCluster, material{})
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case <-s.next:
+	default:
+	}
+	s.next <- p
+	return nil
+}
+
+// run is the state of [Source.Run], which one goroutine owns.
+type run struct {
+	*Source
+	group sync.WaitGroup
+	// wanted is the latest plan, and served the latest whose names were all
+	// looked up. served is nil at first.
+	wanted, served *plan
+	sent           map[object.Key]object.Event
+
+	trackers map[string]context.CancelFunc
+	incoming chan answer
+	// answers holds each name's last good answer, or nil if all have failed.
+	answers map[string][]netip.Addr
+	failing map[string]bool
+
+	watcher *watch.Watcher
+	touched chan struct{}
+}
+
+// Run feeds the sink until ctx ends. It fails only if it cannot watch the files
+// of the first Spec.
+func (s *Source) Run(ctx context.Context) error {
+	r := &run{
+		Source: s, trackers: map[string]context.CancelFunc{}, incoming: make(chan answer),
+		answers: map[string][]netip.Addr{}, failing: map[string]bool{}, touched: make(chan struct{}, 1),
+	}
+	defer r.group.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case p := <-s.next:
+			if err := r.adopt(ctx, p); err != nil && r.served == nil {
+				return err
+			} else if err != nil {
+				s.config.Log.Error("certificate files are read again only when the config file changes", zap.Error(err))
+			}
+		case <-r.touched:
+			r.reload(r.wanted, r.wanted.material)
+		case a := <-r.incoming:
+			if !r.note(a) {
+				continue
+			}
+		}
+		r.publish()
+	}
+}
+
+func (r *run) adopt(ctx context.Context, p *plan) error {
+	old := cmp.Or(r.wanted, &plan{}).material
+	r.wanted = p
+	for name := range p.names() {
+		if r.trackers[name] == nil {
+			ctx, cancel := context.WithCancel(ctx)
+			r.trackers[name] = cancel
+			r.group.Go(func() { r.track(ctx, name, r.incoming) })
+		}
+	}
+	// An unchanged CA keeps its identity, so that its routes do not count as changed.
+	for source, ca := range p.cas {
+		if was := old.cas[source]; was != nil && was.Digest == ca.Digest {
+			p.cas[source] = was
+		}
+	}
+	files := p.spec.Files()
+	if r.watcher == nil {
+		if len(files) == 0 {
+			return nil
+		}
+		var err error
+		if r.watcher, err = watch.New(); err != nil {
+			return err
+		}
+		r.group.Go(func() {
+			r.watcher.Run(ctx, func([]string) {
+				select {
+				case r.touched <- struct{}{}:
+				default:
+				}
+			})
+		})
+	}
+	err := r.watcher.Set(files...)
+	r.reload(p, p.material) // They may have changed before they were watched.
+	return err
+}
+
+func (r *run) reload(p *plan, old material) {
+	var err error
+	if p.material, err = load(p.spec.Certificates, p.entries, old); err != nil {
+		r.config.Log.Error("the last good certificate stays in use", zap.Error(err))
+	}
+}
+
+// note records an answer, and reports whether that changes anything.
+func (r *run) note(a answer) bool {
+	if r.trackers[a.name] == nil {
+		return false
+	}
+	old, known := r.answers[a.name]
+	log := r.config.Log.With(zap.String("name", a.name))
+	if a.err != nil {
+		if !r.failing[a.name] {
+			log.Warn("cannot resolve a name; its last addresses, if any, stay in use", zap.Stringers("addresses", old), zap.Error(a.err))
+		}
+		r.answers[a.name], r.failing[a.name] = old, true
+		return !known
+	}
+	changed := !slices.Equal(old, a.ips)
+	if changed || r.failing[a.name] {
+		log.Info("resolved a name", zap.Stringers("addresses", a.ips))
+	}
+	r.answers[a.name], r.failing[a.name] = a.ips, false
+	return changed
+}
+
+// publish sends what differs from what was sent before.
+func (r *run) publish() {
+	first := r.served == nil
+	if r.wanted != r.served && r.settle() {
+		r.served = r.wanted
+	}
+	if r.served == nil {
+		return
+	}
+	var events []object.Event
+	now := map[object.Key]object.Event{}
+	for _, e := range r.served.events(r.answers) {
+		old := r.sent[e.Key]
+		if reflect.DeepEqual(old.Route, e.Route) {
+			e.Route = old.Route // The compiler then sees that only endpoints changed.
+		}
+		if now[e.Key] = e; !reflect.DeepEqual(old, e) {
+			events = append(events, e)
+		}
+	}
+	var deletions []object.Event
+	for key, old := range r.sent {
+		if _, kept := now[key]; !kept {
+			deletions = append(deletions, object.Event{Key: key, Origin: old.Origin, Deleted: true})
+		}
+	}
+	if r.sent = now; len(deletions)+len(events) > 0 {
+		r.config.Sink.Apply(append(deletions, events...)...)
+	}
+	if first {
+		r.config.Sink.Synced()
+	}
+}
+
+// settle reports whether each name of the wanted plan has been looked up, and
+// if so forgets all others.
+func (r *run) settle() bool {
+	names := r.wanted.names()
+	for name := range names {
+		if _, known := r.answers[name]; !known {
+			return false
+		}
+	}
+	for name, cancel := range r.trackers {
+		if _, used := names[name]; !used {
+			cancel()
+			delete(r.trackers, name)
+			delete(r.answers, name)
+			delete(r.failing, name)
+		}
+	}
+	return true
+}
+
+// Read returns a Spec's routes as they are now, and the names that do not resolve.
+func Read(ctx context.Context, spec Spec, inCluster bool) ([]object.Event, []object.Problem, error) {
+	p, err := newPlan(spec, inCluster, material{})
+	if err != nil {
+		return nil, nil, err
+	}
+	origins := p.names()
+	names := slices.Sorted(maps.Keys(origins))
+	found := make([]answer, len(names))
+	var group sync.WaitGroup
+	for i, name := range names {
+		group.Go(func() { found[i] = lookup(ctx, net.DefaultResolver, name) })
+	}
+	group.Wait()
+	var problems []object.Problem
+	answers := map[string][]netip.Addr{}
+	for _, a := range found {
+		if answers[a.name] = a.ips; a.err != nil {
+			problems = append(problems, object.Problem{Origin: origins[a.name], Warning: true, Message: a.err.Error()})
+		}
+	}
+	return p.events(answers), problems, nil
+}

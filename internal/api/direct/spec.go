@@ -1,0 +1,209 @@
+// Package direct is the source for what the operator gives the router
+// directly: --route, --tcp, and the routes, listeners and certificates of the
+// config file.
+//
+// Flags and the file are both read into a [Spec]. Each of its entries becomes
+// a Route with an [object.Direct] beside it, so the rest of the router treats
+// them as it does any route. Unlike a tenant's mistake, the operator's is an
+// error: a Spec applies whole or not at all.
+package direct
+
+//go:generate go test -run TestManualListsEveryKey -update
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/zonerouter/zonerouter/internal/secret"
+	"github.com/zonerouter/zonerouter/internal/source/object"
+	"github.com/zonerouter/zonerouter/internal/yamldoc"
+)
+
+// Namespace holds the direct routes. No cluster can have one of this name.
+const Namespace = "_direct"
+
+// Keys are the keys of the config file that this package reads.
+var Keys = []string{"routes", "listeners", "certificates"}
+
+// Spec is a set of routes, listeners and certificates, as written. The doc,
+// enum and required tags give the JSON Schema and the reference page.
+type Spec struct {
+	Routes       []Route       `json:"routes" doc:"HTTP routes. Changes apply live."`
+	Listeners    []Listener    `json:"listeners" doc:"Raw TCP listeners. Changes apply live."`
+	Certificates []Certificate `json:"certificates" doc:"Certificates that routes refer to by name. Changes apply live."`
+}
+
+// Route sends a host's requests to addresses.
+type Route struct {
+	Name string `json:"name,omitempty" doc:"Its name in logs and metrics. By default it follows from host and path."`
+	Host string `json:"host" required:"" doc:"The host, or *.example.com for every name one label below."`
+	Path string `json:"path,omitempty" doc:"Serves only this path and those below it."`
+	Backend
+	Termination string `json:"termination,omitempty" enum:"edge,passthrough,none" doc:"What the HTTPS port does: end TLS (the default), relay it by SNI, or not serve the route."`
+	HTTP        string `json:"http,omitempty" enum:"allow,redirect,none" doc:"What the HTTP port does: serve the route (the default, but for passthrough), redirect to HTTPS, or neither."`
+	Certificate string `json:"certificate,omitempty" doc:"The name of one of certificates. By default the router's own is served."`
+	Verify
+
+	at place
+}
+
+// Listener sends a port's connections to addresses or to a Service.
+type Listener struct {
+	Name    string `json:"name,omitempty" doc:"Its name in logs and metrics, after tcp:. By default it is its address."`
+	Listen  string `json:"listen" required:"" doc:"PORT or IP:PORT."`
+	Service string `json:"service,omitempty" doc:"NAMESPACE/SERVICE:PORT, instead of to. PORT is the name or number of one of its ports."`
+	Backend
+	AcceptProxy bool   `json:"acceptProxy,omitempty" doc:"Requires a PROXY protocol header from every client."`
+	SendProxy   string `json:"sendProxy,omitempty" enum:"v1,v2" doc:"Sends a PROXY protocol header of this version."`
+
+	at place
+}
+
+// Backend is where traffic goes, and how.
+type Backend struct {
+	To          Addresses         `json:"to,omitempty" doc:"Addresses, each HOST:PORT or HOST:PORT@ZONE. On a route, https:// before one re-encrypts and h2c:// speaks HTTP/2."`
+	Backup      Addresses         `json:"backup,omitempty" doc:"Addresses that are used only while no other is usable."`
+	Balance     string            `json:"balance,omitempty" enum:"random,roundrobin,leastconn,source" doc:"How an address is chosen. Listeners default to leastconn."`
+	Timeout     string            `json:"timeout,omitempty" doc:"How long a route's server, or a listener's connection, may stay silent, as in 90s."`
+	Check       Check             `json:"check,omitzero" doc:"The health check. By default it only connects."`
+	Annotations map[string]string `json:"annotations,omitempty" doc:"Annotations, as on a Route."`
+}
+
+// Check describes a health check.
+type Check struct {
+	Path     string `json:"path,omitempty" doc:"Asks for this path with an HTTP GET."`
+	Port     uint16 `json:"port,omitempty" doc:"Checks this port instead of each address's own."`
+	Interval string `json:"interval,omitempty" doc:"The time between checks, as in 2s."`
+	HTTPS    bool   `json:"https,omitempty" doc:"Checks over TLS. It needs ca, serverName or insecureSkipVerify."`
+	Verify
+}
+
+// Verify says how a server's certificate is verified.
+type Verify struct {
+	CA                 PEM    `json:"ca,omitzero" doc:"The CAs that a server's certificate must chain to, instead of the system's."`
+	ServerName         string `json:"serverName,omitempty" doc:"The name to send and to expect in a server's certificate."`
+	InsecureSkipVerify bool   `json:"insecureSkipVerify,omitempty" doc:"Accepts any certificate from a server."`
+}
+
+// Certificate is a chain with its key.
+type Certificate struct {
+	Name        string `json:"name" required:"" doc:"What routes call it."`
+	Certificate PEM    `json:"certificate" required:"" doc:"The chain, leaf first."`
+	Key         PEM    `json:"key,omitzero" doc:"The private key, unless certificate holds it."`
+
+	at place
+}
+
+// Addresses is written as a list, or as one text with commas.
+type Addresses []string
+
+// UnmarshalNode reads either form.
+func (a *Addresses) UnmarshalNode(n *yamldoc.Node) error {
+	if n.Kind == yaml.ScalarNode {
+		*a = splitList(n.Value)
+		return nil
+	}
+	_, err := yamldoc.Decode(n, "", (*[]string)(a))
+	return err
+}
+
+func splitList(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r <= ' ' })
+}
+
+// PEM is PEM text, or says where to find it.
+type PEM struct{ secret.Value }
+
+// place is where an entry was written.
+type place struct {
+	// origin is the file and line, or the flag.
+	origin object.Origin
+	// node is the entry in a file, and field its path there.
+	node  *yamldoc.Node
+	field string
+	// flag is the flag's value.
+	flag string
+}
+
+// errorf returns an error about one field of the entry.
+func (p place) errorf(field, format string, args ...any) error {
+	err := fmt.Errorf(format, args...)
+	if p.node == nil {
+		return fmt.Errorf("%s %.200q: %w", p.origin, p.flag, err)
+	}
+	return fmt.Errorf("%s:%d: %s: %w", p.origin.File, yamldoc.LineOf(p.node, field), strings.TrimSuffix(p.field+"."+field, "."), err)
+}
+
+// FromFile reads the [Keys] of the config file at path, whose root is given.
+// Each error is a line that starts with the file and line.
+func FromFile(root *yamldoc.Node, path string) (Spec, error) {
+	var s Spec
+	dir := filepath.Dir(path)
+	errs := slices.Concat(
+		decodeList(root, path, "routes", &s.Routes, func(r *Route, at place) {
+			r.at, r.CA.Value, r.Check.CA.Value = at, r.CA.In(dir), r.Check.CA.In(dir)
+		}),
+		decodeList(root, path, "listeners", &s.Listeners, func(l *Listener, at place) {
+			l.at, l.Check.CA.Value = at, l.Check.CA.In(dir)
+		}),
+		decodeList(root, path, "certificates", &s.Certificates, func(c *Certificate, at place) {
+			c.at, c.Certificate.Value, c.Key.Value = at, c.Certificate.In(dir), c.Key.In(dir)
+		}),
+	)
+	if len(errs) > 0 {
+		return Spec{}, errors.Join(errs...)
+	}
+	_, err := s.entries()
+	return s, err
+}
+
+func decodeList[T any](root *yamldoc.Node, path, key string, list *[]T, locate func(*T, place)) (errs []error) {
+	node := yamldoc.Get(root, key)
+	unknown, err := yamldoc.Decode(node, key, list)
+	for _, u := range unknown {
+		errs = append(errs, fmt.Errorf("%s:%d: %w", path, u.Line, u))
+	}
+	if err != nil {
+		return append(errs, fmt.Errorf("%s:%d: %w", path, yamldoc.Line(err), err))
+	}
+	for i := range *list {
+		item := node.Content[i]
+		locate(&(*list)[i], place{origin: object.Origin{File: path, Line: item.Line}, node: item, field: fmt.Sprintf("%s[%d]", key, i)})
+	}
+	return errs
+}
+
+// Empty reports whether s has neither a route nor a listener.
+func (s Spec) Empty() bool { return len(s.Routes)+len(s.Listeners) == 0 }
+
+// NeedsServices reports whether a listener names a Service, which manifests or
+// a cluster must supply.
+func (s Spec) NeedsServices() bool {
+	return slices.ContainsFunc(s.Listeners, func(l Listener) bool { return l.Service != "" })
+}
+
+// Over returns s together with those entries of under that it does not
+// replace: by host and path, by listening address or by name.
+func (s Spec) Over(under Spec) Spec {
+	return Spec{
+		Routes: overlay(s.Routes, under.Routes, func(r Route) string { return strings.ToLower(r.Host) + strings.TrimRight(r.Path, "/") }),
+		Listeners: overlay(s.Listeners, under.Listeners, func(l Listener) string {
+			address, _ := parseListen(l.Listen) // Both have been checked.
+			return address.String()
+		}),
+		Certificates: overlay(s.Certificates, under.Certificates, func(c Certificate) string { return c.Name }),
+	}
+}
+
+func overlay[T any](over, under []T, key func(T) string) []T {
+	taken := map[string]bool{}
+	for _, item := range over {
+		taken[key(item)] = true
+	}
+	return slices.Concat(over, slices.DeleteFunc(slices.Clone(under), func(item T) bool { return taken[key(item)] }))
+}

@@ -1,0 +1,262 @@
+// Package audit says what a router would make of a set of objects, before it
+// is given any traffic.
+//
+// The verdicts are the compiler's own. The audit adds what admission ignores
+// and an operator would still want to know: missing services, certificates
+// that run out, NetworkPolicies in the way, and changes from the stock router.
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	routev1 "github.com/openshift/api/route/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/source/object"
+	"github.com/zonerouter/zonerouter/internal/table"
+)
+
+// Input is a router's settings and all that it would read. [Input.ReadFiles]
+// and [Input.ReadCluster] fill in the latter.
+type Input struct {
+	Compile compile.Config
+	// Name is the router's name in status.
+	Name string
+	// SharedHTTP2 means that HTTP/2 is offered on shared certificates too.
+	SharedHTTP2 bool
+	// Zoned means that the router knows its zone.
+	Zoned bool
+	// DefaultCertificate is nil unless the operator has given one.
+	DefaultCertificate *table.Certificate
+	Router             Identity
+	Now                time.Time
+
+	Events   []object.Event
+	Problems []object.Problem
+
+	// live means that the objects are a cluster's, and so complete.
+	live     bool
+	locate   func(object.Key, object.Origin, string) object.Origin
+	policies map[string][]policy
+	// pods holds labels by pod. It lacks those that could not be read.
+	pods map[table.ID]map[string]string
+	// homeLabels are those of the namespace that the router's traffic comes
+	// from, or nil if it was not read.
+	homeLabels map[string]string
+	// unseen lists the routes whose certificates the caller may not read.
+	unseen []table.ID
+	// findings were made while reading.
+	findings []Finding
+}
+
+// auditor is an audit in progress.
+type auditor struct {
+	*Input
+	report   Report
+	compiler *compile.Compiler
+
+	routes       map[table.ID]*routev1.Route
+	services     map[table.ID]*service
+	serviceNames map[string][]string
+	// holders counts the admitted routes that have each certificate.
+	holders map[[32]byte]int
+	// certified holds the served names that some route has a certificate for,
+	// and relayed those of passthrough routes.
+	certified, relayed map[string]bool
+}
+
+// service is what is known under a Service's name.
+type service struct {
+	// object is nil if there are only endpoints.
+	object *corev1.Service
+	// ports are those of its endpoints, as a route would name them.
+	ports []string
+}
+
+// subject is a route under audit. served and backend are nil unless it is admitted.
+type subject struct {
+	*compile.Verdict
+	object  *routev1.Route
+	served  *table.Route
+	backend *table.Backend
+}
+
+// Run makes the report, and uses up in.Events.
+func Run(in *Input) *Report {
+	a := &auditor{
+		Input: in, compiler: compile.New(in.Compile),
+		report: Report{Routes: []Route{}, Findings: append([]Finding{}, in.findings...)},
+		routes: map[table.ID]*routev1.Route{}, services: map[table.ID]*service{},
+		serviceNames: map[string][]string{}, holders: map[[32]byte]int{},
+		certified: map[string]bool{}, relayed: map[string]bool{},
+	}
+	a.index()
+	// The compiler keeps little of an object, so each can go as it is applied.
+	for events := range slices.Chunk(in.Events, 100) {
+		a.compiler.Apply(events...)
+		clear(events)
+	}
+	changes, _ := a.compiler.Flush()
+	for _, c := range changes {
+		if c.Route.Certificate != nil {
+			a.holders[c.Route.Certificate.Digest]++
+			a.certified[servedName(c.Route)] = true
+		} else if c.Route.Termination == table.Passthrough {
+			a.relayed[servedName(c.Route)] = true
+		}
+	}
+	for _, id := range in.unseen {
+		if route, _ := a.compiler.Served(id); route != nil {
+			a.certified[servedName(route)] = true
+		}
+	}
+	a.problems("BadInput", in.Problems)
+	a.problems("EndpointDropped", a.compiler.Problems())
+	a.checkDefaultCertificate()
+	for _, v := range a.compiler.Verdicts() {
+		s := subject{Verdict: v, object: a.routes[v.ID]}
+		s.served, s.backend = a.compiler.Served(v.ID)
+		a.checkVerdict(s)
+		a.compareStatus(s)
+		if v.Admitted {
+			a.checkServices(s)
+			a.checkCertificates(s)
+			a.checkPolicies(s)
+			a.compareBehaviour(s)
+		}
+	}
+	a.sum()
+	return &a.report
+}
+
+func (a *auditor) index() {
+	serviceOf := func(namespace, name string) *service {
+		id := table.ID{Namespace: namespace, Name: name}
+		if a.services[id] == nil {
+			a.services[id], a.serviceNames[namespace] = &service{}, append(a.serviceNames[namespace], name)
+		}
+		return a.services[id]
+	}
+	for _, e := range a.Events {
+		switch {
+		case e.Route != nil:
+			a.routes[table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}] = e.Route
+		case e.Namespace != nil && e.Key.Name == a.Router.home():
+			a.homeLabels = e.Namespace.Labels
+		case e.Service != nil:
+			serviceOf(e.Key.Namespace, e.Key.Name).object = e.Service
+		case e.EndpointSlice != nil:
+			s := serviceOf(e.Key.Namespace, e.EndpointSlice.Labels[discoveryv1.LabelServiceName])
+			for _, p := range e.EndpointSlice.Ports {
+				if p.Port != nil {
+					s.addPort(*cmp.Or(p.Name, new("")), *p.Port)
+				}
+			}
+		case e.Endpoints != nil:
+			s := serviceOf(e.Key.Namespace, e.Key.Name)
+			for _, subset := range e.Endpoints.Subsets {
+				for _, p := range subset.Ports {
+					s.addPort(p.Name, p.Port)
+				}
+			}
+		}
+	}
+}
+
+func placeOf(origin object.Origin) Place { return Place(origin) }
+
+func (a *auditor) problems(code string, problems []object.Problem) {
+	for _, p := range problems {
+		f := Finding{Severity: Error, Code: code, Place: placeOf(p.Origin), Message: p.Message}
+		if p.Warning {
+			f.Severity = Warning
+		}
+		a.report.Findings = append(a.report.Findings, f)
+	}
+}
+
+// find records a finding about one field of a route.
+func (a *auditor) find(s subject, severity, code, field, format string, args ...any) {
+	origin := s.Origin
+	if a.locate != nil {
+		origin = a.locate(object.Key{Kind: object.Route, Namespace: s.ID.Namespace, Name: s.ID.Name}, origin, field)
+	}
+	a.report.Findings = append(a.report.Findings, Finding{
+		Severity: severity, Code: code, Route: s.ID.String(), Place: placeOf(origin), Message: fmt.Sprintf(format, args...),
+	})
+}
+
+func (a *auditor) checkVerdict(s subject) {
+	r := Route{
+		Namespace: s.ID.Namespace, Name: s.ID.Name, Place: placeOf(s.Origin),
+		Host: s.Host, Path: s.Path, Wildcard: s.Wildcard, Termination: s.Termination.String(),
+		Admitted: s.Admitted, Reason: string(s.Reason), Message: s.Message,
+	}
+	if s.Admitted {
+		r.Balance = s.backend.Algorithm.String()
+		for _, service := range s.backend.Services {
+			r.Services = append(r.Services, Service{service.Name, service.Weight, countReady(service)})
+		}
+		if s.served.Listener != nil {
+			r.Listen = s.served.Listener.Address
+		}
+	} else {
+		field, advice := "spec.host", ""
+		switch s.Reason {
+		case admit.NoHostValue:
+			advice = "; --router-domain would give it one"
+			if a.live && s.object.Spec.Subdomain == "" {
+				advice = "; --hostname-template would give it one"
+			}
+		case admit.ExtendedValidationFailed:
+			field = "spec.tls"
+		case admit.ExternalCertificateValidationFailed, admit.ExternalCertificateGetFailed:
+			field = "spec.tls.externalCertificate"
+		}
+		a.find(s, Error, r.Reason, field, "not admitted: %s%s", s.Message, advice)
+	}
+	a.report.Routes = append(a.report.Routes, r)
+
+	for _, w := range s.Warnings {
+		severity, field := Warning, w.Field
+		if !strings.HasPrefix(field, "spec.") {
+			field = "metadata.annotations[" + field + "]"
+		}
+		// An allowlist that starts to work locks somebody out.
+		if w.Kind == annotations.Differs && !strings.Contains(w.Field, "/ip_") {
+			if severity = Difference; s.Direct {
+				continue
+			}
+		}
+		a.find(s, severity, string(w.Kind), field, "%s", w)
+	}
+}
+
+func (a *auditor) sum() {
+	sum := &a.report.Summary
+	sum.Routes, sum.OutsideShard = len(a.report.Routes), len(a.routes)-len(a.report.Routes)
+	for _, r := range a.report.Routes {
+		if r.Admitted {
+			sum.Admitted++
+		}
+	}
+	if sum.Routes == 0 {
+		a.report.Findings = append(a.report.Findings, Finding{Severity: Warning, Code: "NoRoutes", Message: "there is no route for this router to serve"})
+	}
+	counts := map[string]*int{Error: &sum.Errors, Warning: &sum.Warnings, Difference: &sum.Differences}
+	for _, f := range a.report.Findings {
+		*counts[f.Severity]++
+	}
+	order := []string{Error, Warning, Difference}
+	slices.SortStableFunc(a.report.Findings, func(x, y Finding) int {
+		return cmp.Or(slices.Index(order, x.Severity)-slices.Index(order, y.Severity), cmp.Compare(x.File, y.File), x.Line-y.Line)
+	})
+}

@@ -1,0 +1,119 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/zonerouter/zonerouter/internal/source/kube"
+	"github.com/zonerouter/zonerouter/internal/source/object"
+	"github.com/zonerouter/zonerouter/internal/table"
+)
+
+// ReadCluster adds a cluster's objects as the router would see them, although
+// it reads with the caller's rights. It changes nothing.
+func (in *Input) ReadCluster(ctx context.Context, client *kube.Client, config kube.Config) error {
+	events, err := client.Snapshot(ctx, config)
+	if err != nil {
+		return err
+	}
+	in.live = true
+	in.Events = append(in.Events, in.asRouterSeesSecrets(ctx, client, events)...)
+	in.readPolicies(ctx, client, config.Admission.Shard.Namespace)
+	return ctx.Err()
+}
+
+func (in *Input) notChecked(route, format string, args ...any) {
+	in.findings = append(in.findings, Finding{Severity: Warning, Code: "NotChecked", Route: route, Message: fmt.Sprintf(format, args...)})
+}
+
+// asRouterSeesSecrets replaces the caller's access to Secrets by the router's.
+func (in *Input) asRouterSeesSecrets(ctx context.Context, client *kube.Client, events []object.Event) []object.Event {
+	users := map[table.ID][]int{}
+	hidden := map[table.ID]error{}
+	for i, e := range events {
+		if e.Route != nil {
+			if name := in.Compile.Admission.SecretName(e.Route); name != "" {
+				id := table.ID{Namespace: e.Key.Namespace, Name: name}
+				users[id] = append(users[id], i)
+			}
+		} else if e.Err != nil {
+			hidden[table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}] = e.Err
+		}
+	}
+	var reviewErr error
+	for _, id := range slices.SortedFunc(maps.Keys(users), func(a, b table.ID) int { return users[a][0] - users[b][0] }) {
+		allowed := true
+		if reviewErr == nil {
+			if allowed, reviewErr = client.MayReadSecret(ctx, in.Router.Namespace, in.Router.ServiceAccount, id.Namespace, id.Name); reviewErr != nil {
+				allowed = true
+				in.notChecked("", "whether the router may read the Secrets of external certificates: %v", reviewErr)
+			}
+		}
+		if !allowed {
+			events = append(events, object.Event{
+				Key: object.Key{Kind: object.Secret, Namespace: id.Namespace, Name: id.Name},
+				Err: apierrors.NewForbidden(schema.GroupResource{Resource: "secrets"}, id.Name, nil),
+			})
+		} else if hidden[id] != nil {
+			// The rest of the route can still be judged.
+			for _, i := range users[id] {
+				route := events[i].Route.DeepCopy()
+				route.Spec.TLS.ExternalCertificate, route.Spec.TLS.CACertificate = nil, ""
+				events[i].Route = route
+				routeID := table.ID{Namespace: route.Namespace, Name: route.Name}
+				in.unseen = append(in.unseen, routeID)
+				in.notChecked(routeID.String(), "its certificate, as you cannot read the Secret %q: %s", id.Name, apierrors.ReasonForError(hidden[id]))
+			}
+		}
+	}
+	return events
+}
+
+func (in *Input) readPolicies(ctx context.Context, client *kube.Client, namespace string) {
+	path := "/apis/networking.k8s.io/v1/networkpolicies"
+	if namespace != "" {
+		path = "/apis/networking.k8s.io/v1/namespaces/" + namespace + "/networkpolicies"
+	}
+	var list networkingv1.NetworkPolicyList
+	if err := client.Get(ctx, path, &list); err != nil {
+		in.notChecked("", "NetworkPolicies: %v", err)
+		return
+	}
+	for i := range list.Items {
+		in.addPolicy(policy{NetworkPolicy: &list.Items[i]})
+	}
+	guarded := map[string]bool{}
+	for _, e := range in.Events {
+		if e.Route != nil && len(in.policies[e.Key.Namespace]) > 0 {
+			guarded[e.Key.Namespace] = true
+		}
+	}
+	if len(guarded) == 0 {
+		return
+	}
+
+	var home metav1.PartialObjectMetadataList
+	if err := client.Get(ctx, "/api/v1/namespaces?fieldSelector=metadata.name%3D"+in.Router.home(), &home); err != nil {
+		in.notChecked("", "the labels of the namespace %s, which NetworkPolicies select: %v", in.Router.home(), err)
+	} else if len(home.Items) == 1 {
+		in.homeLabels = home.Items[0].Labels
+	}
+	in.pods = map[table.ID]map[string]string{}
+	for _, namespace := range slices.Sorted(maps.Keys(guarded)) {
+		var pods metav1.PartialObjectMetadataList
+		if err := client.Get(ctx, "/api/v1/namespaces/"+namespace+"/pods", &pods); err != nil {
+			in.notChecked("", "the labels of pods, which NetworkPolicies select: %v", err)
+			return
+		}
+		for _, pod := range pods.Items {
+			in.pods[table.ID{Namespace: namespace, Name: pod.Name}] = pod.Labels
+		}
+	}
+}

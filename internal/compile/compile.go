@@ -1,0 +1,230 @@
+// Package compile turns objects into the table that the proxy serves, and into
+// a verdict for each route.
+//
+// The result is a function of the current objects alone. It is computed
+// incrementally: an event marks the routes that it can affect, and a flush
+// judges those again and reports what came out differently.
+//
+//	Route ──────────▶ spec ─▶ claim in the ledger ─┐
+//	Namespace ──────▶ in the shard or not ─────────┤
+//	Secret ─────────▶ certificate ─────────────────┼─▶ Verdict, table.Route
+//	Service, slices ▶ endpoints ───────────────────┴─▶ table.Backend
+//
+// No Kubernetes object is kept, only the little of each that matters.
+// A [Compiler] does all this synchronously; an [Engine] runs one for a router.
+package compile
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/source/object"
+	"github.com/zonerouter/zonerouter/internal/table"
+)
+
+// Config configures a [Compiler] or an [Engine]. The zero value gives the stock
+// router's defaults.
+type Config struct {
+	Admission admit.Options
+	Defaults  annotations.Defaults
+	// AllowLoopback is for objects that the operator wrote. In a cluster, a
+	// loopback endpoint would let a tenant reach the router's own host.
+	AllowLoopback bool
+	// IncludeUDP treats UDP ports like the others.
+	IncludeUDP bool
+	// Log, if set, hears of each refusal and warning once.
+	Log *zap.Logger
+
+	// The rest is for an Engine only. It calls the functions, which may be nil,
+	// from the goroutine of [Engine.Run], in this order.
+
+	// Sources is how many calls of [Engine.Synced] come before anything is published.
+	Sources int
+	// Publish is given the changes to the table, and returns once they are served.
+	Publish func([]table.Change)
+	// Applied is given the time from an event until its changes were served.
+	// The first table does not count.
+	Applied func(time.Duration)
+	// Verdicts is given the verdicts that have changed. It must not block.
+	Verdicts func([]Update)
+}
+
+// Compiler is the synchronous core. It is not safe for concurrent use.
+type Compiler struct {
+	cfg Config
+
+	// routes is keyed by namespace, then by name.
+	routes map[string]map[string]*route
+	// namespaces holds the selected ones, if the shard filters them.
+	namespaces map[string]struct{}
+	ledger     *admit.Ledger
+	secrets    map[table.ID]*secret
+	services   map[table.ID]*service
+	// sliceOwners leads from an EndpointSlice's name to its service.
+	sliceOwners map[table.ID]*service
+
+	chains      memo[*table.Certificate]
+	authorities memo[*table.Authority]
+
+	// What the next flush must look at.
+	dirtyRoutes   set[route]
+	dirtyServices set[service]
+}
+
+// New returns a compiler with no objects.
+func New(cfg Config) *Compiler {
+	cfg.Log = cmp.Or(cfg.Log, zap.NewNop())
+	return &Compiler{
+		cfg:         cfg,
+		routes:      map[string]map[string]*route{},
+		namespaces:  map[string]struct{}{},
+		ledger:      admit.NewLedger(cfg.Admission.ShareHosts),
+		secrets:     map[table.ID]*secret{},
+		services:    map[table.ID]*service{},
+		sliceOwners: map[table.ID]*service{},
+		chains:      memo[*table.Certificate]{},
+		authorities: memo[*table.Authority]{},
+	}
+}
+
+// Apply takes events in. They have no visible effect until [Compiler.Flush].
+func (c *Compiler) Apply(events ...object.Event) {
+	for i := range events {
+		e := &events[i]
+		id := table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}
+		switch e.Key.Kind {
+		case object.Route:
+			c.applyRoute(id, e)
+		case object.Service:
+			c.applyService(id, e)
+		case object.EndpointSlice:
+			c.applySlice(id, e)
+		case object.Endpoints:
+			c.applyEndpoints(id, e)
+		case object.Secret:
+			c.applySecret(id, e)
+		case object.Namespace:
+			c.applyNamespace(id.Name, e)
+		}
+	}
+}
+
+func (c *Compiler) applyNamespace(name string, e *object.Event) {
+	shard := &c.cfg.Admission.Shard
+	_, was := c.namespaces[name]
+	is := shard.FiltersNamespaces() && !e.Deleted && shard.SelectsNamespace(e.Namespace.Labels)
+	switch {
+	case is == was:
+		return
+	case is:
+		c.namespaces[name] = struct{}{}
+	default:
+		delete(c.namespaces, name)
+	}
+	for _, r := range c.routes[name] {
+		c.stake(r)
+	}
+}
+
+// Flush returns how the table and the verdicts differ from those of the last
+// flush, each sorted by route.
+func (c *Compiler) Flush() (changes []table.Change, updates []Update) {
+	return c.flush(func(*service) bool { return false })
+}
+
+// flush leaves the changed services for which hold is true to a later flush.
+func (c *Compiler) flush(hold func(*service) bool) (changes []table.Change, updates []Update) {
+	c.ledger.Settle(func(claim *admit.Claim) { c.dirtyRoutes.add(c.route(claim.ID)) })
+	var held set[service]
+	for s := range c.dirtyServices.all() {
+		if s.stale && !s.users.empty() && hold(s) {
+			held.add(s)
+		} else {
+			c.refreshService(s)
+		}
+	}
+	c.dirtyServices = held
+
+	for _, r := range slices.SortedFunc(c.dirtyRoutes.all(), func(a, b *route) int { return compareIDs(a.id, b.id) }) {
+		verdict, served := c.judge(r)
+		if c.serve(r, served) {
+			changes = append(changes, table.Change{ID: r.id, Route: r.served, Backend: r.backend})
+		}
+		if !verdict.equal(r.verdict) {
+			logVerdict(c.cfg.Log, r.verdict, verdict)
+			r.verdict = verdict
+			updates = append(updates, Update{ID: r.id, Verdict: verdict})
+		}
+		if r.spec == nil {
+			c.forget(r)
+		}
+	}
+	c.dirtyRoutes = set[route]{}
+	return changes, updates
+}
+
+func compareIDs(a, b table.ID) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
+// Verdicts returns the verdict of every route in the shard, sorted by route.
+func (c *Compiler) Verdicts() []*Verdict { return sortVerdicts(c.unsortedVerdicts()) }
+
+// unsortedVerdicts returns a list for each namespace that has any.
+func (c *Compiler) unsortedVerdicts() (lists [][]*Verdict) {
+	for _, routes := range c.routes {
+		verdicts := make([]*Verdict, 0, len(routes))
+		for _, r := range routes {
+			if r.verdict != nil {
+				verdicts = append(verdicts, r.verdict)
+			}
+		}
+		if len(verdicts) > 0 {
+			lists = append(lists, verdicts)
+		}
+	}
+	return lists
+}
+
+// sortVerdicts sorts each namespace by itself, which stays in the processor's cache.
+func sortVerdicts(lists [][]*Verdict) []*Verdict {
+	slices.SortFunc(lists, func(a, b []*Verdict) int { return cmp.Compare(a[0].ID.Namespace, b[0].ID.Namespace) })
+	for _, verdicts := range lists {
+		slices.SortFunc(verdicts, func(a, b *Verdict) int { return cmp.Compare(a.ID.Name, b.ID.Name) })
+	}
+	return slices.Concat(lists...)
+}
+
+// Verdict returns one route's verdict, or nil if it is not in the shard.
+func (c *Compiler) Verdict(id table.ID) *Verdict {
+	if r := c.route(id); r != nil {
+		return r.verdict
+	}
+	return nil
+}
+
+// Served returns a route as the table has it, or nils if it is not admitted.
+func (c *Compiler) Served(id table.ID) (*table.Route, *table.Backend) {
+	if r := c.route(id); r != nil {
+		return r.served, r.backend
+	}
+	return nil, nil
+}
+
+// Problems lists the endpoint addresses that are dropped from the services
+// that routes name.
+func (c *Compiler) Problems() []object.Problem {
+	var problems []object.Problem
+	for _, id := range slices.SortedFunc(maps.Keys(c.services), compareIDs) {
+		if s := c.services[id]; !s.users.empty() {
+			problems = append(problems, s.problems()...)
+		}
+	}
+	return problems
+}

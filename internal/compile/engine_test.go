@@ -1,0 +1,127 @@
+package compile
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/source/object"
+	"github.com/zonerouter/zonerouter/internal/table"
+)
+
+func TestEngine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		published := make(chan []table.Change)
+		var applied []time.Duration
+		e := NewEngine(Config{
+			Sources: 2,
+			Publish: func(changes []table.Change) { published <- changes },
+			Applied: func(d time.Duration) { applied = append(applied, d) },
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		go e.Run(ctx)
+		wantPublished := func(want int) {
+			t.Helper()
+			synctest.Wait()
+			got := 0
+			select {
+			case changes := <-published:
+				got = len(changes)
+			default:
+			}
+			if synctest.Wait(); got != want {
+				t.Fatalf("%d changes were published, want %d", got, want)
+			}
+		}
+
+		e.Apply(newRoute("a", "host: a.test"))
+		e.Synced()
+		wantPublished(0)
+		e.Synced()
+		synctest.Wait()
+		select {
+		case <-e.Ready():
+			t.Fatal("ready before the table is served")
+		default:
+		}
+		wantPublished(1)
+		<-e.Ready()
+
+		// The first event goes out at once, and those that arrive meanwhile together.
+		e.Apply(newRoute("b", "host: b.test"))
+		synctest.Wait()
+		e.Apply(newRoute("c", "host: c.test"))
+		time.Sleep(time.Second)
+		e.Apply(newRoute("d", "host: d.test"))
+		wantPublished(1)
+		wantPublished(2)
+		if len(applied) != 2 || applied[1] != time.Second || len(e.Verdicts()) != 4 {
+			t.Errorf("applied after %v; verdicts %v", applied, e.Verdicts())
+		}
+	})
+}
+
+func TestLargeServiceIsPacedAndHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pods := func(service string, n int) object.Event {
+			ips := make([]string, n)
+			for i := range ips {
+				ips[i] = fmt.Sprintf("10.0.%d.%d", i/250, 1+i%250)
+			}
+			return newSlice(service, service, addresses(ips...))
+		}
+		published := make(chan int, 100) // how many endpoints each change has
+		applied := make(chan time.Duration, 100)
+		e := NewEngine(Config{
+			Publish: func(changes []table.Change) {
+				for _, c := range changes {
+					published <- len(c.Backend.Services[0].Endpoints)
+				}
+			},
+			Applied: func(d time.Duration) { applied <- d },
+		})
+		want := func(sizes ...int) {
+			t.Helper()
+			var got []int
+			for synctest.Wait(); len(published) > 0; {
+				got = append(got, <-published)
+			}
+			if !slices.Equal(got, sizes) {
+				t.Fatalf("services of %v endpoints were published, want %v", got, sizes)
+			}
+		}
+		e.Apply(newRoute("large", "host: a.test, to: {name: large}"), newRoute("small", "host: b.test, to: {name: small}"))
+		go e.Run(t.Context())
+		want(0, 0)
+
+		e.Apply(pods("large", 1000))
+		want(1000)
+		for n := 1; n <= 3; n++ {
+			e.Apply(pods("large", 1000+n), pods("small", n))
+			want(n)
+			time.Sleep(time.Millisecond)
+		}
+		time.Sleep(1000 * restPerEndpoint)
+		want(1003)
+		var longest time.Duration
+		for len(applied) > 0 {
+			longest = max(longest, <-applied)
+		}
+		if longest != 1000*restPerEndpoint {
+			t.Errorf("the longest wait was reported as %v", longest)
+		}
+
+		time.Sleep(maxRest)
+		e.mu.Lock()
+		if len(e.pace) > 0 {
+			t.Error("a rest that is over is remembered")
+		}
+		e.mu.Unlock()
+		e.Apply(pods("large", 999))
+		want(999)
+	})
+}

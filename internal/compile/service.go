@@ -1,0 +1,257 @@
+package compile
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/zonerouter/zonerouter/internal/source/object"
+	"github.com/zonerouter/zonerouter/internal/table"
+)
+
+// IdledAnnotation marks a Service whose pods OpenShift has scaled away. They
+// are woken by a connection to its cluster IP.
+const IdledAnnotation = "idling.alpha.openshift.io/idled-at"
+
+// service gathers the objects that share a Service's name, and the routes that
+// use them. Any of those may be missing.
+type service struct {
+	id   table.ID
+	info *serviceInfo
+	// slices are sorted by name. The subsets of an Endpoints object count only
+	// while there are none, since Kubernetes mirrors the one into the other.
+	slices, subsets []*slice
+	users           set[route]
+
+	// views hold the endpoints as routes select them. Routes that select alike
+	// share one. stale means that an object has changed since they were built.
+	views []view
+	stale bool
+	// reported is what has been logged of the service's problems.
+	reported []object.Problem
+}
+
+// serviceInfo is what matters of the Service itself.
+type serviceInfo struct {
+	prefersLocal bool
+	idled        bool
+	// clusterIP is zero for a headless service, and where no endpoint may have it.
+	clusterIP netip.Addr
+	ports     []servicePort
+}
+
+type servicePort struct {
+	port
+	target string
+}
+
+// selection is how a route chooses among a service's ports.
+type selection struct {
+	// port is a port's name or the pod's number for it. Empty selects all.
+	port string
+	// byServiceNumber tries the Service's own numbers first, as someone who
+	// writes service:port on a command line means those.
+	byServiceNumber bool
+	// clear means that the router speaks HTTP without TLS to the pods.
+	clear bool
+}
+
+func (s *spec) selection() selection {
+	return selection{port: s.port, byServiceNumber: s.direct != nil, clear: s.route.Termination <= table.Edge}
+}
+
+type view struct {
+	selection
+	endpoints []table.Endpoint
+	idled     bool
+}
+
+func (c *Compiler) service(id table.ID) *service {
+	s := c.services[id]
+	if s == nil {
+		s = &service{id: id}
+		c.services[id] = s
+	}
+	return s
+}
+
+func (c *Compiler) invalidate(s *service) {
+	s.stale = true
+	c.dirtyServices.add(s)
+}
+
+func (c *Compiler) applyService(id table.ID, e *object.Event) {
+	s := c.service(id)
+	s.info = nil
+	c.invalidate(s)
+	if e.Deleted {
+		return
+	}
+	spec := &e.Service.Spec
+	s.info = &serviceInfo{idled: e.Service.Annotations[IdledAnnotation] != ""}
+	if ip, err := netip.ParseAddr(spec.ClusterIP); err == nil && ip.Zone() == "" && restriction(ip, c.cfg.AllowLoopback) == "" {
+		s.info.clusterIP = ip
+	}
+	if d := spec.TrafficDistribution; d != nil {
+		s.info.prefersLocal = *d == corev1.ServiceTrafficDistributionPreferSameZone || *d == "PreferClose"
+	}
+	for _, p := range spec.Ports {
+		if port, ok := c.port(p.Name, p.Port, p.Protocol, p.AppProtocol); ok {
+			s.info.ports = append(s.info.ports, servicePort{port: port, target: p.TargetPort.String()})
+		}
+	}
+}
+
+// refreshService passes a change of a service's objects on to its routes, or
+// drops the service if nothing refers to it any more.
+func (c *Compiler) refreshService(s *service) {
+	if s.users.empty() {
+		s.views, s.reported, s.stale = nil, nil, false
+		if s.info == nil && len(s.slices) == 0 && len(s.subsets) == 0 {
+			delete(c.services, s.id)
+		}
+		return
+	}
+	if s.stale {
+		s.rebuildViews()
+		for r := range s.users.all() {
+			c.dirtyRoutes.add(r)
+		}
+	}
+	problems := s.problems()
+	if !slices.Equal(problems, s.reported) {
+		for _, p := range problems {
+			c.cfg.Log.Warn("endpoint address dropped", zap.Stringer("service", s.id), zap.String("cause", p.Message))
+		}
+		s.reported = problems
+	}
+}
+
+func (s *service) sources() []*slice {
+	if len(s.slices) > 0 {
+		return s.slices
+	}
+	return s.subsets
+}
+
+func (s *service) problems() (problems []object.Problem) {
+	for _, slice := range s.sources() {
+		if slice.problem != nil {
+			problems = append(problems, *slice.problem)
+		}
+	}
+	return problems
+}
+
+// rebuildViews keeps the slice of a view that comes out the same, so that
+// comparing it is done once, and not once for each route.
+func (s *service) rebuildViews() {
+	old := s.views
+	s.views, s.stale = nil, false
+	for _, was := range old {
+		if v := s.view(was.selection); slices.Equal(v.endpoints, was.endpoints) && len(v.endpoints) > 0 {
+			s.views[len(s.views)-1].endpoints = was.endpoints
+		}
+	}
+}
+
+func (s *service) view(sel selection) view {
+	if i := slices.IndexFunc(s.views, func(v view) bool { return v.selection == sel }); i >= 0 {
+		return s.views[i]
+	}
+	v := view{selection: sel, idled: s.isIdled()}
+	if v.idled {
+		v.endpoints = s.idledEndpoints(sel)
+	} else {
+		v.endpoints = s.podEndpoints(sel)
+	}
+	v.endpoints = sortEndpoints(v.endpoints)
+	// Leaving out the empty ones bounds the views by the service's real ports.
+	if len(v.endpoints) > 0 {
+		s.views = append(s.views, v)
+	}
+	return v
+}
+
+func (s *service) isIdled() bool {
+	if s.info == nil || !s.info.idled || len(s.sources()) == 0 {
+		return false
+	}
+	for _, slice := range s.sources() {
+		if slices.ContainsFunc(slice.addresses, func(a address) bool { return !a.terminating }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *service) idledEndpoints(sel selection) (endpoints []table.Endpoint) {
+	if !s.info.clusterIP.IsValid() {
+		return nil
+	}
+	for _, p := range s.info.ports {
+		// A route names the pod's port, which only targetPort leads back from.
+		if p.matches(sel.port) || p.target == sel.port {
+			endpoints = append(endpoints, s.endpoint(address{ip: s.info.clusterIP}, p.port, sel))
+		}
+	}
+	return endpoints
+}
+
+func (s *service) podEndpoints(sel selection) (endpoints []table.Endpoint) {
+	selects := func(p port) bool { return p.matches(sel.port) }
+	if sel.byServiceNumber && s.info != nil {
+		for _, own := range s.info.ports {
+			if strconv.Itoa(int(own.number)) == sel.port {
+				selects = func(p port) bool { return p.name == own.name }
+			}
+		}
+	}
+	for _, slice := range s.sources() {
+		for _, p := range slice.ports {
+			if !selects(p) {
+				continue
+			}
+			endpoints = slices.Grow(endpoints, len(slice.addresses))
+			for _, a := range slice.addresses {
+				endpoints = append(endpoints, s.endpoint(a, p, sel))
+			}
+		}
+	}
+	return endpoints
+}
+
+func (s *service) endpoint(a address, p port, sel selection) table.Endpoint {
+	kind, colon := "ept", ""
+	if a.pod != "" {
+		kind, colon = "pod", ":"
+	}
+	return table.Endpoint{
+		ID:          kind + colon + a.pod + ":" + s.id.Name + ":" + p.name + ":" + a.ip.String() + ":" + strconv.Itoa(int(p.number)),
+		Pod:         a.pod,
+		Zone:        a.zone,
+		Node:        a.node,
+		Addr:        netip.AddrPortFrom(a.ip.Unmap(), p.number),
+		H2C:         p.h2c && sel.clear,
+		Terminating: a.terminating,
+	}
+}
+
+// sortEndpoints sorts in place and drops duplicates. A pod that is moving from
+// one slice to another is in both for a while; if either calls it ready, it is.
+func sortEndpoints(endpoints []table.Endpoint) []table.Endpoint {
+	slices.SortStableFunc(endpoints, func(a, b table.Endpoint) int {
+		switch order := cmp.Compare(a.ID, b.ID); {
+		case order != 0 || a.Terminating == b.Terminating:
+			return order
+		case a.Terminating:
+			return 1
+		}
+		return -1
+	})
+	return slices.CompactFunc(endpoints, func(a, b table.Endpoint) bool { return a.ID == b.ID })
+}

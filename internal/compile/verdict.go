@@ -1,0 +1,75 @@
+package compile
+
+import (
+	"reflect"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/source/object"
+	"github.com/zonerouter/zonerouter/internal/table"
+)
+
+// Verdict is what the router made of one route. It is immutable.
+type Verdict struct {
+	ID     table.ID
+	UID    string
+	Origin object.Origin
+	// Host is the effective host, also when the route is refused.
+	Host, Path string
+	// Wildcard means that the route asks for a wildcard.
+	Wildcard    bool
+	Termination table.Termination
+	// Direct marks a route from a flag or from the config file.
+	Direct   bool
+	Admitted bool
+	// Secret names the Secret of an external certificate, if there is one.
+	Secret string
+	// Reason and Message are empty when the route is admitted.
+	Reason   admit.Reason
+	Message  string
+	Warnings []annotations.Warning
+}
+
+// Update reports a route's new verdict.
+type Update struct {
+	ID table.ID
+	// Verdict is nil when the route is gone, or has left the shard.
+	Verdict *Verdict
+}
+
+func (v *Verdict) equal(other *Verdict) bool { return reflect.DeepEqual(v, other) }
+
+// logVerdict logs what is new in a verdict. Either one may be nil.
+func logVerdict(log *zap.Logger, was, v *Verdict) {
+	if v == nil {
+		return
+	}
+	if was == nil {
+		was = &Verdict{}
+	}
+	fields := func(more ...zap.Field) []zap.Field {
+		fields := []zap.Field{zap.Stringer("route", v.ID)}
+		if v.Origin.File != "" {
+			fields = append(fields, zap.Stringer("origin", v.Origin))
+		}
+		return append(fields, more...)
+	}
+	switch {
+	case !v.Admitted && (v.Reason != was.Reason || v.Message != was.Message):
+		log.Warn("route not admitted", fields(zap.String("reason", string(v.Reason)), zap.String("cause", v.Message))...)
+	case v.Admitted && was.Reason != "":
+		log.Info("route admitted", fields(zap.String("host", v.Host))...)
+	}
+	for _, w := range v.Warnings {
+		switch {
+		case slices.Contains(was.Warnings, w):
+		case w.Kind == annotations.Differs:
+			log.Info("route differs from the stock router", fields(zap.Stringer("note", w))...)
+		default:
+			log.Warn("route has a warning", fields(zap.Stringer("warning", w))...)
+		}
+	}
+}

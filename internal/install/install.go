@@ -1,0 +1,115 @@
+// Package install makes the objects that run the router in a cluster.
+//
+// The options choose among the kustomize components in deploy/, which are laid
+// over the base as kustomize would lay them. What a user supplies is then set
+// in the parsed YAML, never in its text, so that a value cannot become syntax.
+// The router's own settings package judges the variables, so that what is
+// printed is known to start.
+package install
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Render returns the YAML to apply, and what its user should know first.
+func Render(o Options) (text []byte, notes []string, err error) {
+	p := &plan{Options: o}
+	if err := p.settle(); err != nil {
+		return nil, nil, err
+	}
+	if p.objects, err = kustomize(p.components()); err != nil {
+		return nil, nil, err
+	}
+	p.objects.rename(p.objectName())
+	for _, step := range []func() error{p.setVariables, p.setPod, p.setPlacement, p.setService} {
+		if err := step(); err != nil {
+			return nil, nil, err
+		}
+	}
+	p.advise()
+	if p.ServicePerZone {
+		p.splitByZone()
+	}
+	text, err = p.objects.encode()
+	return text, p.notes, err
+}
+
+// plan is a set of options on its way to becoming objects.
+type plan struct {
+	Options
+	ports   ports
+	cordon  bool
+	proxy   bool
+	objects objects
+}
+
+// objectName names the workload and its Service, and starts every other name.
+func (p *plan) objectName() string {
+	if p.Name == baseName || strings.HasPrefix(p.Name, baseName+"-") {
+		return p.Name
+	}
+	return baseName + "-" + p.Name
+}
+
+func (p *plan) workload() node {
+	return p.objects.find(map[string]string{daemonSet: "DaemonSet", deployment: "Deployment"}[p.Workload], p.objectName())
+}
+
+func (p *plan) pod() node       { return p.workload().at("spec", "template", "spec") }
+func (p *plan) container() node { return p.pod().at("containers", "router") }
+
+// restricted reports whether the pod meets that Pod Security level.
+func (p *plan) restricted() bool { return p.Publish != hostNetwork && !p.ports.low() }
+
+// components lists the folders of deploy/components to apply, in order.
+func (p *plan) components() (names []string) {
+	add := func(wanted bool, more ...string) {
+		if wanted {
+			names = append(names, more...)
+		}
+	}
+	add(p.Publish != hostNetwork, "service")
+	add(p.Publish != clusterIP, p.Publish)
+	add(p.ports.low(), "low-ports")
+	add(p.Cloud == aws || p.Cloud == awsClassic || p.Cloud == ibm, p.Cloud)
+	add(p.private(), "private")
+	add(p.Workload == deployment, deployment)
+	add(p.Workload == deployment && (p.Cloud != "" || len(p.Zones) > 0), "even-zones")
+	add(p.Nodes == infra, infra)
+	add(p.Nodes == controlPlane || p.Nodes == single, controlPlane)
+	add(p.Nodes == single, "single-node")
+	add(p.cordon, "drain-on-cordon")
+	add(true, p.Platform)
+	add(p.Platform == openShift && !p.restricted(), "openshift-scc")
+	return names
+}
+
+func (o *Options) note(format string, args ...any) {
+	o.notes = append(o.notes, fmt.Sprintf(format, args...))
+}
+
+// advise notes what only a look at the cluster could settle.
+func (p *plan) advise() {
+	if p.Image == "" {
+		p.note("No image is published, and %s is only the local name. Run \"make push IMAGE=REGISTRY/zonerouter:TAG\", and give that as --image.", p.container().at("image").Value)
+	}
+	if p.Platform == openShift && p.DefaultCertificate == "" {
+		p.note("The default certificate is the Secret router-certs-default. If the default IngressController names another, give that as --default-certificate, or the pods will not start.")
+	}
+	if p.Platform == openShift && p.Publish == hostNetwork {
+		if p.ports.collide(stockPorts) {
+			p.note("Where the stock router is on the host network, it holds ports 80, 443 and 1936. On its Nodes, choose others with --http-port, --https-port and --stats-port.")
+		}
+		p.note("NetworkPolicies that allow ingress let the host network in only if the default IngressController is on it too. If it is not, use --publish node-port or load-balancer.")
+	}
+	if p.Platform == kubernetes && p.Env[domainVariable] == "" && p.Env[templateVariable] == "" {
+		p.note("Routes without a host get one under apps.example.com; give --domain.")
+	}
+	if p.Publish == loadBalancer && (p.Nodes == controlPlane || p.Nodes == single) {
+		p.note("Load balancers skip Nodes labelled node.kubernetes.io/exclude-from-external-load-balancers, as control-plane Nodes often are.")
+	}
+	if p.proxy && p.Cloud == "" {
+		p.note("The PROXY protocol is on: whatever is in front must send it on both ports, and nothing else may reach them.")
+	}
+}

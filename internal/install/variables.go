@@ -1,0 +1,195 @@
+package install
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/zonerouter/zonerouter/internal/settings"
+)
+
+const (
+	httpPortVariable  = "ROUTER_SERVICE_HTTP_PORT"
+	httpsPortVariable = "ROUTER_SERVICE_HTTPS_PORT"
+	statsPortVariable = "STATS_PORT"
+	domainVariable    = "ROUTER_DOMAIN"
+	templateVariable  = "ROUTER_SUBDOMAIN"
+	proxyVariable     = "ROUTER_USE_PROXY_PROTOCOL"
+)
+
+// ports are HTTP, HTTPS and stats, in that order.
+type ports [3]int
+
+var (
+	portVariables = [...]string{httpPortVariable, httpsPortVariable, statsPortVariable}
+	portNames     = [...]string{"http", "https", "metrics"}
+	stockPorts    = ports{80, 443, 1936}
+	podPorts      = ports{8080, 8443, 1936}
+)
+
+func (p ports) low() bool { return slices.Min(p[:]) < 1024 }
+
+func (p ports) collide(other ports) bool {
+	return slices.ContainsFunc(p[:], func(port int) bool { return slices.Contains(other[:], port) })
+}
+
+// reserved are the variables that the manifests decide, each with the reason.
+var reserved = map[string]string{
+	"POD_NAME":                 "it comes from the pod",
+	"NODE_NAME":                "it comes from the pod",
+	"ROUTER_SERVICE_NAMESPACE": "it comes from the pod",
+	"ROUTER_SERVICE_NAME":      "use --name",
+	"PROJECT_LABELS":           "use --namespace-labels",
+	"ZONEROUTER_CONFIG":        "the pod has no such file",
+	"ZONEROUTER_MANIFESTS":     "the pod has no such file",
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
+// settleVariables adds the variables that follow from others, and reads those
+// that decide the components.
+func (p *plan) settleVariables() error {
+	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
+		if why, ok := reserved[name]; ok {
+			return fmt.Errorf("--env: %s cannot be set: %s", name, why)
+		} else if !variableName.MatchString(name) {
+			return fmt.Errorf("--env: %q is not the name of a variable", name)
+		} else if !utf8.ValidString(p.Env[name]) {
+			return fmt.Errorf("%s: the value is not text in UTF-8", name)
+		}
+	}
+	env := map[string]string{"ROUTER_SERVICE_NAME": p.Name}
+	if domain := p.Env[domainVariable]; domain != "" {
+		if problems := validation.IsDNS1123Subdomain(domain); len(problems) > 0 {
+			return refusal(domainVariable, domain, problems)
+		}
+		env["ROUTER_CANONICAL_HOSTNAME"] = "router-" + p.Name + "." + domain
+		if p.Platform == kubernetes {
+			env[templateVariable] = "${name}-${namespace}." + domain
+		}
+	}
+	maps.Copy(env, p.Env)
+	usual := podPorts
+	if p.Publish == hostNetwork {
+		usual = stockPorts
+	}
+	for i, name := range portVariables[:2] {
+		env[name] = cmp.Or(env[name], strconv.Itoa(usual[i]))
+	}
+	p.Env = env
+
+	s, err := load(env)
+	if err != nil {
+		return err
+	}
+	_, stats, _ := net.SplitHostPort(s.Admin.Address)
+	statsPort, _ := strconv.Atoi(stats) // Zero, if the port is off.
+	p.ports, p.cordon = ports{s.Listen.HTTPPort, s.Listen.HTTPSPort, statsPort}, s.Cluster.DrainOnCordon
+	for i, port := range p.ports {
+		if port <= 0 {
+			return fmt.Errorf("%s: in a pod, the port must be a number from 1 to 65535", portVariables[i])
+		} else if first := slices.Index(p.ports[:], port); first != i {
+			return fmt.Errorf("%s and %s are both %d", portVariables[first], portVariables[i], port)
+		}
+	}
+	return nil
+}
+
+// load reads variables as the router in the pod will.
+func load(env map[string]string) (*settings.Settings, error) {
+	list := []string{"POD_NAME=pod", "NODE_NAME=node", "ROUTER_SERVICE_NAMESPACE=namespace"}
+	for name, value := range env {
+		list = append(list, name+"="+value)
+	}
+	return settings.Load(nil, list)
+}
+
+// setVariables lays the variables over those of the components, and makes the
+// other objects agree with the result.
+func (p *plan) setVariables() error {
+	list := p.container().at("env")
+	env := map[string]string{}
+	for _, item := range list.items() {
+		if value := item.text("value"); value != "" {
+			env[item.text("name")] = value
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
+		if env[name] = p.Env[name]; env[name] == "" {
+			list.remove(name)
+		} else {
+			set(list.at(name, "value"), literal(env[name]))
+		}
+	}
+	s, err := load(env)
+	if err != nil {
+		return err
+	}
+	for _, n := range s.Notes {
+		p.note("The router will say: %s", strings.TrimSpace(n.Setting+" "+n.Message))
+	}
+	p.proxy = s.Listen.ProxyProtocol
+
+	const margin = 15 * time.Second
+	set(p.pod().at("terminationGracePeriodSeconds"), int64((s.Timeouts.ShutdownDelay+s.Timeouts.Drain+margin)/time.Second))
+	rules := p.objects.find("ClusterRole", p.objectName()).at("rules")
+	for _, rule := range rules.items() {
+		if rule.at("resources").Content[0].Value == "routers/metrics" {
+			set(rule.at("resourceNames"), []string{p.Name})
+		}
+	}
+	if s.Cluster.WatchEndpoints {
+		set(rules.push(), map[string][]string{"apiGroups": {""}, "resources": {"endpoints"}, "verbs": {"list", "watch"}})
+	}
+	return nil
+}
+
+// literal keeps the kubelet from expanding $(NAME), and from reading $$ as $.
+func literal(value string) string {
+	if strings.Contains(value, "$(") || strings.Contains(value, "$$") {
+		return strings.ReplaceAll(value, "$", "$$")
+	}
+	return value
+}
+
+// mounts is the folder under which each volume appears by its name.
+const mounts = "/etc/zonerouter/"
+
+// setPod sets the image, the ports and the volumes.
+func (p *plan) setPod() error {
+	container := p.container()
+	if p.Image != "" {
+		set(container.at("image"), p.Image)
+	}
+	for i, name := range portNames {
+		set(container.at("ports", name, "containerPort"), p.ports[i])
+	}
+	// Clients of a headless Service dial its port number on the pod.
+	set(p.objects.find("Service", p.objectName()+"-peers").at("spec", "ports", "metrics", "port"), p.ports[2])
+
+	mount := func(name string, source corev1.VolumeSource) {
+		set(p.pod().list("volumes").at(name), corev1.Volume{Name: name, VolumeSource: source})
+		set(container.list("volumeMounts").at(name), corev1.VolumeMount{Name: name, MountPath: mounts + name, ReadOnly: true})
+	}
+	if p.DefaultCertificate != "" {
+		mount("default-certificate", corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: p.DefaultCertificate}})
+		set(container.at("env", "DEFAULT_CERTIFICATE_DIR", "value"), mounts+"default-certificate")
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.configMaps)) {
+		mount(name, corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: p.configMaps[name]}}})
+	}
+	if p.Platform == kubernetes && p.restricted() {
+		set(p.objects.find("Namespace", p.objectName()).at("metadata", "labels", "pod-security.kubernetes.io/enforce"), "restricted")
+	}
+	return nil
+}

@@ -1,0 +1,174 @@
+package files
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/source/object"
+)
+
+// file is what one file contributes.
+type file struct {
+	info     fs.FileInfo
+	objects  []placed
+	problems []object.Problem
+	// whole means that objects come from a version that parsed throughout.
+	whole bool
+	// docs holds the parsed documents by the hash of their text.
+	docs map[uint64]*document
+}
+
+// broken returns f, which may be nil, as it is after a failed read.
+func (f *file) broken(problems []object.Problem) *file {
+	if f == nil {
+		return &file{problems: problems}
+	}
+	if len(f.objects) > 0 {
+		problems[0].Message += "; the file's last good contents stay in use"
+	}
+	return &file{objects: f.objects, whole: f.whole, docs: f.docs, problems: problems}
+}
+
+// store decides which definition of each object counts, and what has changed.
+type store struct {
+	log   *zap.Logger
+	files map[string]*file
+	// claims lists the definitions of each object.
+	claims map[object.Key][]placed
+	// sent is what the sink has been told.
+	sent       map[object.Key]placed
+	duplicates map[object.Key][]object.Problem
+	// dirty lists, with repeats, the objects that the next flush looks at.
+	dirty []object.Key
+}
+
+func newStore(log *zap.Logger) store {
+	return store{
+		log: log, files: map[string]*file{}, claims: map[object.Key][]placed{},
+		sent: map[object.Key]placed{}, duplicates: map[object.Key][]object.Problem{},
+	}
+}
+
+// put replaces a file's contribution, or with nil removes it.
+func (s *store) put(path string, f *file) {
+	old := cmp.Or(s.files[path], &file{})
+	if s.files[path] = f; f == nil {
+		delete(s.files, path)
+		f = &file{}
+	}
+	s.report(old.problems, f.problems)
+	for i, p := range old.objects {
+		if i >= len(f.objects) || f.objects[i] != p {
+			key := p.key
+			at := slices.Index(s.claims[key], p)
+			s.claims[key] = slices.Delete(s.claims[key], at, at+1)
+			s.dirty = append(s.dirty, key)
+		}
+	}
+	for i, p := range f.objects {
+		if i >= len(old.objects) || old.objects[i] != p {
+			key := p.key
+			s.claims[key] = append(s.claims[key], p)
+			s.dirty = append(s.dirty, key)
+		}
+	}
+}
+
+// report logs the problems that are new.
+func (s *store) report(old, now []object.Problem) {
+	known := make(map[string]bool, len(old))
+	for _, p := range old {
+		known[p.Message] = true
+	}
+	for _, p := range now {
+		switch at := zap.Stringer("file", p.Origin); {
+		case known[p.Message]:
+		case p.Warning:
+			s.log.Warn(p.Message, at)
+		default:
+			s.log.Error(p.Message, at)
+		}
+	}
+}
+
+// rivals returns the files that define a changed object which another defines too.
+func (s *store) rivals() []string {
+	paths := map[string]bool{}
+	seen := map[object.Key]bool{}
+	for _, key := range s.dirty {
+		if claims := s.claims[key]; len(claims) > 1 && !seen[key] {
+			seen[key] = true
+			for _, p := range claims {
+				paths[p.origin.File] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(paths))
+}
+
+// flush returns what brings the sink up to date.
+func (s *store) flush() (changes []change) {
+	seen := make(map[object.Key]bool, len(s.dirty))
+	for _, key := range s.dirty {
+		if seen[key] {
+			continue
+		}
+		seen[key] = true
+		claims := s.claims[key]
+		slices.SortStableFunc(claims, func(a, b placed) int { return compareOrigins(a.origin, b.origin) })
+		s.noteDuplicates(key, claims)
+		sent, wasSent := s.sent[key]
+		if len(claims) == 0 {
+			delete(s.claims, key)
+			delete(s.sent, key)
+			if wasSent {
+				changes = append(changes, change{sent, true})
+			}
+			continue
+		}
+		first := claims[0]
+		if s.sent[key] = first; !wasSent || sent.origin.File != first.origin.File || !bytes.Equal(sent.data, first.data) {
+			changes = append(changes, change{placed: first})
+		}
+	}
+	s.dirty = nil
+	return changes
+}
+
+func (s *store) noteDuplicates(key object.Key, claims []placed) {
+	var problems []object.Problem
+	for i := 1; i < len(claims); i++ {
+		problems = append(problems, object.Problem{
+			Origin:  claims[i].origin,
+			Message: fmt.Sprintf("%s in %s is ignored: it is also defined at %s", describe(key), claims[i].origin.File, claims[0].origin),
+		})
+	}
+	s.report(s.duplicates[key], problems)
+	if s.duplicates[key] = problems; problems == nil {
+		delete(s.duplicates, key)
+	}
+}
+
+func (s *store) problems() []object.Problem {
+	var all []object.Problem
+	for _, f := range s.files {
+		all = append(all, f.problems...)
+	}
+	for _, problems := range s.duplicates {
+		all = append(all, problems...)
+	}
+	slices.SortFunc(all, func(a, b object.Problem) int {
+		return cmp.Or(compareOrigins(a.Origin, b.Origin), cmp.Compare(a.Message, b.Message))
+	})
+	return all
+}
+
+func compareOrigins(a, b object.Origin) int {
+	return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+}
