@@ -1,0 +1,169 @@
+// Package cluster measures the control plane against a real API server: how
+// soon a router is ready, how much memory it takes, and how soon it serves a change.
+//
+// The router has only the stock account's rights, and its defaults: it writes
+// status and probes every pod. It must run in a network namespace of its own,
+// because a cluster's endpoints cannot be on loopback addresses.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/zonerouter/zonerouter/bench/internal/child"
+	"github.com/zonerouter/zonerouter/internal/bench/result"
+	"github.com/zonerouter/zonerouter/internal/testkit/apiserver"
+)
+
+// Every port is free in a fresh namespace.
+const (
+	httpAddr  = "127.0.0.1:8080"
+	httpsAddr = "127.0.0.1:8443"
+	statsAddr = "127.0.0.1:1936"
+	podPort   = 9000
+	podRange  = "10.128.0.1/14"
+)
+
+// Config says what to measure.
+type Config struct {
+	// Router is the path of the binary, and Dir an empty folder.
+	Router, Dir string
+	// Routes is at least 1.
+	Routes int
+	// Samples is how many changes of each kind are timed.
+	Samples int
+	// Progress, if set, is told of each phase.
+	Progress func(string)
+}
+
+type run struct {
+	Config
+	api     *apiserver.Server
+	objects *objects
+	router  *child.Process
+	client  *http.Client
+}
+
+// Run measures. A missed target is a figure, not an error.
+func Run(ctx context.Context, config Config) (result.Outcome, error) {
+	if config.Progress == nil {
+		config.Progress = func(string) {}
+	}
+	r := &run{Config: config, objects: newObjects(), client: newClient()}
+	defer r.client.CloseIdleConnections()
+	pods, err := startPods()
+	if err != nil {
+		return result.Outcome{}, err
+	}
+	defer pods.Close()
+	if r.api, err = apiserver.Launch(apiserver.Options{Dir: r.Dir, Port: 6443, EtcdPort: 2379, PeerPort: 2380}); err != nil {
+		return result.Outcome{}, err
+	}
+	defer r.api.Close()
+	r.Progress(fmt.Sprintf("storing %d routes", r.Routes))
+	if err := r.objects.store(ctx, r.api, r.Routes); err != nil {
+		return result.Outcome{}, err
+	}
+
+	began := time.Now()
+	r.router, err = child.Start(child.Spec{
+		Path: r.Router, Log: filepath.Join(r.Dir, "router.log"),
+		Args: []string{"--kubeconfig", r.api.Kubeconfig(apiserver.Router), "--http-port", "8080", "--https-port", "8443", "--listen-addr", statsAddr},
+	})
+	if err != nil {
+		return result.Outcome{}, err
+	}
+	defer r.router.Stop()
+	return r.measure(ctx, began)
+}
+
+func (r *run) measure(ctx context.Context, began time.Time) (result.Outcome, error) {
+	out := result.Outcome{Notes: []string{
+		fmt.Sprintf("%d routes, each with its own Service and two pods; a tenth have their own RSA-2048 certificate.", r.Routes),
+		"A change is timed from before its request to the API server until the first response that shows it.",
+		"The API server, etcd and the pods share the machine with the router.",
+	}}
+	add := func(name, unit string, target *result.Target, values ...float64) {
+		out.Figures = append(out.Figures, result.Figure{Name: name, Unit: unit, Target: target, Values: values})
+	}
+
+	err := r.router.Await(ctx, func() error {
+		_, err := r.get(ctx, "http://"+statsAddr+"/healthz/ready")
+		return err
+	})
+	if err != nil {
+		return out, err
+	}
+	add("ready", "s", result.AtMost(5), time.Since(began).Seconds())
+
+	r.Progress("requesting every route")
+	if err := r.requestAll(ctx); err != nil {
+		return out, r.router.Explain(err)
+	}
+	r.Progress("waiting for every status")
+	if err := r.awaitStatus(ctx); err != nil {
+		return out, r.router.Explain(err)
+	}
+	add("every status written", "s", nil, time.Since(began).Seconds())
+
+	for _, kind := range r.changes() {
+		r.Progress("timing " + kind.name)
+		samples, err := r.time(ctx, kind)
+		if err != nil {
+			return out, r.router.Explain(fmt.Errorf("%s: %w", kind.name, err))
+		}
+		add(kind.name+" served", "ms", result.AtMost(25), samples.total...)
+		add(kind.name+": of that, the write", "ms", nil, samples.write...)
+		add(kind.name+": of that, the last request", "ms", nil, samples.request...)
+	}
+
+	proc, err := procfs.NewProc(r.router.PID())
+	if err != nil {
+		return out, err
+	}
+	status, err := proc.NewStatus()
+	add("resident memory", "MB", nil, float64(status.VmRSS)/1e6)
+	add("peak resident memory", "MB", result.AtMost(150), float64(status.VmHWM)/1e6)
+	return out, err
+}
+
+// startPods stands in for every pod with one server, which answers with the
+// address that it was reached at.
+func startPods() (*http.Server, error) {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return nil, err
+	}
+	for _, i := range interfaces {
+		if i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 {
+			return nil, errors.New("the cluster benchmark needs a network namespace of its own")
+		}
+	}
+	ip, err := child.Find("ip")
+	if err != nil {
+		return nil, err
+	}
+	if output, err := exec.Command(ip, "address", "replace", podRange, "dev", "lo").CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("adding the pods' addresses: %w: %s", err, output)
+	}
+	listener, err := net.Listen("tcp4", fmt.Sprint(":", podPort))
+	if err != nil {
+		return nil, err
+	}
+	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(podHeader, r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).IP.String())
+		// Ten thousand idle connections would say more about descriptor limits
+		// than about the control plane.
+		w.Header().Set("Connection", "close")
+	})}
+	go server.Serve(listener) //nolint:errcheck // It ends when it is closed, and any other failure fails a request.
+	return server, nil
+}

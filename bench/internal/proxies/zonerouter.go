@@ -1,0 +1,124 @@
+package proxies
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/zonerouter/zonerouter/bench/internal/child"
+	"github.com/zonerouter/zonerouter/bench/internal/site"
+)
+
+const (
+	manifestFolder = "manifests"
+	accessLogFile  = "access.log"
+)
+
+type zonerouter struct{}
+
+// findZonerouter looks beside the harness, where make puts it, and then on the path.
+func (p *Proxy) findZonerouter(ctx context.Context) error {
+	if self, err := os.Executable(); err == nil && p.Path == "" {
+		p.Path, _ = child.Find(filepath.Join(filepath.Dir(self), Zonerouter))
+	}
+	output, err := p.describe(ctx, "version", "run make build, or name a binary with --router")
+	p.driver, p.Version = zonerouter{}, strings.Join(strings.Fields(output), " ")
+	return err
+}
+
+func (zonerouter) lacks(site.Site) string { return "" }
+
+func (zonerouter) configure(s setup) (child.Spec, string, error) {
+	httpPort, httpsPort := s.Port, s.SparePort
+	if s.TLS() {
+		httpPort, httpsPort = httpsPort, httpPort
+	}
+	spec := child.Spec{Args: []string{"--manifests", s.File(manifestFolder)}, Env: []string{
+		"ROUTER_SERVICE_HTTP_PORT=" + strconv.Itoa(httpPort),
+		"ROUTER_SERVICE_HTTPS_PORT=" + strconv.Itoa(httpsPort),
+		"STATS_PORT=" + strconv.Itoa(s.AdminPort),
+		"ROUTER_METRICS_TYPE=haproxy",
+		"DEFAULT_CERTIFICATE_PATH=" + s.CertFile(),
+		"SSL_MIN_VERSION=TLSv1.3",
+		"ROUTER_CURVES=X25519",
+	}}
+	if s.ByPath {
+		spec.Env = append(spec.Env, "ROUTER_DISABLE_NAMESPACE_OWNERSHIP_CHECK=true")
+	}
+	if s.AccessLog {
+		spec.Env = append(spec.Env, "ZONEROUTER_ACCESS_LOG="+s.File(accessLogFile))
+	}
+	if err := os.Mkdir(s.File(manifestFolder), 0o700); err != nil {
+		return spec, "", err
+	}
+	for service := range s.Services {
+		var routes []site.Route
+		for i := service; i < s.Routes; i += s.Services {
+			routes = append(routes, s.Route(i))
+		}
+		if err := s.publish(routes); err != nil {
+			return spec, "", err
+		}
+	}
+	excerpt, err := s.manifests([]site.Route{s.Route(0)})
+	command := strings.Join(spec.Env, " \\\n") + " \\\nzonerouter " + strings.Join(spec.Args, " ")
+	return spec, fmt.Sprintf("%s\n\n# The first of %d routes\n%s", command, s.Routes, excerpt), err
+}
+
+// manifests returns the objects of routes that share a service.
+func (s setup) manifests(routes []site.Route) (string, error) {
+	var ca []byte
+	if s.Termination == site.Reencrypt {
+		var err error
+		if ca, err = os.ReadFile(s.CAFile()); err != nil {
+			return "", err
+		}
+	}
+	return render("manifests.yaml", view{s, routes, string(ca)})
+}
+
+func (s setup) publish(routes []site.Route) error {
+	text, err := s.manifests(routes)
+	if err != nil {
+		return err
+	}
+	draft := s.File("draft")
+	if err := os.WriteFile(draft, []byte(text), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(draft, filepath.Join(s.File(manifestFolder), routes[0].Namespace+".yaml"))
+}
+
+// Publish replaces, in a running zonerouter, the objects of the routes' namespace.
+func (in *Instance) Publish(s site.Site, routes ...site.Route) error {
+	return setup{Site: s, Work: in.work}.publish(routes)
+}
+
+// AccessLog returns the file that zonerouter logs to if the site says so.
+func (in *Instance) AccessLog() string { return filepath.Join(in.work, accessLogFile) }
+
+var admin = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Hour}
+
+// Get returns a page of zonerouter's stats port.
+func (in *Instance) Get(ctx context.Context, path string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, "GET", "http://"+in.Admin+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := admin.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != 200 {
+		return nil, errors.New(path + " answers " + response.Status)
+	}
+	return io.ReadAll(response.Body)
+}

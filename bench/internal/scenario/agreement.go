@@ -1,0 +1,46 @@
+package scenario
+
+import (
+	"context"
+
+	"github.com/zonerouter/zonerouter/bench/internal/load"
+	"github.com/zonerouter/zonerouter/bench/internal/proxies"
+	"github.com/zonerouter/zonerouter/bench/internal/site"
+	"github.com/zonerouter/zonerouter/internal/bench/result"
+)
+
+// agreement tests the harness rather than the proxies: the same processes are
+// loaded in turn by its own generator and by an outside one.
+func agreement(s site.Site, program *load.Program) runner {
+	s.ByPath = program == &load.H2load
+	return func(ctx context.Context, e *env) (out result.Outcome, err error) {
+		if _, err := program.Find(); err != nil {
+			return out, err
+		}
+		st, err := e.stage(keepAlive(s))
+		if err != nil {
+			return out, err
+		}
+		var pairs []*entrant
+		for _, p := range e.Proxies {
+			if p.Kind != proxies.Zonerouter && p.Kind != proxies.HAProxy {
+				continue
+			}
+			own, err := e.enter(ctx, st, p)
+			if err != nil {
+				return out, err
+			}
+			outside := *own
+			outside.name, outside.program, outside.tally = own.name+", "+program.Name, program, load.NewTally()
+			pairs = append(pairs, own, &outside)
+		}
+		if err := e.race(ctx, pairs, &out); err != nil {
+			return out, err
+		}
+		rate := measure{name: "rate", of: func(en *entrant) []float64 { return en.column(turn.rate) }}
+		for i := 0; i < len(pairs); i += 2 {
+			out.Figures = append(out.Figures, efficiency.ratio(pairs[i+1], pairs[i], nil), rate.ratio(pairs[i+1], pairs[i], nil))
+		}
+		return out, nil
+	}
+}

@@ -1,0 +1,88 @@
+package scenario
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/zonerouter/zonerouter/bench/internal/load"
+	"github.com/zonerouter/zonerouter/bench/internal/site"
+	"github.com/zonerouter/zonerouter/internal/bench/result"
+	"github.com/zonerouter/zonerouter/internal/nearmiss"
+)
+
+var (
+	plain       = site.Site{}
+	edge        = site.Site{Termination: site.Edge}
+	reencrypt   = site.Site{Termination: site.Reencrypt}
+	passthrough = site.Site{Termination: site.Passthrough}
+	http2       = site.Site{Termination: site.Edge, Protocol: load.HTTP2}
+	grpc        = site.Site{Termination: site.Edge, Protocol: load.GRPC}
+)
+
+func keepAlive(s site.Site) workload { return workload{Site: s} }
+
+func perRequest(s site.Site) workload {
+	if s.TLS() {
+		return workload{Site: s, close: true, connections: 16}
+	}
+	return workload{Site: s, close: true}
+}
+
+func large(s site.Site) workload {
+	s.Body = 1 << 20
+	return workload{Site: s, connections: 16}
+}
+
+// All is every scenario, in the order in which they run.
+var All = []Scenario{
+	{"plain", "HTTP/1.1, keep-alive, 1 KiB", true, throughput(keepAlive(plain), result.AtLeast(1.25))},
+	{"edge", "TLS to the proxy, keep-alive, 1 KiB", true, throughput(keepAlive(edge), result.AtLeast(1.25))},
+	{"reencrypt", "TLS on both sides, keep-alive, 1 KiB", true, throughput(keepAlive(reencrypt), result.AtLeast(1.25))},
+	{"passthrough", "TLS relayed by its server name, keep-alive, 1 KiB", true, throughput(keepAlive(passthrough), result.AtLeast(1))},
+	{"http2", "HTTP/2 over TLS to HTTP/1.1 pods, 1 KiB", true, throughput(keepAlive(http2), result.AtLeast(1.1))},
+	{"grpc", "Unary gRPC over TLS to h2c pods, 1 KiB", false, throughput(keepAlive(grpc), nil)},
+	{"balanced", "As plain, with three health-checked pods for each route", false, throughput(keepAlive(site.Site{Pods: 3}), nil)},
+
+	{"plain-close", "A connection for each request", true, throughput(perRequest(plain), result.AtLeast(1))},
+	{"handshake", "A full ECDSA P-256 handshake for each request", true, throughput(perRequest(edge), result.AtLeast(1.1))},
+	{"handshake-rsa", "A full RSA-2048 handshake for each request", true, throughput(perRequest(site.Site{Termination: site.Edge, RSA: true}), nil)},
+	{"reencrypt-close", "As handshake, with TLS to the pods", false, throughput(perRequest(reencrypt), result.AtLeast(1))},
+	{"passthrough-close", "A relayed connection for each request", false, throughput(perRequest(passthrough), result.AtLeast(1))},
+
+	{"plain-large", "HTTP/1.1, keep-alive, 1 MiB", true, throughput(large(plain), result.AtLeast(1))},
+	{"edge-large", "TLS to the proxy, keep-alive, 1 MiB", true, throughput(large(edge), result.AtLeast(1))},
+	{"passthrough-large", "TLS relayed, keep-alive, 1 MiB", false, throughput(large(passthrough), result.AtLeast(1))},
+
+	{"latency", "As plain, at half of HAProxy's top rate", true, latency},
+	{"routes", "As plain, with 100 to 100,000 routes", false, manyRoutes},
+	{"access-log", "As plain, with and without a JSON access log", false, accessLog},
+	{"allocations", "As plain, counting zonerouter's allocations", false, allocations},
+	{"idle", "Memory for idle plain connections", true, idle(plain, result.AtMost(6), nil)},
+	{"idle-tls", "Memory for idle TLS connections", true, idle(edge, nil, result.AtMost(1))},
+	{"churn", "Five changes a second under full load, with open WebSockets", false, churn},
+	{"scrape", "Reading the metrics of 10,000 routes", false, scrape},
+	{"zone-loss", "The router's own zone vanishes silently under load, and returns", true, whole(zoneLoss)},
+	{"cluster", "Start-up and changes with 10,000 routes in a real API server", false, whole(controlPlane)},
+
+	{"wrk", "As plain, loaded by zonebench and by wrk in turn", false, agreement(plain, &load.Wrk)},
+	{"h2load", "As http2 with routes by path, loaded by zonebench and by h2load in turn", false, agreement(http2, &load.H2load)},
+}
+
+// Select returns the scenarios of these names. The names "headline" and "all" stand for several.
+func Select(names []string) ([]Scenario, error) {
+	known := []string{"headline", "all"}
+	for _, s := range All {
+		known = append(known, s.Name)
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no scenario %q%s", name, cmp.Or(nearmiss.Hint(name, known), "; zonebench list names them"))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(All), func(s Scenario) bool {
+		return !slices.ContainsFunc(names, func(name string) bool {
+			return name == s.Name || name == "all" || name == "headline" && s.Headline
+		})
+	}), nil
+}

@@ -1,0 +1,168 @@
+package scenario
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/zonerouter/zonerouter/bench/internal/child"
+	"github.com/zonerouter/zonerouter/bench/internal/load"
+	"github.com/zonerouter/zonerouter/bench/internal/proxies"
+)
+
+// turn is one proxy's measured stretch of one round.
+type turn struct {
+	elapsed time.Duration
+	cpu     child.Usage
+	// requests and dials are as the pods counted them.
+	requests, dials int64
+	tally           *load.Tally
+}
+
+func (t turn) rate() float64       { return float64(t.requests) / t.elapsed.Seconds() }
+func (t turn) efficiency() float64 { return float64(t.requests) / t.cpu.Total.Seconds() }
+func (t turn) cost() float64       { return t.microsEach(t.cpu.Total) }
+
+func (t turn) microsEach(d time.Duration) float64 { return d.Seconds() * 1e6 / float64(t.requests) }
+
+// reading is the counters at one moment.
+type reading struct {
+	at              time.Time
+	cpu             child.Usage
+	requests, dials int64
+	err             error
+}
+
+func (en *entrant) read() reading {
+	cpu, err := en.CPU()
+	return reading{time.Now(), cpu, en.stage.pods.Requests(), en.stage.pods.Connections(), err}
+}
+
+// slack keeps the load going past the last reading, so that the closing of its
+// connections is not measured.
+const slack = 100 * time.Millisecond
+
+// play loads a proxy for one turn. The counters are read while the load is in
+// full flow, so neither its start nor its end is in them.
+func (e *env) play(ctx context.Context, en *entrant, duration time.Duration) (turn, error) {
+	plan := en.plan
+	plan.Warmup, plan.Duration = e.Warmup, duration+slack
+	if en.program == nil || en.program.Interruptible {
+		plan.Duration += requestTimeout // It is stopped below, however late it got going.
+	}
+	loading, stop := context.WithCancel(ctx)
+	defer stop()
+	var tally *load.Tally
+	var loadErr error
+	ended := make(chan struct{})
+	before := en.read()
+	go func() {
+		defer close(ended)
+		if en.program != nil {
+			tally, loadErr = en.program.Run(loading, plan, e.dir)
+		} else {
+			tally, loadErr = load.Run(loading, plan)
+		}
+	}()
+	// wait lasts for d, and then until so many requests have been served.
+	wait := func(d time.Duration, since reading, least int) reading {
+		for ; ; d = time.Millisecond {
+			select {
+			case <-ended:
+				return en.read()
+			case <-time.After(d):
+			}
+			if en.stage.pods.Requests() >= since.requests+int64(least) {
+				return en.read()
+			}
+		}
+	}
+	// Requests in flight tend to finish together, so a turn must span many such waves.
+	wave := plan.Connections * max(1, plan.Streams)
+	wait(0, before, 1)
+	first := wait(e.Warmup, before, size(e, wave, 1))
+	last := wait(duration, first, size(e, 10*wave, 1))
+	stop()
+	<-ended
+	if err := cmp.Or(ctx.Err(), loadErr, before.err, first.err, last.err); err != nil {
+		return turn{}, err
+	}
+	en.tally.Add(tally)
+	if last.requests == first.requests { // The machine is so busy that the turn passed unseen.
+		first = before
+	}
+	if last.requests == first.requests {
+		return turn{}, en.Explain(fmt.Errorf("%s served nothing: %s", en.name, strings.Join(tally.Failures(), "; ")))
+	}
+	return turn{
+		elapsed: last.at.Sub(first.at), cpu: last.cpu.Since(first.cpu),
+		requests: last.requests - first.requests, dials: last.dials - first.dials, tally: tally,
+	}, nil
+}
+
+// alternate plays all rounds. score sums up a turn for the progress line.
+func (e *env) alternate(ctx context.Context, entrants []*entrant, score func(turn) string) error {
+	order := slices.Clone(entrants)
+	for round := range e.Rounds {
+		for _, en := range order {
+			t, err := e.play(ctx, en, e.Duration)
+			if err != nil {
+				return err
+			}
+			en.turns = append(en.turns, t)
+		}
+		slices.Reverse(order)
+		var scores []string
+		for _, en := range entrants {
+			scores = append(scores, en.name+" "+score(en.turns[round]))
+		}
+		e.say("round %d/%d: %s", round+1, e.Rounds, strings.Join(scores, "; "))
+	}
+	return e.profile(ctx, entrants)
+}
+
+// profile gives each zonerouter one more turn, so that profiling colours no figure.
+func (e *env) profile(ctx context.Context, entrants []*entrant) error {
+	if e.Profiles == "" {
+		return nil
+	}
+	seconds := size(e, max(5, int(math.Ceil(e.Duration.Seconds()))), 1)
+	for _, en := range entrants {
+		if en.kind != proxies.Zonerouter {
+			continue
+		}
+		e.say("profiling %s, process %d", en.name, en.PID())
+		played := make(chan error, 1)
+		go func() {
+			extra := *en
+			extra.tally = load.NewTally()
+			_, err := e.play(ctx, &extra, time.Duration(seconds)*time.Second+slack)
+			played <- err
+		}()
+		_ = sleep(ctx, e.Warmup) // If ctx has ended, the next call says so.
+		profile, err := en.Get(ctx, fmt.Sprintf("/debug/pprof/profile?seconds=%d", seconds))
+		if err := cmp.Or(<-played, err); err != nil {
+			return fmt.Errorf("profiling %s: %w", en.name, err)
+		}
+		suffix := strings.NewReplacer(proxies.Zonerouter, "", ", ", "-", " ", "-").Replace(en.name)
+		if err := os.WriteFile(filepath.Join(e.Profiles, e.name+suffix+".pprof"), profile, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// column returns one value for each round.
+func (en *entrant) column(of func(turn) float64) []float64 {
+	values := make([]float64, len(en.turns))
+	for i, t := range en.turns {
+		values[i] = of(t)
+	}
+	return values
+}

@@ -1,0 +1,143 @@
+// Package scenario holds the workloads, and the rules that make their figures
+// worth reading.
+//
+// A scenario builds a site, starts its pods and every proxy that can serve it,
+// and checks that each really does the work. The proxies then take turns on the
+// same cores, round after round, in an order that is reversed each time. A ratio
+// is taken within each round, and the median of those ratios is the result.
+package scenario
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/zonerouter/zonerouter/bench/internal/child"
+	"github.com/zonerouter/zonerouter/bench/internal/proxies"
+	"github.com/zonerouter/zonerouter/internal/bench/result"
+)
+
+// Config is what all scenarios of a run share.
+type Config struct {
+	// Proxies lists the builds of zonerouter, then the peers.
+	Proxies []proxies.Proxy
+	Rounds  int
+	// Each turn is Warmup, which is not measured, and then Duration.
+	Warmup, Duration time.Duration
+	// Threads is how many cores a proxy gets.
+	Threads int
+	// Outside has wrk and h2load make the load wherever they can.
+	Outside bool
+	// Profiles is a folder for zonerouter's CPU profiles, or empty.
+	Profiles string
+	// Brief shrinks every scenario until it only shows that it works.
+	Brief bool
+	// Progress takes a line whenever something has happened.
+	Progress func(string)
+}
+
+// Scenario is a workload.
+type Scenario struct {
+	Name, About string
+	Headline    bool
+	run         runner
+}
+
+type runner func(context.Context, *env) (result.Outcome, error)
+
+// env is the surroundings of a running scenario.
+type env struct {
+	Config
+	name string
+	dir  string
+	cores
+	cleanups []func()
+}
+
+// cores says who runs where.
+type cores struct{ all, proxy, load []int }
+
+// divideCores gives the proxy the last cores and the load the others. If there
+// are no others, the load shares the proxy's.
+func divideCores(threads int) (cores, error) {
+	all, err := child.Cores()
+	if err != nil {
+		return cores{}, err
+	}
+	if threads > len(all) {
+		return cores{}, fmt.Errorf("%d threads need as many cores, and there are %d", threads, len(all))
+	}
+	c := cores{all: all, proxy: all[len(all)-threads:], load: all[:len(all)-threads]}
+	if len(c.load) == 0 {
+		c.load = all
+	}
+	return c, nil
+}
+
+// Method describes how a run with this configuration measures.
+func (c Config) Method() (string, error) {
+	cores, err := divideCores(c.Threads)
+	return fmt.Sprintf("%d × %v for each proxy, each after %v of warm-up; proxy on cores %v, load and pods on %v",
+		c.Rounds, c.Duration, c.Warmup, cores.proxy, cores.load), err
+}
+
+// Run runs the scenario, and leaves no process or file behind. It must be
+// called in a network namespace.
+func (s Scenario) Run(ctx context.Context, config Config) result.Scenario {
+	outcome, err := s.measure(ctx, config)
+	out := result.Scenario{Name: s.Name, About: s.About, Outcome: outcome}
+	if err != nil {
+		out.Error = err.Error()
+	}
+	if config.Brief {
+		for i := range out.Figures {
+			out.Figures[i].Target = nil
+		}
+	}
+	return out
+}
+
+func (s Scenario) measure(ctx context.Context, config Config) (outcome result.Outcome, err error) {
+	e := &env{Config: config, name: s.Name}
+	if e.cores, err = divideCores(config.Threads); err != nil {
+		return outcome, err
+	}
+	if e.dir, err = os.MkdirTemp("", "zonebench"); err != nil {
+		return outcome, err
+	}
+	defer func() {
+		for _, cleanup := range slices.Backward(e.cleanups) {
+			cleanup()
+		}
+		err = errors.Join(err, os.RemoveAll(e.dir), child.Confine(e.all))
+	}()
+	return s.run(ctx, e)
+}
+
+func (e *env) say(format string, args ...any) {
+	e.Progress(e.name + ": " + fmt.Sprintf(format, args...))
+}
+
+// size picks a quantity for a real run or a brief one.
+func size[T any](e *env, full, brief T) T {
+	if e.Brief {
+		return brief
+	}
+	return full
+}
+
+func (e *env) routers() []proxies.Proxy {
+	return slices.DeleteFunc(slices.Clone(e.Proxies), func(p proxies.Proxy) bool { return p.Kind != proxies.Zonerouter })
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

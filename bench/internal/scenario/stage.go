@@ -1,0 +1,211 @@
+package scenario
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/zonerouter/zonerouter/bench/internal/child"
+	"github.com/zonerouter/zonerouter/bench/internal/load"
+	"github.com/zonerouter/zonerouter/bench/internal/origin"
+	"github.com/zonerouter/zonerouter/bench/internal/proxies"
+	"github.com/zonerouter/zonerouter/bench/internal/site"
+	"github.com/zonerouter/zonerouter/internal/bench/result"
+)
+
+const requestTimeout = 20 * time.Second
+
+// workload is a site and the way its clients behave. What it leaves at zero is
+// as in the headline: 1,000 routes with a pod each, 1 KiB, 64 requests in flight.
+type workload struct {
+	site.Site
+	// close makes a connection for each request.
+	close       bool
+	connections int
+}
+
+// stage is a workload whose pods are running.
+type stage struct {
+	site.Site
+	pods *origin.Origin
+	plan load.Plan
+}
+
+// requestHeaders are those of a small API client.
+var requestHeaders = []load.Header{{Name: "User-Agent", Value: "zonebench"}, {Name: "Accept", Value: "*/*"}}
+
+// stage starts a workload's pods, and moves the harness off the proxy's cores.
+func (e *env) stage(w workload) (*stage, error) {
+	s := w.Site
+	s.Routes = cmp.Or(s.Routes, size(e, 1000, 10))
+	s.Services = cmp.Or(s.Services, s.Routes)
+	s.Pods = cmp.Or(s.Pods, 1)
+	s.Body = cmp.Or(s.Body, 1024)
+	var err error
+	if s.Dir, err = os.MkdirTemp(e.dir, "site"); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(s.Issue(), child.Confine(e.load)); err != nil {
+		return nil, err
+	}
+	pods, err := origin.Start(s)
+	if err != nil {
+		return nil, err
+	}
+	e.cleanups = append(e.cleanups, pods.Close)
+	s.PodPort = pods.Port()
+	plan := load.Plan{
+		TLS: s.LoadTLS(), Protocol: s.Protocol, Targets: s.Targets(), Headers: requestHeaders,
+		Connections: cmp.Or(w.connections, 64), Close: w.close, OneHost: s.Termination == site.Passthrough,
+		Timeout: requestTimeout, Status: 200, Body: s.Content(),
+	}
+	if s.Protocol != load.HTTP1 {
+		plan.Connections, plan.Streams = 8, 16
+	}
+	plan.Connections = size(e, plan.Connections*e.Threads, 4)
+	return &stage{Site: s, pods: pods, plan: plan}, nil
+}
+
+// entrant is a proxy that is serving a stage, and what it has scored.
+type entrant struct {
+	name, kind string
+	*proxies.Instance
+	stage *stage
+	plan  load.Plan
+	// program makes its load; nil means the harness itself.
+	program *load.Program
+	turns   []turn
+	tally   *load.Tally
+}
+
+// enter starts a proxy, checks its work, and has it serve every route once.
+func (e *env) enter(ctx context.Context, st *stage, p proxies.Proxy) (*entrant, error) {
+	instance, err := p.Start(ctx, st.Site, e.proxy)
+	if err != nil {
+		return nil, err
+	}
+	e.cleanups = append(e.cleanups, instance.Stop)
+	en := &entrant{name: p.Name, kind: p.Kind, Instance: instance, stage: st, plan: st.plan, tally: load.NewTally()}
+	en.plan.Addr = instance.Addr
+	if err = en.inspect(ctx); err == nil {
+		err = en.prime(ctx)
+	}
+	if err != nil {
+		return nil, instance.Explain(fmt.Errorf("%s does not do the work: %w", p.Name, err))
+	}
+	return en, nil
+}
+
+// enterAll enters every proxy that can serve a workload, and notes the others.
+func (e *env) enterAll(ctx context.Context, w workload, out *result.Outcome) ([]*entrant, error) {
+	st, err := e.stage(w)
+	if err != nil {
+		return nil, err
+	}
+	var entrants []*entrant
+	for _, p := range e.Proxies {
+		if lacks := p.Lacks(st.Site); lacks != "" {
+			out.Notes = append(out.Notes, fmt.Sprintf("%s is left out: it lacks %s.", p.Name, lacks))
+			continue
+		}
+		en, err := e.enter(ctx, st, p)
+		if err != nil {
+			return nil, err
+		}
+		entrants = append(entrants, en)
+	}
+	return entrants, nil
+}
+
+// eachRouter starts each zonerouter on a stage, and calls body.
+func (e *env) eachRouter(ctx context.Context, st *stage, body func(*entrant, *result.Outcome) error) (out result.Outcome, err error) {
+	for _, router := range e.routers() {
+		en, err := e.enter(ctx, st, router)
+		if err != nil {
+			return out, err
+		}
+		if err := body(en, &out); err != nil {
+			return out, err
+		}
+		en.Stop()
+		en.account(&out)
+	}
+	return out, nil
+}
+
+// transport returns an ordinary client's, that sends every host to the entrant.
+func (en *entrant) transport() (*http.Transport, error) {
+	config, err := en.stage.ClientTLS()
+	return &http.Transport{
+		TLSClientConfig: config, ForceAttemptHTTP2: en.stage.Protocol != load.HTTP1,
+		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, en.Addr)
+		},
+	}, err
+}
+
+// inspect checks what the pods cannot see: the certificate, the terms of TLS, and the cookie.
+func (en *entrant) inspect(ctx context.Context) error {
+	transport, err := en.transport()
+	if err != nil {
+		return err
+	}
+	defer transport.CloseIdleConnections()
+	st, route := en.stage, en.stage.Route(0)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, "GET", st.Scheme()+"://"+route.Host+route.Path, nil)
+	if err != nil {
+		return err
+	}
+	if st.GRPC() {
+		const emptyMessage = "\x00\x00\x00\x00\x00"
+		request.Method, request.URL.Path, request.Body = "POST", site.GRPCMethod, io.NopCloser(strings.NewReader(emptyMessage))
+		request.Header.Set("Content-Type", "application/grpc")
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if _, err := io.Copy(io.Discard, response.Body); err != nil {
+		return err
+	}
+	if response.StatusCode != 200 {
+		return errors.New("it answers " + response.Status)
+	}
+	if t := response.TLS; t != nil && (t.Version != site.Version || t.CipherSuite != site.Cipher || t.CurveID != site.Group) {
+		return fmt.Errorf("it chose %s, %s and %v, unlike the others", tls.VersionName(t.Version), tls.CipherSuiteName(t.CipherSuite), t.CurveID)
+	}
+	seesHTTP := en.kind != proxies.Relay && st.Termination != site.Passthrough
+	if seesHTTP && !strings.HasPrefix(response.Header.Get("Set-Cookie"), route.Cookie()+"=") {
+		return errors.New("it sets no sticky cookie")
+	}
+	return nil
+}
+
+// prime fills the proxy's pools, and proves that every route reaches its own pod.
+func (en *entrant) prime(ctx context.Context) error {
+	plan := en.plan
+	plan.Once, plan.Duration, plan.Close = true, 5*time.Minute, plan.OneHost
+	en.stage.pods.Reached()
+	tally, err := load.Run(ctx, plan)
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+	if tally.Failed() > 0 {
+		return errors.New(strings.Join(tally.Failures(), "; "))
+	}
+	if reached := en.stage.pods.Reached(); reached != en.stage.Routes {
+		return fmt.Errorf("only %d of %d routes reached a pod", reached, en.stage.Routes)
+	}
+	return nil
+}
