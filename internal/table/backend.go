@@ -81,6 +81,10 @@ type Endpoint struct {
 	Terminating bool
 	// Backup marks an endpoint that is used only while no other is usable.
 	Backup bool
+	// Drained marks an endpoint that gets no new request while another is usable.
+	Drained bool
+	// Weight is its share within the service, from 1 to 256. Zero counts as 1.
+	Weight uint16
 	// Trust, if set, replaces the service's for this endpoint.
 	Trust *Trust
 }
@@ -116,6 +120,12 @@ type Check struct {
 	// Path asks for an HTTP GET instead of a bare connect or handshake. It
 	// starts with a slash and holds no blank or control byte.
 	Path string
+	// Host is the GET's Host header. If it is empty, RouteHost is, and failing
+	// that the endpoint's address. Neither holds a blank or control byte.
+	Host, RouteHost string
+	// Rise and Fall are how many probes in a row must pass to bring an endpoint
+	// back, and fail to take it out. Zero means 2 and 3.
+	Rise, Fall uint8
 	// Port, if not zero, is probed instead of the endpoint's own.
 	Port uint16
 	// Trust, if set, makes probes use TLS although the traffic does not.

@@ -136,6 +136,7 @@ func (b *Backend) enrol(spec *table.Backend) roster {
 	}
 
 	next := roster{spec: spec, at: r.locality.Load(), bySource: spec.Algorithm == table.Source, limit: spec.MaxPerEndpoint}
+	drains := r.Drains()
 	var total, weighted int
 	for _, s := range spec.Services {
 		if total += len(s.Endpoints); s.Weight > 0 {
@@ -160,8 +161,12 @@ func (b *Backend) enrol(spec *table.Backend) roster {
 					taken.cookies.set(b.id, e)
 				}
 			}
+			tier := tierOf(e)
+			if e.Drained || drains.covers(b.id.Namespace, e) {
+				tier = rankDrained
+			}
 			next.members = append(next.members, member{
-				seat: taken, shifter: shifter, spec: e, service: s, tier: tierOf(e), place: placeOf(e.Zone, next.at.Zone),
+				seat: taken, shifter: shifter, spec: e, service: s, tier: tier, place: placeOf(e.Zone, next.at.Zone),
 			})
 		}
 	}

@@ -90,6 +90,9 @@ func (d *dial) fail(cause error) {
 	if noRoute(cause) {
 		e.suspect(cause)
 	}
+	if notify := e.registry.config.OnConnectFailed; notify != nil && !ownFault(cause) {
+		notify(e.addr)
+	}
 	if cause != os.ErrDeadlineExceeded && !ownFault(cause) {
 		e.learn(healthcheck.ConnectFailed, d.err)
 	}

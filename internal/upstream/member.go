@@ -73,6 +73,7 @@ const (
 	rankPrimary rank = iota
 	rankBackup
 	rankTerminating
+	rankDrained
 	rankSuspect
 	rankDown
 	// rankUnreachable is dialled so briefly that no client waits on it, in case

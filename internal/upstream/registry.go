@@ -3,6 +3,7 @@ package upstream
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -40,6 +41,9 @@ type Config struct {
 	ReportLocal bool
 	// Offline turns probes off, for a registry that only answers questions.
 	Offline bool
+	// OnConnectFailed, if set, is told of every dial of a request or a probe that
+	// is refused or goes unanswered. It must not block or call the registry.
+	OnConnectFailed func(netip.AddrPort)
 	Log     *zap.Logger
 }
 
@@ -62,6 +66,7 @@ type Registry struct {
 	mu        sync.Mutex
 	endpoints map[endpointKey]*endpoint
 	backends  map[*Backend]struct{}
+	drains    [2]Drains // by DrainSource
 }
 
 // NewRegistry returns an empty registry, which must be closed.
