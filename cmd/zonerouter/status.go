@@ -25,9 +25,9 @@ func statusClearCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "clear --name NAME",
 		Short: "Remove one router's entries from the status of all Routes",
-		Long: `A router never removes its entries from status.ingress, and OpenShift's operator removes only
-those of its own routers. Run this once the last replica has stopped: one that still runs
-writes its entries again. With --namespace, only that namespace is cleared.`,
+		Long: `A router that is uninstalled leaves its entries in status.ingress, and OpenShift's operator removes
+only those of its own routers. Run this once the last replica has stopped. It waits a few seconds,
+and fails if the entries come back. With --namespace, only that namespace is cleared.`,
 		Example: "  zonerouter status clear --name zonerouter --dry-run",
 		Args:    cobra.NoArgs,
 	}

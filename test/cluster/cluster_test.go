@@ -41,6 +41,10 @@ func TestCluster(t *testing.T) {
 		"ReplicasDisagree":      replicasDisagree,
 		"BesideStockReplicas":   besideStockReplicas,
 		"Clear":                 clearStatus,
+		"ClearBesideARouter":    clearBesideARouter,
+		"StatusWithdrawn":       statusWithdrawn,
+		"StatusSwept":           statusSwept,
+		"Bare404":               bare404,
 		"SilentNetwork":         silentNetwork,
 	} {
 		running.Go(func() { t.Run(name, func(t *testing.T) { tell(newStory(t, api, strings.ToLower(name))) }) })

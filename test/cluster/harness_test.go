@@ -199,6 +199,7 @@ func (s *story) launch(changes ...func(*setup)) *replica {
 
 	cfg.status.Route = func(id table.ID) *routev1.Route { return r.source.Route(id) }
 	cfg.status.Update, cfg.status.Log = r.client.UpdateStatus, zap.New(core)
+	cfg.status.Client, cfg.status.Shard = r.client, cfg.kube.Admission.Shard
 	writer := status.NewWriter(cfg.status)
 	cfg.kube.RouteSeen, cfg.kube.Log = writer.RouteSeen, zap.New(core)
 	r.source = kube.NewSource(r.client, cfg.kube)

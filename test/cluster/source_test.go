@@ -85,9 +85,10 @@ func shards(s *story) {
 
 	s.apply(namespaceYAML("$ns", "story: other"))
 	public.awaitServed("")
-	s.awaitStatus("both", both)
+	s.awaitStatus("both", "")
 	s.apply(namespaceYAML("$ns", "story: $ns"))
 	public.awaitServed("both; inner")
+	s.awaitStatus("both", both)
 }
 
 func projects(s *story) {

@@ -2,15 +2,21 @@ package cluster
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	routev1 "github.com/openshift/api/route/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/api/route/status"
+	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit/apiserver"
 )
@@ -174,15 +180,23 @@ func clearStatus(s *story) {
 	names := s.applyRoutes(3)
 	s.setStatus(names[0], entry("stays", "a.test", admitted), entry("leaves", "a.test", admitted))
 	s.setStatus(names[1], entry("leaves", "b.test", admitted))
+	// An edit makes the first write conflict, and an aggregated API loses the second.
+	var writes atomic.Int64
+	config := s.api.Config(apiserver.Router)
+	interceptWrites(config, func() (lost bool) {
+		if writes.Add(1) == 1 {
+			s.apply(routeYAML(names[0], "host: edited.test"))
+		}
+		return writes.Load() == 2
+	})
+	client, err := kube.NewClient(config)
+	s.must(err)
+	defer client.Close()
 	run := func(dryRun bool, want ...string) {
 		s.Helper()
 		var got []string
 		options := status.ClearOptions{Name: "leaves", Namespace: s.ns, DryRun: dryRun}
-		s.must(status.Clear(s.Context(), s.client(apiserver.Router), options, func(id table.ID) {
-			got = append(got, id.Name)
-			// An edit makes the next write conflict.
-			s.apply(routeYAML(names[1], fmt.Sprintf("host: edit-%t.test", dryRun)))
-		}))
+		s.must(status.Clear(s.Context(), client, options, func(id table.ID) { got = append(got, id.Name) }))
 		if !slices.Equal(got, want) {
 			s.Errorf("cleared %q, want %q", got, want)
 		}
@@ -193,4 +207,85 @@ func clearStatus(s *story) {
 	s.awaitStatus(names[0], "stays a.test Admitted=True")
 	s.awaitStatus(names[1], "")
 	run(false)
+}
+
+func clearBesideARouter(s *story) {
+	names := s.applyRoutes(5)
+	r := s.start()
+	r.catchUp("z-marker")
+	before := r.writes.Load()
+	err := status.Clear(s.Context(), s.client(apiserver.Router), status.ClearOptions{Name: "r", Namespace: s.ns}, func(id table.ID) {
+		s.Errorf("%s is said to be cleared", id)
+	})
+	if want := `"r" has written its entry again on ` + s.ns + "/" + names[0]; !strings.Contains(fmt.Sprint(err), want) {
+		s.Errorf("got %v, want %s", err, want)
+	}
+	r.wantWrites(before + 1)
+}
+
+// writeInterceptor answers some writes as an aggregated API server does while it starts.
+type writeInterceptor struct {
+	next http.RoundTripper
+	lose func() bool
+}
+
+func interceptWrites(config *rest.Config, lose func() bool) {
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return writeInterceptor{next, lose} })
+}
+
+func (w writeInterceptor) WrappedRoundTripper() http.RoundTripper { return w.next }
+
+func (w writeInterceptor) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method != "PUT" || !w.lose() {
+		return w.next.RoundTrip(request)
+	}
+	return &http.Response{
+		StatusCode: http.StatusNotFound, Header: http.Header{"Content-Type": {"text/plain"}},
+		Body: io.NopCloser(strings.NewReader("404 page not found\n")), Request: request,
+	}, nil
+}
+
+func bare404(s *story) {
+	s.apply(routeYAML("a", "host: a.test"))
+	var writes atomic.Int64
+	r := s.start(func(c *setup) { interceptWrites(c.rest, func() bool { return writes.Add(1) == 1 }) })
+	s.awaitStatus("a", "r a.test Admitted=True")
+	r.wantWrites(2)
+	r.wantLogged(0, "cannot write")
+}
+
+func statusWithdrawn(s *story) {
+	s.apply(routeYAML("leaves, labels: {shard: a}", "host: a.test"), routeYAML("stays, labels: {shard: a}", "host: b.test"))
+	s.setStatus("leaves", entry("other", "a.test", admitted))
+	for range 2 {
+		s.start(func(c *setup) { c.shard(s, admit.Selectors{Namespace: s.ns, RouteLabels: "shard=a"}) })
+	}
+	const both = "other a.test Admitted=True; r a.test Admitted=True"
+	s.awaitStatus("leaves", both)
+	s.apply(routeYAML("leaves, labels: {shard: b}", "host: a.test"))
+	s.awaitStatus("leaves", "other a.test Admitted=True")
+	s.awaitStatus("stays", "r b.test Admitted=True")
+	s.apply(routeYAML("leaves, labels: {shard: a}", "host: a.test"))
+	s.awaitStatus("leaves", both)
+}
+
+// The selector has changed while no replica ran.
+func statusSwept(s *story) {
+	s.apply(routeYAML("a-namesakes", "host: a.test"), routeYAML("b-stays, labels: {shard: a}", "host: b.test"),
+		routeYAML("c-left", "host: c.test"), routeYAML("d-left", "host: d.test"))
+	namesake := entry("r", "a.test", admitted)
+	namesake.RouterCanonicalHostname = "elsewhere.test"
+	s.setStatus("a-namesakes", namesake)
+	for _, name := range []string{"b-stays", "c-left", "d-left"} {
+		s.setStatus(name, entry("r", name[:1]+".test", admitted))
+	}
+	r := s.start(func(c *setup) {
+		c.shard(s, admit.Selectors{Namespace: s.ns, RouteLabels: "shard=a"})
+		c.status.Resync = time.Second
+	})
+	s.awaitStatus("c-left", "")
+	s.awaitStatus("d-left", "")
+	s.awaitStatus("a-namesakes", "r a.test elsewhere.test Admitted=True")
+	s.awaitStatus("b-stays", "r b.test Admitted=True")
+	r.wantWrites(2)
 }

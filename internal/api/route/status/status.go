@@ -12,6 +12,8 @@
 //     that changes a setting. It leaves that route alone for a while, and after
 //     a few disputes all routes. A missing entry and a new verdict are written
 //     regardless.
+//
+// The entry of a Route that has left the shard is withdrawn.
 package status
 
 import (
@@ -26,7 +28,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 
@@ -53,6 +57,9 @@ type Config struct {
 	Route func(table.ID) *routev1.Route
 	// Update writes a route's status unless the route has changed.
 	Update func(context.Context, *routev1.Route) error
+	// Client finds the routes that have left the Shard. Without it their entries stay.
+	Client *kube.Client
+	Shard  admit.Shard
 	Log    *zap.Logger
 }
 
@@ -61,6 +68,9 @@ type Config struct {
 type Writer struct {
 	cfg   Config
 	queue workqueue.TypedRateLimitingInterface[table.ID]
+	// departed holds the routes that were deleted or have left the shard, which a
+	// watch does not tell apart. It is nil if no route can leave.
+	departed workqueue.TypedRateLimitingInterface[table.ID]
 
 	// These belong to the goroutine of Run.
 	follower  bool
@@ -123,8 +133,7 @@ func (w *Writer) enqueue(id table.ID) {
 	}
 }
 
-// SetVerdicts takes the compiler's verdicts. The entry of a route that has left
-// the shard is left as it is: replicas with the old selector would restore it.
+// SetVerdicts takes the compiler's verdicts.
 func (w *Writer) SetVerdicts(updates []compile.Update) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -133,7 +142,9 @@ func (w *Writer) SetVerdicts(updates []compile.Update) {
 		switch {
 		// Only a route from the cluster has a status.
 		case v == nil || v.Direct || v.Origin.File != "":
-			delete(w.records, u.ID)
+			if delete(w.records, u.ID); r != nil && w.departed != nil {
+				w.departed.Add(u.ID)
+			}
 			continue
 		case r == nil || r.verdict.UID != v.UID:
 			w.records[u.ID] = &record{verdict: v}
@@ -180,12 +191,18 @@ func (w *Writer) RouteSeen(route *routev1.Route) {
 // Run writes until ctx is done.
 func (w *Writer) Run(ctx context.Context) {
 	w.mu.Lock()
-	w.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[table.ID](failurePause, time.Minute))
+	w.queue = newQueue()
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	if shard := &w.cfg.Shard; w.cfg.Client != nil && (shard.RouteLabels != nil || shard.RouteFields != nil || shard.FiltersNamespaces()) {
+		w.departed = newQueue()
+		context.AfterFunc(ctx, w.departed.ShutDown)
+		helpers.Go(func() { w.withdrawDeparted(ctx) })
+		helpers.Go(func() { w.sweep(ctx) })
+	}
 	w.mu.Unlock()
 
-	var resync sync.WaitGroup
-	defer resync.Wait()
-	resync.Go(func() {
+	helpers.Go(func() {
 		defer w.queue.ShutDown()
 		for ok := true; ok; ok = sleep(ctx, w.cfg.Resync) {
 			w.mu.Lock()
@@ -203,6 +220,10 @@ func (w *Writer) Run(ctx context.Context) {
 		w.reconcile(ctx, id)
 		w.queue.Done(id)
 	}
+}
+
+func newQueue() workqueue.TypedRateLimitingInterface[table.ID] {
+	return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[table.ID](failurePause, time.Minute))
 }
 
 // sleep reports false if ctx ended first.
@@ -233,7 +254,7 @@ func (w *Writer) reconcile(ctx context.Context, id table.ID) {
 	r.tried, r.wrote = route.ResourceVersion, time.Now()
 	w.mu.Unlock()
 	err := w.cfg.Update(ctx, route)
-	overtaken := apierrors.IsConflict(err) || apierrors.IsNotFound(err)
+	overtaken := apierrors.IsConflict(err)
 
 	w.mu.Lock()
 	if err == nil {
@@ -256,6 +277,12 @@ func (w *Writer) reconcile(ctx context.Context, id table.ID) {
 }
 
 func (w *Writer) retry(ctx context.Context, id table.ID, err error) {
+	// A 404 may come from an aggregated API server that is starting. If the route
+	// is really gone, the watch says so before the next try.
+	if apierrors.IsNotFound(err) && w.queue.NumRequeues(id) == 0 {
+		w.queue.AddRateLimited(id)
+		return
+	}
 	ownFault := apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err)
 	if err.Error() != w.lastFault && (!ownFault || w.queue.NumRequeues(id) == 0) {
 		w.lastFault = err.Error()
