@@ -27,6 +27,7 @@ type stream struct {
 	upstream *upstream
 
 	timeout          time.Duration
+	patience         time.Duration // lengthens timeout for the receiving half
 	watcher          message.Watcher
 	progress         netio.Instant
 	sender, receiver waiter

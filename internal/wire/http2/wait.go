@@ -59,7 +59,11 @@ func (s *stream) await(w *waiter, quiet *silence) error {
 	if quiet.since == 0 {
 		*quiet = silence{now, now}
 	}
-	due := after(s.silentSince(w, quiet.since, now), s.timeout)
+	timeout := s.timeout
+	if w == &s.receiver && timeout != 0 {
+		timeout = max(timeout, s.patience)
+	}
+	due := after(s.silentSince(w, quiet.since, now), timeout)
 	if now >= due {
 		return os.ErrDeadlineExceeded
 	}
