@@ -51,7 +51,8 @@ func (p ZonePolicy) String() string { return [...]string{"balanced", "local", "o
 
 // Service is one weighted set of endpoints.
 type Service struct {
-	Name string
+	// Namespace is empty for the route's own.
+	Namespace, Name string
 	// Weight is 0 to 256. At 0 only clients that hold a cookie are served.
 	Weight     int
 	ZonePolicy ZonePolicy
@@ -106,7 +107,7 @@ type Roots uint8
 // The sources of CAs.
 const (
 	// RootsDefault is the router's default destination CA, which rotates.
-	// Without one, nothing is verified.
+	// Without one, the system's CAs stand in.
 	RootsDefault Roots = iota
 	RootsOwn
 	RootsSystem

@@ -195,7 +195,7 @@ func (b *Backend) attach(m *member, to *roster) {
 		check.Interval = 0
 	}
 	b.registry.attach(m, endpointKey{
-		namespace: b.id.Namespace, pod: m.spec.Pod, addr: m.spec.Addr, trustKey: keyOf(trust),
+		namespace: cmp.Or(m.service.Namespace, b.id.Namespace), pod: m.spec.Pod, addr: m.spec.Addr, trustKey: keyOf(trust),
 		h2c: m.spec.H2C, idled: m.service.Idled, sendProxy: to.spec.SendProxy,
 	}, trust, check)
 }

@@ -25,7 +25,7 @@ type dial struct {
 func startDial(m *member) dial {
 	e := m.endpoint
 	d := dial{member: m}
-	if d.socket, d.err = netio.Connect(e.addr); d.err == nil && d.socket.Scarce() && m.seat.backend.hasItsShare() {
+	if d.socket, d.err = e.registry.connect(e.addr); d.err == nil && d.socket.Scarce() && m.seat.backend.hasItsShare() {
 		d.err = errShareTaken
 	}
 	// Read after the connect, so that a pause of the router is not counted as silence.

@@ -20,6 +20,12 @@ type Want struct {
 	Cookie string
 	// Client and Dialled are for source hashing and the PROXY header.
 	Client, Dialled netip.AddrPort
+	// Request is nil for a relayed connection. Body is its whole content, or nil
+	// if that is streamed. Both are borrowed until Open returns.
+	Request *message.Request
+	Body    []byte
+	// First marks the first request of the client's connection.
+	First bool
 	// Replayable marks a GET, HEAD or OPTIONS without a body.
 	Replayable bool
 	// Fresh asks for an unused connection, where that would be HTTP/1.1.
@@ -166,6 +172,15 @@ func (l *Lease) observe(now netio.Instant, latency time.Duration, failed bool) {
 	}
 }
 
+// NoteGRPC takes the head's fields, and then the trailers, of the response to a gRPC call.
+func (l *Lease) NoteGRPC(fields message.Fields) {
+	switch status, _ := fields.Last("grpc-status"); status {
+	// UNKNOWN, DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, INTERNAL, UNAVAILABLE and DATA_LOSS.
+	case "2", "4", "8", "13", "14", "15":
+		l.observe(l.responded, 0, true)
+	}
+}
+
 // KeepPrivate reserves the connection for this client, because it has carried
 // NTLM or Negotiate authentication.
 func (l *Lease) KeepPrivate() { l.private = true }
@@ -226,7 +241,7 @@ func (l *Lease) closeStream() {
 	default:
 		l.stream.Close()
 		switch {
-		case !l.http1.Reusable() || l.private && l.want.Private == nil:
+		case !l.http1.Reusable() || l.private && (l.want.Private == nil || l.want.Request != nil && l.want.Request.Version == message.HTTP2):
 			c.close()
 		case l.private:
 			l.want.Private.put(l.member.seat, c)

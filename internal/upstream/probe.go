@@ -144,7 +144,7 @@ func (e *endpoint) dialCustomProbe(ctx context.Context, addr netip.AddrPort) (ne
 // dialProbe calls silent once the dial has outlasted the endpoint's patience,
 // and then again and again until the dial ends or silent returns an error.
 func (e *endpoint) dialProbe(ctx context.Context, addr netip.AddrPort, silent func(start netio.Instant) error) (net.Conn, error) {
-	socket, err := netio.Connect(addr)
+	socket, err := e.registry.connect(addr)
 	if err != nil {
 		return nil, err
 	}

@@ -41,6 +41,10 @@ type Config struct {
 	ReportLocal bool
 	// Offline turns probes off, for a registry that only answers questions.
 	Offline bool
+	// SkipDefaultVerify verifies nothing where there is no default destination CA.
+	SkipDefaultVerify bool
+	// Forbid, if set, is asked before every dial and probe. Its error ends that one.
+	Forbid func(netip.AddrPort) error
 	// OnConnectFailed, if set, is told of every dial of a request or a probe that
 	// is refused or goes unanswered. It must not block or call the registry.
 	OnConnectFailed func(netip.AddrPort)
@@ -134,6 +138,15 @@ func (r *Registry) SetDefaultCA(ca *table.Authority) {
 			e.mu.Unlock()
 		}
 	}
+}
+
+func (r *Registry) connect(addr netip.AddrPort) (*netio.Conn, error) {
+	if forbid := r.config.Forbid; forbid != nil {
+		if err := forbid(addr); err != nil {
+			return nil, err
+		}
+	}
+	return netio.Connect(addr)
 }
 
 func (r *Registry) allBackends() []*Backend {
