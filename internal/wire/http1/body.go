@@ -10,14 +10,15 @@ import (
 // body reads the content of one message. It is a [message.BodyReader].
 type body struct {
 	input
-	maxTrailers int
+	maxTrailers int // also limits a chunk's size line
+	fromPod     bool
 
 	framing   framing
 	remaining int64 // of the content, or of the current chunk
 	step      chunkStep
 	consumed  int64 // framing included
 	trailers  message.Fields
-	nominated string // the list of trailers to drop (RFC 9110, 7.6.1)
+	nominated string // the sorted list of trailers to drop (RFC 9110, 7.6.1)
 	end       error  // io.EOF once it is complete
 }
 

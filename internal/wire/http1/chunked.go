@@ -18,9 +18,6 @@ const (
 	chunkTrailers
 )
 
-// maxChunkLine limits a chunk's size line, extensions included.
-const maxChunkLine = 4096
-
 // nextChunk consumes framing up to the next content. It returns nil when it has
 // got there or needs more input, and io.EOF after the trailers. Unlike a head,
 // chunks must use CRLF: peers that disagree about a bare LF disagree about where
@@ -39,9 +36,14 @@ func (b *body) nextChunk() error {
 	}
 	if b.step == chunkSize {
 		data := b.unread()
-		end := bytes.IndexByte(data[:min(len(data), maxChunkLine)], '\n')
-		if end < 0 && len(data) < maxChunkLine {
+		data = data[:min(len(data), b.maxTrailers)]
+		end := bytes.IndexByte(data[b.scanned:], '\n')
+		if end < 0 && len(data) < b.maxTrailers {
+			b.scanned = len(data)
 			return nil
+		}
+		if end >= 0 {
+			end += b.scanned
 		}
 		if end < 1 || data[end-1] != '\r' {
 			return errChunk
@@ -64,7 +66,21 @@ func (b *body) nextChunk() error {
 func parseChunkSize(line string) (int64, bool) {
 	digits, extensions, _ := strings.Cut(line, ";")
 	size, err := strconv.ParseUint(strings.TrimRight(digits, " \t"), 16, 60)
-	return int64(size), err == nil && message.IsFieldValue(extensions)
+	return int64(size), err == nil && message.IsFieldValue(extensions) && quotesClose(extensions)
+}
+
+// quotesClose reports whether every quoted string ends. A hop that follows one
+// past the end of the line finds the chunk somewhere else.
+func quotesClose(extensions string) bool {
+	quoted := false
+	for i := 0; i < len(extensions); i++ {
+		if extensions[i] == '"' {
+			quoted = !quoted
+		} else if quoted && extensions[i] == '\\' {
+			i++
+		}
+	}
+	return !quoted
 }
 
 func (b *body) readTrailers() (err error) {
@@ -79,14 +95,16 @@ func (b *body) readTrailers() (err error) {
 		return nil
 	}
 	section := b.consume(n)
-	if bytes.Count(section, []byte("\n")) != bytes.Count(section, []byte("\r\n")) {
+	// No hop before the router can have ended a pod's message somewhere else.
+	if !b.fromPod && bytes.Count(section, []byte("\n")) != bytes.Count(section, []byte("\r\n")) {
 		return errChunk
 	}
 	if b.trailers, err = parseFields(nil, section); err != nil {
 		return err
 	}
-	b.trailers.DeleteFunc(func(f message.Field) bool {
-		return f.Name == "host" || message.IsHopByHop(f.Name) || message.HasElement(b.nominated, f.Name)
-	})
+	b.trailers.DeleteFunc(func(f message.Field) bool { return f.Name == "host" || message.IsHopByHop(f.Name) })
+	if b.nominated != "" {
+		dropNominated(&b.trailers, strings.Split(b.nominated, ","))
+	}
 	return io.EOF
 }

@@ -33,10 +33,10 @@ type Client struct {
 // Init begins an exchange on conn, in which response heads over maxHead bytes
 // are refused. A Client can be used again after Close.
 func (c *Client) Init(conn *netio.Conn, maxHead int) {
-	fields := c.response.Fields[:0]
+	fields := c.response.Fields.Emptied()
 	*c = Client{maxHead: maxHead, reusable: true}
 	c.response.Fields = fields
-	c.body.conn, c.output.conn, c.maxTrailers = conn, conn, maxHead
+	c.body.conn, c.output.conn, c.maxTrailers, c.fromPod = conn, conn, maxHead, true
 }
 
 // Conn returns the connection beneath.
@@ -87,14 +87,11 @@ func (c *Client) ReadHead() (*message.Response, error) {
 	}
 	resp := &c.response
 	control, err := parseResponse(resp, data)
-	switch {
-	case err != nil:
+	if err == nil {
+		err = settleUpgrade(resp, control, c.request.Upgrade)
+	}
+	if err != nil {
 		return nil, err
-	case resp.Status == 101 && (resp.Upgrade == "" || !message.HasElement(c.request.Upgrade, resp.Upgrade)):
-		return nil, errSwitch
-	case resp.Status == 426 && !namesHTTP2(resp.Upgrade): // it must say to what (RFC 9110, 15.5.22)
-	case resp.Status != 101:
-		resp.Upgrade = ""
 	}
 	resp.HasBody = resp.Length != 0 && message.AllowsBody(c.request.Method, resp.Status)
 	if resp.Status >= 200 {
@@ -107,7 +104,14 @@ func (c *Client) ReadHead() (*message.Response, error) {
 }
 
 func (c *Client) nextHead() ([]byte, error) {
-	for {
+	for skipped := 0; ; {
+		// Some pods end a body with a line break that its length does not count.
+		for ; !c.empty() && (c.unread()[0] == '\r' || c.unread()[0] == '\n'); skipped++ {
+			c.take(1)
+		}
+		if skipped > c.maxHead {
+			return nil, errHeadTooLarge
+		}
 		if !c.empty() {
 			c.answered = true
 			n := c.headLength()

@@ -26,18 +26,18 @@ var (
 	errVersion        = &syntaxError{400, "unsupported HTTP version"}
 	errConnect        = &syntaxError{405, "CONNECT is not supported"}
 	errFieldName      = &syntaxError{400, "malformed header name"}
-	errFieldValue     = &syntaxError{400, "control byte in a header value"}
-	errTooManyFields  = &syntaxError{400, "too many header lines"}
+	errFieldValue     = &syntaxError{400, "NUL or bare CR in a header value"}
+	errTooManyFields  = &syntaxError{431, "too many header lines"}
 	errHost           = &syntaxError{400, "malformed Host"}
 	errHostConflict   = &syntaxError{400, "the request names two different hosts"}
 	errLength         = &syntaxError{400, "malformed or conflicting Content-Length"}
-	errCoding         = &syntaxError{400, "Transfer-Encoding is not just chunked"}
-	errChunkedHTTP10  = &syntaxError{400, "Transfer-Encoding in HTTP/1.0"}
+	errCoding         = &syntaxError{400, "Transfer-Encoding does not end in one chunked"}
+	errUnknownCoding  = &syntaxError{422, "a transfer coding besides chunked"}
 	errHeadCut        = &syntaxError{400, "the connection ended inside a head"}
 	errNoEmptyLine    = &syntaxError{400, "no empty line ends the head"}
 	errHeadTooLarge   = &syntaxError{431, "the head is too large"}
 	errTargetTooLarge = &syntaxError{414, "the request line is too long"}
 	errChunk          = &syntaxError{400, "malformed chunk"}
-	errSwitch         = &syntaxError{400, "101 for a protocol that the request did not offer"}
+	errSwitch         = &syntaxError{400, "101 to a request for no upgrade, or to HTTP/2"}
 	errBodyLength     = &syntaxError{400, "the body does not have its declared length"}
 )

@@ -3,6 +3,7 @@ package http1
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/wire/message"
@@ -50,17 +51,17 @@ func lineBreak(data []byte, at int) int {
 }
 
 // valueEnd finds the end of the value that starts at data[at:], and the start
-// of the next line, which is zero if the value holds a control byte.
+// of the next line, which is zero if the value holds a NUL or a bare CR.
 func valueEnd(data []byte, at int) (end, next int) {
 	for {
 		at = nextControl(data, at)
 		n := lineBreak(data, at)
 		switch {
-		case n == 0 && at < len(data) && data[at] == '\t':
+		case n == 0 && at < len(data) && data[at] != 0 && data[at] != '\r':
 			at++
 		case n == 0:
 			return 0, 0
-		case at+n < len(data) && (data[at+n] == ' ' || data[at+n] == '\t'):
+		case at+n < len(data) && message.IsBlank(data[at+n]):
 			at += copy(data[at:at+n], "  ") // a folded line (RFC 9112, 5.2)
 		default:
 			return at, at + n
@@ -89,11 +90,13 @@ func nextControl(data []byte, at int) int {
 type control struct {
 	close, keepAlive bool
 	chunked          bool
-	// ambiguous marks a message with both framings. Chunked wins, but another
-	// hop may have thought otherwise, so its connection ends (RFC 9112, 6.1).
+	// ambiguous marks a chunked message that also has a length, or is HTTP/1.0.
+	// Chunked wins, but another hop may have thought otherwise, so its connection
+	// ends (RFC 9112, 6.1).
 	ambiguous       bool
 	acceptsTrailers bool
-	// nominated holds the other names that Connection lists.
+	upgrading       bool
+	// nominated holds the other names that Connection lists, sorted.
 	nominated []string
 }
 
@@ -106,7 +109,8 @@ func (c control) persistent(version message.Version) bool {
 // and Upgrade from them.
 func takeControl(head *message.Head) (c control, err error) {
 	head.Length, head.Upgrade = message.UnknownLength, ""
-	upgrading, kept := false, head.Fields[:0]
+	var moreUpgrades []string
+	coded, kept := false, head.Fields[:0]
 	for _, f := range head.Fields {
 		if !message.IsHopByHop(f.Name) {
 			kept = append(kept, f)
@@ -114,75 +118,87 @@ func takeControl(head *message.Head) (c control, err error) {
 		}
 		switch f.Name {
 		case "content-length":
-			if head.Length, err = mergeLength(head.Length, f.Value); err != nil {
-				return c, err
+			var ok bool
+			if head.Length, ok = message.MergeLength(head.Length, f.Value); !ok {
+				return c, errLength
 			}
 		case "transfer-encoding":
-			if c.chunked || !message.EqualFold(f.Value, "chunked") {
+			if c.chunked {
 				return c, errCoding
 			}
-			c.chunked = true
+			last := message.TrimBlanks(f.Value[strings.LastIndexByte(f.Value, ',')+1:])
+			c.chunked = message.EqualFold(last, "chunked")
+			coded = coded || !c.chunked || len(last) < len(f.Value)
 		case "te":
 			c.acceptsTrailers = c.acceptsTrailers || message.HasElement(f.Value, "trailers")
 		case "upgrade":
 			if head.Upgrade == "" {
 				head.Upgrade = f.Value
 			} else if f.Value != "" {
-				head.Upgrade += ", " + f.Value
+				moreUpgrades = append(moreUpgrades, f.Value)
 			}
 		case "connection":
-			for list, option := f.Value, ""; list != ""; {
-				switch option, list = message.NextElement(list); {
-				case message.EqualFold(option, "keep-alive"):
-					c.keepAlive = true
-				case message.EqualFold(option, "close"):
-					c.close = true
-				case message.EqualFold(option, "upgrade"):
-					upgrading = true
-				case len(c.nominated) == message.MaxFields:
-					return c, errTooManyFields
-				case option != "" && !message.EqualFold(option, "host"):
-					c.nominated = append(c.nominated, message.Lower(option))
-				}
+			if err = c.addOptions(f.Value); err != nil {
+				return c, err
 			}
 		}
 	}
-	head.Fields = kept
-	for _, name := range c.nominated {
-		head.Fields.Delete(name)
+	if head.Fields = kept; c.nominated != nil {
+		slices.Sort(c.nominated)
+		dropNominated(&head.Fields, c.nominated)
 	}
-	if !upgrading {
+	if !c.upgrading {
 		head.Upgrade = ""
+	} else if moreUpgrades != nil {
+		head.Upgrade += ", " + strings.Join(moreUpgrades, ", ")
 	}
-	if c.chunked {
-		if head.Version == message.HTTP10 {
-			return c, errChunkedHTTP10
-		}
-		c.ambiguous, head.Length = head.Length >= 0, message.UnknownLength
+	switch {
+	case coded && c.chunked:
+		return c, errUnknownCoding
+	case coded:
+		return c, errCoding
+	case c.chunked:
+		c.ambiguous, head.Length = head.Length >= 0 || head.Version == message.HTTP10, message.UnknownLength
 	}
 	return c, nil
 }
 
-// mergeLength accepts repeats of one value (RFC 9110, 8.6).
-func mergeLength(length int64, list string) (int64, error) {
-	for more := true; more; {
-		var element string
-		element, list, more = strings.Cut(list, ",")
-		n, ok := message.ParseLength(message.TrimBlanks(element))
-		if !ok || length >= 0 && n != length {
-			return 0, errLength
+// addOptions reads a Connection line.
+func (c *control) addOptions(list string) error {
+	for option := ""; list != ""; {
+		switch option, list = message.NextElement(list); {
+		case message.EqualFold(option, "keep-alive"):
+			c.keepAlive = true
+		case message.EqualFold(option, "close"):
+			c.close = true
+		case message.EqualFold(option, "upgrade"):
+			c.upgrading = true
+		case len(c.nominated) == message.MaxFields:
+			return errTooManyFields
+		case option != "" && !message.EqualFold(option, "host"):
+			c.nominated = append(c.nominated, message.Lower(option))
 		}
-		length = n
 	}
-	return length, nil
+	return nil
 }
 
-// parseVersion reads an HTTP-version. A later 1.x is read as 1.1 (RFC 9110, 2.5).
+// dropNominated removes the lines whose names are in a sorted list (RFC 9110, 7.6.1).
+func dropNominated(fields *message.Fields, names []string) {
+	fields.DeleteFunc(func(f message.Field) bool {
+		_, found := slices.BinarySearch(names, f.Name)
+		return found
+	})
+}
+
+// parseVersion reads an HTTP-version. Like the stock router, it takes any later
+// one for 1.1 and any earlier one for 1.0, since the syntax is HTTP/1's.
 func parseVersion(s string) (message.Version, bool) {
-	if len(s) != 8 || s[:7] != "HTTP/1." || s[7]-'0' > 9 {
+	switch {
+	case s == "HTTP/1.1":
+		return message.HTTP11, true
+	case len(s) != 8 || s[:5] != "HTTP/" || s[5]-'0' > 9 || s[6] != '.' || s[7]-'0' > 9:
 		return 0, false
-	}
-	if s[7] == '0' {
+	case s < "HTTP/1.1":
 		return message.HTTP10, true
 	}
 	return message.HTTP11, true

@@ -38,9 +38,12 @@ func FuzzRequest(f *testing.F) {
 		reader := bufio.NewReader(strings.NewReader(sent + "NEXT"))
 		theirs, err := http.ReadRequest(reader)
 		if err != nil {
-			return // it is stricter about targets, and refusing is safe
+			return // it is stricter about targets and values, and refusing is safe
 		}
 		if _, err := io.Copy(io.Discard, theirs.Body); err != nil {
+			if !message.IsFieldValue(strings.ReplaceAll(sent, "\r\n", "")) {
+				return // and about those of trailers
+			}
 			t.Fatalf("net/http cannot read the body of %q: %v", sent, err)
 		}
 		if left, _ := io.ReadAll(reader); string(left) != "NEXT" {

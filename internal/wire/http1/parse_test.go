@@ -98,13 +98,18 @@ var goodRequests = []struct{ name, in, out string }{
 	{"a folded line starts no header", "GET / HTTP/1.1|Host: h|X: a| Content-Length: 5||", "GET / HTTP/1.1|host: h|x: a   Content-Length: 5||"},
 	{"HTTP/1.0", "GET / HTTP/1.0|Host: h|Connection: Keep-Alive|Keep-Alive: 5||", "GET / HTTP/1.1|host: h||"},
 	{"a later minor version", "GET / HTTP/1.2|Host: h||", "GET / HTTP/1.1|host: h||"},
+	{"a later major version", "GET / HTTP/2.0|Host: h||", "GET / HTTP/1.1|host: h||"},
+	{"runs of blanks", "GET \t /a\t HTTP/1.1|Host: h||", "GET /a HTTP/1.1|host: h||"},
+	{"control bytes that end no line", "GET / HTTP/1.1|Host: h|X: \x01\x0b345678\x7f||", "GET / HTTP/1.1|host: h|x: \x01\x0b345678\x7f||"},
+	{"chunks in HTTP/1.0", "PUT / HTTP/1.0|Host: h|Transfer-Encoding: chunked||0||", "PUT / HTTP/1.1|host: h|transfer-encoding: chunked||0||"},
+	{"a padded length", "PUT / HTTP/1.1|Host: h|Content-Length: 00000000000000000001||a", "PUT / HTTP/1.1|host: h|content-length: 1||a"},
 	{"one length repeated", "PUT / HTTP/1.1|Host: h|Content-Length: 2, 2|Content-Length: 02||ab", "PUT / HTTP/1.1|host: h|content-length: 2||ab"},
 	{"an empty body keeps its length", "POST / HTTP/1.1|Host: h|Content-Length: 0||", "POST / HTTP/1.1|host: h|content-length: 0||"},
 	{"chunks, extensions and trailers", "POST / HTTP/1.1|Host: h|Transfer-Encoding: Chunked||1;a=\"b\"|x|02 |yz|0|A: 1|Content-Length: 9|Host: i||",
 		"POST / HTTP/1.1|host: h|transfer-encoding: chunked||3|xyz|0|a: 1||"},
 	{"chunked beats a length", "POST / HTTP/1.1|Host: h|Content-Length: 3|Transfer-Encoding: chunked||0||", "POST / HTTP/1.1|host: h|transfer-encoding: chunked||0||"},
 	{"Connection removes what it names", "GET / HTTP/1.1|Host: h|Connection: X-Hop, close|X-Hop: 1|X-End: 2||", "GET / HTTP/1.1|host: h|x-end: 2||"},
-	{"Connection removes trailers too", "PUT / HTTP/1.1|Host: h|Connection: X-Hop|Transfer-Encoding: chunked||0|X-Hop: 1|X-End: 2||",
+	{"Connection removes trailers too", "PUT / HTTP/1.1|Host: h|Connection: Z, X-Hop, A|Transfer-Encoding: chunked||0|Z: 0|X-Hop: 1|X-End: 2||",
 		"PUT / HTTP/1.1|host: h|transfer-encoding: chunked||0|x-end: 2||"},
 	{"Connection folds only ASCII", "GET / HTTP/1.1|Host: h|Connection: Coo\u212Aie|Cookie: a||", "GET / HTTP/1.1|host: h|cookie: a||"},
 	{"Connection removes neither host nor framing", "PUT / HTTP/1.1|Host: h|Connection: host, content-length|Content-Length: 1||x", "PUT / HTTP/1.1|host: h|content-length: 1||x"},
@@ -112,12 +117,13 @@ var goodRequests = []struct{ name, in, out string }{
 	{"upgrades on two lines", "GET / HTTP/1.1|Host: h|Connection: Upgrade|Upgrade: a|Upgrade: b||", "GET / HTTP/1.1|host: h|connection: Upgrade|upgrade: a, b||"},
 	{"an empty line among upgrades", "GET / HTTP/1.1|Host: h|Connection: Upgrade|Upgrade:|Upgrade: a|Upgrade:||", "GET / HTTP/1.1|host: h|connection: Upgrade|upgrade: a||"},
 	{"an upgrade needs Connection", "GET / HTTP/1.1|Host: h|Upgrade: websocket||", "GET / HTTP/1.1|host: h||"},
-	{"no upgrade to h2c", "GET / HTTP/1.1|Host: h|Connection: Upgrade, HTTP2-Settings|Upgrade: websocket, H2C|HTTP2-Settings: AA||", "GET / HTTP/1.1|host: h||"},
+	{"no upgrade to h2c", "GET / HTTP/1.1|Host: h|Connection: Upgrade, HTTP2-Settings|Upgrade: websocket, H2C|HTTP2-Settings: AA||", "GET / HTTP/1.1|host: h|connection: Upgrade|upgrade: websocket||"},
 	{"no upgrade to HTTP/2.0", "GET / HTTP/1.1|Host: h|Connection: Upgrade|Upgrade: HTTP/2.0||", "GET / HTTP/1.1|host: h||"},
 	{"no upgrade in HTTP/1.0", "GET / HTTP/1.0|Host: h|Connection: Upgrade|Upgrade: websocket||", "GET / HTTP/1.1|host: h||"},
 	{"TE keeps only trailers", "GET / HTTP/1.1|Host: h|TE: gzip, trailers||", "GET / HTTP/1.1|host: h|te: trailers||"},
 	{"absolute form", "GET http://H:80?q HTTP/1.1|Host: h||", "GET http://H:80/?q HTTP/1.1|host: h||"},
 	{"absolute form without Host", "GET http://h/a HTTP/1.0||", "GET http://h/a HTTP/1.1|host: h||"},
+	{"another scheme", "GET git+ssh://h/a HTTP/1.1|Host: h||", "GET git+ssh://h/a HTTP/1.1|host: h||"},
 	{"OPTIONS for a whole server", "OPTIONS http://h HTTP/1.1|Host: h||", "OPTIONS * HTTP/1.1|host: h||"},
 	{"OPTIONS for its root", "OPTIONS http://h/ HTTP/1.1|Host: h||", "OPTIONS http://h/ HTTP/1.1|host: h||"},
 	{"the asterisk", "OPTIONS * HTTP/1.1|Host: h||", "OPTIONS * HTTP/1.1|host: h||"},
@@ -142,9 +148,13 @@ var badRequests = []struct {
 }{
 	{"GET /||", errRequestLine},
 	{"G@T / HTTP/1.1||", errRequestLine},
-	{"GET  / HTTP/1.1||", errVersion},
+	{"GET  HTTP/1.1||", errRequestLine},
+	{" GET / HTTP/1.1||", errRequestLine},
+	{"GET/ / HTTP/1.1||", errRequestLine},
+	{"GET /a b HTTP/1.1||", errTarget},
+	{"GET a/b://h/ HTTP/1.1|Host: h||", errTarget},
 	{"GET / HTTP/1.1 ||", errVersion},
-	{"GET / HTTP/2.0||", errVersion},
+	{"GET / HTTP/2||", errVersion},
 	{"GET / HTTP/1.1\r|Host: h||", errVersion},
 	{"GET /a#b HTTP/1.1||", errTarget},
 	{"GET /a\tb HTTP/1.1||", errTarget},
@@ -158,8 +168,8 @@ var badRequests = []struct {
 	{"GET / HTTP/1.1|: h||", errFieldName},
 	{"GET / HTTP/1.1|Host||", errFieldName},
 	{"GET / HTTP/1.1|X: a\rb: c||", errFieldValue},
-	{"GET / HTTP/1.1|X: 12345678\x7f||", errFieldValue},
-	{"GET / HTTP/1.1|" + strings.Repeat("A: b|", 101) + "|", errTooManyFields},
+	{"GET / HTTP/1.1|X: 12345678\x00||", errFieldValue},
+	{"GET / HTTP/1.1|" + strings.Repeat("A: b|", message.MaxFields+1) + "|", errTooManyFields},
 	{"GET / HTTP/1.1|Host: a|Host: b||", errHostConflict},
 	{"GET http://a/ HTTP/1.1|Host: b||", errHostConflict},
 	{"GET / HTTP/1.1|Host: a/b||", errHost},
@@ -168,11 +178,16 @@ var badRequests = []struct {
 	{"PUT / HTTP/1.1|Content-Length: -1||", errLength},
 	{"PUT / HTTP/1.1|Content-Length: 0x1||", errLength},
 	{"PUT / HTTP/1.1|Content-Length: 18446744073709551617||", errLength},
-	{"PUT / HTTP/1.1|Transfer-Encoding: gzip, chunked||", errCoding},
+	{"PUT / HTTP/1.1|Transfer-Encoding: gzip, chunked||", errUnknownCoding},
+	{"PUT / HTTP/1.1|Transfer-Encoding: gzip|Transfer-Encoding: chunked||", errUnknownCoding},
+	{"PUT / HTTP/1.1|Transfer-Encoding: chunked, gzip||", errCoding},
+	{"PUT / HTTP/1.1|Transfer-Encoding:||", errCoding},
+	{"PUT / HTTP/1.1|Transfer-Encoding: \x0bchunked||", errCoding},
+	{"PUT / HTTP/1.1|Content-Length: 1\x0c||", errLength},
 	{"PUT / HTTP/1.1|Transfer-Encoding: identity||", errCoding},
 	{"PUT / HTTP/1.1|Transfer-Encoding: chun\u212Aed||", errCoding}, // the Kelvin sign folds to k
 	{"PUT / HTTP/1.1|Transfer-Encoding: chunked|Transfer-Encoding: chunked||", errCoding},
-	{"PUT / HTTP/1.0|Transfer-Encoding: chunked||0||", errChunkedHTTP10},
+	{chunkedHead + "1;a=\"b\\\"|x|0||", errChunk},
 	{chunkedHead + "1\nx|0||", errChunk},
 	{chunkedHead + "1|x\n0||", errChunk},
 	{chunkedHead + "1|xy|0||", errChunk},
@@ -181,7 +196,7 @@ var badRequests = []struct {
 	{chunkedHead + "|", errChunk},
 	{chunkedHead + "1;a\rb|x|0||", errChunk},
 	{chunkedHead + "10000000000000001|x|0||", errChunk},
-	{chunkedHead + "1;" + strings.Repeat("e", maxChunkLine) + "|x|0||", errChunk},
+	{chunkedHead + "1;" + strings.Repeat("e", 1000) + "|x|0||", errChunk},
 	{chunkedHead + "0|\n", errChunk},
 	{chunkedHead + "0|GET / HTTP/1.1||", errFieldName},
 	{chunkedHead + "0|A: " + strings.Repeat("b", 1000) + "||", errHeadTooLarge},
@@ -199,10 +214,40 @@ func TestMalformedRequests(t *testing.T) {
 	}
 }
 
+// A hop that knows only HTTP/1.0 takes the chunks for the next message.
+func TestChunksInHTTP10EndTheConnection(t *testing.T) {
+	var req message.Request
+	c, err := parseRequest(&req, []byte(crlf("PUT / HTTP/1.0|Connection: keep-alive|Transfer-Encoding: chunked||")))
+	if err != nil || c.persistent(req.Version) {
+		t.Errorf("got %+v, error %v", c, err)
+	}
+}
+
+func TestWhatAPodMaySwitchTo(t *testing.T) {
+	for _, c := range []struct{ offer, head, want string }{
+		{"websocket", "Upgrade: WebSocket|", "WebSocket"},
+		{"SPDY/3.1", "Connection: upgrade|Upgrade: tcp|", "tcp"},
+		{"a, b", "Connection: upgrade|", "a"},
+		{"websocket", "", ""},
+		{"websocket", "Connection: upgrade|Upgrade: h2c|", ""},
+		{"", "Connection: upgrade|Upgrade: websocket|", ""},
+	} {
+		var resp message.Response
+		control, err := parseResponse(&resp, []byte(crlf("HTTP/1.1 101 OK|"+c.head+"|")))
+		if err == nil {
+			err = settleUpgrade(&resp, control, c.offer)
+		}
+		if (err == nil) != (c.want != "") || err == nil && resp.Upgrade != c.want {
+			t.Errorf("%q for %q: got %q, error %v", c.head, c.offer, resp.Upgrade, err)
+		}
+	}
+}
+
 func TestStatusLines(t *testing.T) {
 	for line, want := range map[string]int{
 		"HTTP/1.1 200 OK": 200, "HTTP/1.0 404": 404, "HTTP/1.1 599 ": 599, "HTTP/1.1 200 très bien": 200,
-		"HTTP/1.1 20 OK": 0, "HTTP/1.1 2000": 0, "HTTP/1.1 099 x": 0, "HTTP/2.0 200 OK": 0, "HTTP/1.1 200 a\rb": 0, "": 0,
+		"HTTP/1.1 \t 201\t OK": 201, "HTTP/2.0 200 OK": 200, "HTTP/1.1 200 a\x00b": 200,
+		"HTTP/1.1 20 OK": 0, "HTTP/1.1 2000": 0, "HTTP/1.1 099 x": 0, "HTTP/2 200 OK": 0, "HTTP/1.1     ": 0, "HTTP/1.1 200 a\rb": 0, "": 0,
 	} {
 		var resp message.Response
 		if _, err := parseResponse(&resp, []byte(line+"\r\n\r\n")); resp.Status != want || (err == nil) != (want != 0) {

@@ -12,7 +12,7 @@ func parseRequest(req *message.Request, data []byte) (c control, err error) {
 	if err = parseRequestLine(req, line); err != nil {
 		return c, err
 	}
-	if req.Fields, err = parseFields(req.Fields[:0], rest); err != nil {
+	if req.Fields, err = parseFields(req.Fields.Emptied(), rest); err != nil {
 		return c, err
 	}
 	if c, err = takeControl(&req.Head); err != nil {
@@ -21,17 +21,26 @@ func parseRequest(req *message.Request, data []byte) (c control, err error) {
 	if err = takeHost(req); err != nil {
 		return c, err
 	}
-	if req.Upgrade != "" && (req.Version == message.HTTP10 || namesHTTP2(req.Upgrade)) {
+	if req.Version == message.HTTP10 { // RFC 9110, 7.8
 		req.Upgrade = ""
+	} else if req.Upgrade != "" {
+		req.Upgrade = withoutHTTP2(req.Upgrade)
 	}
 	req.HasBody, req.AcceptsTrailers = c.chunked || req.Length > 0, c.acceptsTrailers
 	return c, nil
 }
 
+// parseRequestLine allows any run of blanks between the three words (RFC 9112, 3).
 func parseRequestLine(req *message.Request, line string) error {
-	method, rest, _ := strings.Cut(line, " ")
-	target, version, found := strings.Cut(rest, " ")
-	if !found || !message.IsToken(method) {
+	start, end := 0, len(line)
+	for start < end && message.LowerToken(line[start]) != 0 {
+		start++
+	}
+	for end > start && !message.IsBlank(line[end-1]) {
+		end--
+	}
+	method, target, version := line[:start], message.TrimBlanks(line[start:end]), line[end:]
+	if method == "" || target == "" || !message.IsBlank(line[start]) {
 		return errRequestLine
 	}
 	req.Method = method
@@ -55,7 +64,7 @@ func parseRequestLine(req *message.Request, line string) error {
 // splitAbsolute moves the scheme and authority of a target to req.Origin.
 func splitAbsolute(req *message.Request) error {
 	scheme, rest, found := strings.Cut(req.Target, "://")
-	if !found || message.DefaultPort(scheme) == "" {
+	if !found || !isScheme(scheme) {
 		return errTarget
 	}
 	end := strings.IndexAny(rest, "/?")
@@ -72,6 +81,17 @@ func splitAbsolute(req *message.Request) error {
 		req.Target = "/" + req.Target
 	}
 	return nil
+}
+
+// isScheme follows RFC 3986, 3.1.
+func isScheme(s string) bool {
+	for i := range len(s) {
+		c := s[i]
+		if letter := (c|0x20)-'a' < 26; !letter && (i == 0 || c-'0' > 9 && c != '+' && c != '-' && c != '.') {
+			return false
+		}
+	}
+	return s != ""
 }
 
 // takeHost moves the Host header to req.Host, once every mention of the host
@@ -116,6 +136,20 @@ func namesHTTP2(offer string) bool {
 		}
 	}
 	return false
+}
+
+// withoutHTTP2 returns the other protocols of an Upgrade header.
+func withoutHTTP2(offer string) string {
+	if !namesHTTP2(offer) {
+		return offer
+	}
+	var others []string
+	for protocol := ""; offer != ""; {
+		if protocol, offer = message.NextElement(offer); protocol != "" && !namesHTTP2(protocol) {
+			others = append(others, protocol)
+		}
+	}
+	return strings.Join(others, ", ")
 }
 
 // checkPartialRequest refuses an unfinished head that cannot become a request,

@@ -11,26 +11,63 @@ import (
 // It leaves HasBody to the caller, who knows the request.
 func parseResponse(resp *message.Response, data []byte) (c control, err error) {
 	line, rest, _ := cutLine(data)
-	if len(line) < len("HTTP/1.1 200") || line[8] != ' ' || len(line) > 12 && line[12] != ' ' {
-		return c, errStatusLine
-	}
-	version, versionOK := parseVersion(line[:8])
-	status, statusOK := message.ParseLength(line[9:12])
-	reason := line[min(13, len(line)):]
-	if !versionOK || !statusOK || status < 100 || !message.IsFieldValue(reason) {
-		return c, errStatusLine
-	}
-	resp.Version, resp.Status, resp.Reason, resp.Spellings = version, int(status), reason, nil
-	if resp.Fields, err = parseFields(resp.Fields[:0], rest); err != nil {
+	if err = parseStatusLine(resp, line); err != nil {
 		return c, err
 	}
-	if status != 101 && status != 426 {
+	if resp.Fields, err = parseFields(resp.Fields.Emptied(), rest); err != nil {
+		return c, err
+	}
+	if resp.Status != 101 && resp.Status != 426 {
 		return takeControl(&resp.Head)
 	}
 	protocol, _ := resp.Fields.Last("upgrade") // some servers forget "Connection: upgrade"
 	c, err = takeControl(&resp.Head)
 	resp.Upgrade = protocol
 	return c, err
+}
+
+// parseStatusLine allows any run of blanks around the status (RFC 9112, 4).
+func parseStatusLine(resp *message.Response, line string) error {
+	if len(line) < len("HTTP/1.1 200") || !message.IsBlank(line[8]) {
+		return errStatusLine
+	}
+	rest := message.TrimBlanks(line[9:])
+	if len(rest) < 3 || len(rest) > 3 && !message.IsBlank(rest[3]) {
+		return errStatusLine
+	}
+	version, versionOK := parseVersion(line[:8])
+	status, statusOK := message.ParseLength(rest[:3])
+	reason := message.TrimBlanks(rest[3:])
+	if !message.IsFieldValue(reason) {
+		if strings.Contains(reason, "\r") { // the pod may have meant it to end the line
+			return errStatusLine
+		}
+		reason = ""
+	}
+	if !versionOK || !statusOK || status < 100 {
+		return errStatusLine
+	}
+	resp.Version, resp.Status, resp.Reason, resp.Spellings = version, int(status), reason, nil
+	return nil
+}
+
+// settleUpgrade leaves in resp.Upgrade what the client is to be told, given what
+// it offered.
+func settleUpgrade(resp *message.Response, c control, offer string) error {
+	switch {
+	case resp.Status == 101:
+		if resp.Upgrade == "" && c.upgrading {
+			resp.Upgrade, _ = message.NextElement(offer)
+		}
+		if offer == "" || resp.Upgrade == "" || namesHTTP2(resp.Upgrade) {
+			return errSwitch
+		}
+	case resp.Status == 426: // it must say to what (RFC 9110, 15.5.22)
+		resp.Upgrade = withoutHTTP2(resp.Upgrade)
+	default:
+		resp.Upgrade = ""
+	}
+	return nil
 }
 
 // ParseResponse parses a response that is wholly in data. Whatever follows the
@@ -49,7 +86,7 @@ func ParseResponse(data []byte) (resp *message.Response, body []byte, err error)
 
 // checkPartialResponse is checkPartialRequest for a response.
 func checkPartialResponse(data []byte) error {
-	const start = "HTTP/1."
+	const start = "HTTP/"
 	if !strings.HasPrefix(start, message.Borrow(data[:min(len(data), len(start))])) {
 		return errStatusLine
 	}

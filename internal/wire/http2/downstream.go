@@ -2,10 +2,12 @@ package http2
 
 import (
 	"sync"
+	"time"
 
 	h2 "golang.org/x/net/http2"
 
 	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 // downstream is a client's stream, and the task that serves it.
@@ -25,6 +27,7 @@ type downstream struct {
 var (
 	_ message.Downstream = (*downstream)(nil)
 	_ message.Resetter   = (*downstream)(nil)
+	_ message.Duplex     = (*downstream)(nil)
 
 	downstreams = sync.Pool{New: func() any { return new(downstream) }}
 )
@@ -50,6 +53,9 @@ func (d *downstream) finish() {
 	if d.sendEnded {
 		code = h2.ErrCodeNo // the rest of the request is not needed (RFC 9113, 8.1)
 		server.resets.earn(1)
+		if d.returned && !d.closed {
+			d.linger()
+		}
 	}
 	d.reset(code, message.ErrAborted)
 	server.flush()
@@ -59,12 +65,29 @@ func (d *downstream) finish() {
 	}
 }
 
+// lingerTime is how long a request may go on after its response is complete.
+const lingerTime = time.Second
+
+// linger drops the rest of the request, until the client ends it or time is up.
+// RFC 9113, 8.1 allows a reset at once, but some clients that are still sending,
+// curl 7.88 among them, then report the reset and not the response.
+func (d *downstream) linger() {
+	d.recvErr, d.patience = nil, 0
+	for until := netio.Now().Add(lingerTime); !d.closed; {
+		d.inbox.discard()
+		d.consumed(d.window - d.recvWindow - d.unrefilled)
+		if d.timeout = until.Sub(netio.Now()); d.timeout <= 0 || d.await(&d.receiver, new(silence)) != nil {
+			return
+		}
+	}
+}
+
 func (d *downstream) release() {
 	d.recycle()
 	fields := d.request.Fields
 	clear(fields)
 	*d = downstream{stream: d.stream}
-	d.request.Fields = fields[:0]
+	d.request.Fields = fields.Emptied()
 	downstreams.Put(d)
 }
 
@@ -134,6 +157,16 @@ func (d *downstream) OnGone(partner message.Stream) {
 	defer d.conn.mu.Unlock()
 	if d.partner = partner; d.lost != nil {
 		d.abortPartner()
+	}
+}
+
+// AllowSilence leaves a request that declares its length to the client timeout:
+// it is an upload, and not one side of a conversation.
+func (d *downstream) AllowSilence(timeout time.Duration) {
+	d.conn.mu.Lock()
+	defer d.conn.mu.Unlock()
+	if d.recvLeft < 0 {
+		d.patience = timeout
 	}
 }
 

@@ -85,7 +85,7 @@ func (e *encoder) begin(p []byte) []byte {
 // append keeps neither string.
 func (e *encoder) append(p []byte, name, value string) []byte {
 	literal, size := indexedLiteral, len(name)+len(value)+entryOverhead
-	if isSecret(name, value) || e.secrets != "" && message.HasElement(e.secrets, name) {
+	if isSecret(name, value) || e.secrets != "" && message.IsNeverIndexed(e.secrets, name) {
 		literal = secretLiteral
 	} else if size > min(maxIndexed, e.limit) {
 		literal = plainLiteral

@@ -2,10 +2,12 @@ package http2
 
 import (
 	"io"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	h2 "golang.org/x/net/http2"
 
@@ -27,8 +29,6 @@ func TestMalformedRequestsAreReset(t *testing.T) {
 		"line break in a value":     request("GET", "x-a", "1\r\nx-b: 2"),
 		"line feed in a value":      request("GET", "x-a", "1\n"),
 		"NUL in a value":            request("GET", "x-a", "1\x002"),
-		"leading blank":             request("GET", "x-a", " 1"),
-		"trailing tab":              request("GET", "x-a", "1\t"),
 		"line break in a crumb":     request("GET", "cookie", "a=1", "cookie", "b\r\n"),
 		"colon in a name":           request("GET", "x-a: 1", "2"),
 		"blank in a name":           request("GET", "transfer-encoding ", "chunked"),
@@ -42,7 +42,7 @@ func TestMalformedRequestsAreReset(t *testing.T) {
 		"proxy-connection":          request("GET", "proxy-connection", "close"),
 		"te":                        request("GET", "te", "gzip"),
 		"te with a long s":          request("GET", "te", "trailer\u017f"),
-		"host with another port":    request("GET", "host", "shop.test:80"),
+		"host with a number added":  request("GET", "host", "shop.test80"),
 		"length without content":    request("GET", "content-length", "5"),
 		"two lengths":               request("GET", "content-length", "5", "content-length", "0"),
 		"signed length":             request("GET", "content-length", "+0"),
@@ -85,10 +85,53 @@ func TestMalformedRequestsAreReset(t *testing.T) {
 
 func TestHostMaySpellTheAuthorityAnotherWay(t *testing.T) {
 	f := serve(t, Config{}, nil)
-	f.headers(1, true, request("GET", "host", "Shop.test:443")...)
+	f.headers(1, true, request("GET", "host", "Shop.test:8443")...)
 	if c := f.accept(); c.status != 0 || c.Request().Host != "shop.test" {
 		t.Errorf("got status %d for %+v", c.status, c.Request())
 	}
+}
+
+func TestUntidyValuesAreServed(t *testing.T) {
+	f := serve(t, Config{}, nil)
+	f.headers(1, true, request("GET", "authorization", "Bearer ", "x-a", "\t1\x012 ", "content-length", "0, 0")...)
+	want := message.Fields{field("authorization", "Bearer"), field("x-a", "1\x012")}
+	if c := f.accept(); c.status != 0 || !slices.Equal(c.Request().Fields, want) {
+		t.Errorf("got status %d for %+v", c.status, c.Request())
+	}
+}
+
+func TestARefusedUploadMayFinish(t *testing.T) {
+	f := serve(t, Config{}, nil)
+	f.headers(1, false, request("POST")...)
+	c := f.accept()
+	testkit.Must(t, c.WriteHead(newResponse(413, false)))
+	testkit.Must(t, c.End(nil))
+	c.StopBody()
+	f.wantHeaders(1, true, ":status", "413")
+	f.data(1, false, strings.Repeat("a", maxFrameSize))
+	f.data(1, false, strings.Repeat("a", maxFrameSize))
+	f.sync()
+	c.finish()
+	// What was dropped is made good, and no reset comes first.
+	if update := expect[*h2.WindowUpdateFrame](f.peer); update.StreamID != 1 || update.Increment < 2*maxFrameSize {
+		t.Errorf("got %v", update)
+	}
+}
+
+func TestOnlyAnOpenEndedRequestMayOutlastTheClientTimeout(t *testing.T) {
+	f := serve(t, Config{ClientTimeout: short}, nil)
+	read := func(id uint32, fields ...string) <-chan error {
+		f.headers(id, false, request("POST", fields...)...)
+		c := f.accept()
+		c.Downstream.(message.Duplex).AllowSilence(time.Hour)
+		return inBackground(func() error { _, err := c.ReadBody(); return err })
+	}
+	conversation := read(1)
+	for _, id := range []uint32{3, 5} { // so twice the timeout passes
+		wantError(t, testkit.Receive(t, read(id, "content-length", "5")), os.ErrDeadlineExceeded)
+	}
+	f.data(1, false, "still here")
+	testkit.Must(t, testkit.Receive(t, conversation))
 }
 
 // checkRequest holds for whatever a handler is given, even to reject it.
@@ -104,7 +147,7 @@ func checkFields(t testing.TB, fields message.Fields) {
 	t.Helper()
 	for _, f := range fields {
 		if !message.IsToken(f.Name) || f.Name != strings.ToLower(f.Name) || message.IsHopByHop(f.Name) ||
-			!message.IsFieldValue(f.Value) || f.Value != message.TrimBlanks(f.Value) {
+			!message.IsRelayable(f.Value) || f.Value != message.TrimBlanks(f.Value) {
 			t.Errorf("unsafe field %q", f)
 		}
 	}

@@ -57,12 +57,12 @@ var (
 	errTargetTooLong = excess("request target too long")
 )
 
-// decode reads a block, appending its regular fields to fields. The result is
-// valid until the block has been handled.
+// decode reads a block, with its regular fields in the memory of fields. The result
+// is valid until the block has been handled.
 func (c *conn) decode(b *headerBlock, kind sectionKind, fields message.Fields) (*section, error) {
 	sec := &c.section
 	sec.kind, sec.fromPod, sec.room = kind, c.client, c.cfg.maxHead()
-	sec.fields, sec.length = fields, message.UnknownLength
+	sec.fields, sec.length = fields.Emptied(), message.UnknownLength
 	c.decoder.SetEmitEnabled(kind != unwantedSection)
 	_, err := c.decoder.Write(b.encoded)
 	if err == nil {
@@ -75,7 +75,7 @@ func (c *conn) decode(b *headerBlock, kind sectionKind, fields message.Fields) (
 		sec.fields[sec.cookieAt-1].Value = string(sec.crumbs)
 	}
 	if sec.neverIndexed != nil {
-		sec.fields = slices.Insert(sec.fields, 0, message.Field{Name: message.NeverIndexed, Value: strings.Join(sec.neverIndexed, ",")})
+		sec.fields = slices.Insert(sec.fields, 0, message.NeverIndexedLine(sec.neverIndexed))
 	}
 	if b.selfDependent {
 		sec.fault = errSelfDependent
@@ -141,12 +141,12 @@ func (sec *section) addRegular(name, value string) *violation {
 	if !isLowerToken(name) {
 		return protocolError("invalid header name")
 	}
-	// Pods are forgiven outer blanks: gRPC servers leave them in grpc-message.
-	trimmed := message.TrimBlanks(value)
-	if !message.IsFieldValue(value) || len(trimmed) != len(value) && !sec.fromPod {
+	if !message.IsRelayable(value) {
 		return protocolError("invalid header value")
 	}
-	value = trimmed
+	// RFC 9113, 8.2.1 forbids outer blanks, but clients send "Bearer " and gRPC
+	// servers leave them in grpc-message. HTTP/1.1 would drop them too.
+	value = message.TrimBlanks(value)
 
 	switch {
 	case message.IsHopByHop(name):
@@ -167,13 +167,13 @@ func (sec *section) addRegular(name, value string) *violation {
 func (sec *section) addHopByHop(name, value string) *violation {
 	switch name {
 	case "content-length":
-		n, ok := message.ParseLength(value)
-		if !ok || sec.length != message.UnknownLength && sec.length != n {
+		n, ok := message.MergeLength(sec.length, value)
+		if !ok {
 			return protocolError("invalid or ambiguous content-length")
 		}
 		sec.length = n
 	case "te":
-		if !message.EqualFold(value, "trailers") {
+		if !sec.fromPod && !message.EqualFold(value, "trailers") {
 			return protocolError("te is not trailers")
 		}
 		sec.acceptsTrailers = true
@@ -231,7 +231,7 @@ func (sec *section) request(r *message.Request, last bool) *violation {
 	switch hasScheme := sec.hasPseudo[pseudoScheme]; {
 	case sec.fault != nil:
 		return sec.fault
-	case sec.hasHost && !message.SameAuthority(sec.pseudo[pseudoScheme], sec.host, r.Host):
+	case sec.hasHost && !message.EqualFold(withoutPort(sec.host), withoutPort(r.Host)):
 		return protocolError("host differs from :authority")
 	case r.Method == "CONNECT":
 		if hasScheme || r.Target != "" || r.Host == "" {
@@ -245,6 +245,14 @@ func (sec *section) request(r *message.Request, last bool) *violation {
 		return errLengthMismatch
 	}
 	return nil
+}
+
+// withoutPort returns the part of an authority that chooses a route.
+func withoutPort(authority string) string {
+	if name, found := strings.CutSuffix(strings.TrimRight(authority, "0123456789"), ":"); found {
+		return name
+	}
+	return authority
 }
 
 // response fills r, the answer to a request with this method.

@@ -3,12 +3,23 @@ package message
 import "strings"
 
 // Field is one header line. Name is a token in lower case. Value has no
-// control byte but tab, and no blank at either end.
+// NUL, CR or LF, and no blank at either end.
 type Field struct{ Name, Value string }
 
 // Fields are header lines in their order on the wire. Methods take names in
 // lower case.
 type Fields []Field
+
+// maxKeptFields stops one head of very many lines from enlarging a pool for good.
+const maxKeptFields = 256
+
+// Emptied returns no lines, in f's memory if that is worth using again.
+func (f Fields) Emptied() Fields {
+	if cap(f) > maxKeptFields {
+		return nil
+	}
+	return f[:0]
+}
 
 // Has reports whether a line has this name.
 func (f Fields) Has(name string) bool {
@@ -59,6 +70,23 @@ func (f *Fields) Set(name, value string) {
 // and lists the fields that arrived as never-indexed literals, which the next hop
 // must get in the same form (RFC 7541, 7.1.3). No peer or policy can spell it.
 const NeverIndexed = ":never-indexed"
+
+// everyField stands for a list of never-indexed names that is too long to search
+// once for each field.
+const everyField = ":all"
+
+// NeverIndexedLine returns the [NeverIndexed] line for these names.
+func NeverIndexedLine(names []string) Field {
+	const maxNames, maxBytes = 16, 512
+	list := strings.Join(names, ",")
+	if len(names) > maxNames || len(list) > maxBytes {
+		list = everyField
+	}
+	return Field{NeverIndexed, list}
+}
+
+// IsNeverIndexed reports whether the list of a [NeverIndexed] line covers a name.
+func IsNeverIndexed(list, name string) bool { return list == everyField || HasElement(list, name) }
 
 // CutNeverIndexed returns the list of the [NeverIndexed] line, and the other lines.
 func (f Fields) CutNeverIndexed() (list string, rest Fields) {
@@ -125,10 +153,10 @@ func HasElement(list, want string) bool {
 
 // TrimBlanks removes spaces and tabs from both ends.
 func TrimBlanks(s string) string {
-	for s != "" && (s[0] == ' ' || s[0] == '\t') {
+	for s != "" && IsBlank(s[0]) {
 		s = s[1:]
 	}
-	for s != "" && (s[len(s)-1] == ' ' || s[len(s)-1] == '\t') {
+	for s != "" && IsBlank(s[len(s)-1]) {
 		s = s[:len(s)-1]
 	}
 	return s

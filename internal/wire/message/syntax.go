@@ -40,7 +40,8 @@ func IsToken(s string) bool {
 	return s != ""
 }
 
-// IsFieldValue reports whether s has no control byte but tab.
+// IsFieldValue reports whether s has no control byte but tab, as is required of
+// a value that the router makes up.
 func IsFieldValue(s string) bool {
 	for i := range len(s) {
 		if c := s[i]; c < ' ' && c != '\t' || c == 0x7f {
@@ -49,6 +50,20 @@ func IsFieldValue(s string) bool {
 	}
 	return true
 }
+
+// IsRelayable reports whether s, a value from a peer, may be passed on. Only NUL,
+// CR and LF could end a line or a string early in the next hop (RFC 9110, 5.5).
+func IsRelayable(s string) bool {
+	for i := range len(s) {
+		if c := s[i]; c <= '\r' && (c == 0 || c == '\r' || c == '\n') {
+			return false
+		}
+	}
+	return true
+}
+
+// IsBlank reports whether c is a space or a tab.
+func IsBlank(c byte) bool { return c == ' ' || c == '\t' }
 
 // IsHost reports whether s can be a Host header. The empty string can.
 func IsHost(s string) bool {
@@ -88,8 +103,11 @@ func IsTarget(s string) bool {
 	return s != ""
 }
 
-// ParseLength reads a Content-Length: digits only, and at most 18 of them.
+// ParseLength reads a Content-Length: digits only, and at most 18 that count.
 func ParseLength(s string) (n int64, ok bool) {
+	for len(s) > 18 && s[0] == '0' {
+		s = s[1:]
+	}
 	if s == "" || len(s) > 18 {
 		return 0, false
 	}
@@ -101,4 +119,19 @@ func ParseLength(s string) (n int64, ok bool) {
 		n = n*10 + int64(digit)
 	}
 	return n, true
+}
+
+// MergeLength reads a Content-Length line, given the length that earlier ones
+// declared, or [UnknownLength]. It accepts repeats of one value (RFC 9110, 8.6).
+func MergeLength(length int64, list string) (merged int64, ok bool) {
+	for more := true; more; {
+		var element string
+		element, list, more = strings.Cut(list, ",")
+		n, ok := ParseLength(TrimBlanks(element))
+		if !ok || length >= 0 && n != length {
+			return UnknownLength, false
+		}
+		length = n
+	}
+	return length, true
 }

@@ -1,7 +1,7 @@
 //go:build e2e
 
 // Package framing checks that whatever the router forwards, real servers read as
-// the same requests that it did.
+// the same requests that it did, and that it serves whatever HAProxy serves.
 package framing
 
 import (
@@ -97,13 +97,7 @@ func startNginx(t *testing.T, pod *routertest.Pod) *routertest.Pod {
 			client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
 			server { listen %s; location / { proxy_pass http://%s; } }
 		}`, addr, pod.Addr))
-	testkit.Start(t, exec.Command(testkit.Tool(t, "nginx"), "-e", "stderr", "-p", dir, "-c", config)).Await(func() error {
-		conn, err := net.Dial("tcp", addr)
-		if err == nil {
-			conn.Close()
-		}
-		return err
-	})
+	testkit.Start(t, exec.Command(testkit.Tool(t, "nginx"), "-e", "stderr", "-p", dir, "-c", config)).AwaitListening(addr)
 	return &routertest.Pod{Name: "nginx", Addr: netip.MustParseAddrPort(addr)}
 }
 
@@ -113,11 +107,7 @@ func startRouter(t *testing.T, pod *routertest.Pod) (addr string) {
 }
 
 func TestNginxAndGoReadWhatWeRead(t *testing.T) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := testkit.StartPod(t, func(w http.ResponseWriter, r *http.Request) {
 		// The router writes its own reading of each request into this header.
 		if want := r.Method + " " + r.RequestURI; r.Header.Get("Reading") != want {
 			t.Errorf("a server read %q where the router read %q", want, r.Header.Get("Reading"))
@@ -127,10 +117,8 @@ func TestNginxAndGoReadWhatWeRead(t *testing.T) {
 		} else {
 			w.WriteHeader(http.StatusBadRequest)
 		}
-	})}
-	go server.Serve(listener) //nolint:errcheck // It ends with Close.
-	defer server.Close()
-	pod := &routertest.Pod{Name: "go", Addr: netip.MustParseAddrPort(listener.Addr().String())}
+	})
+	pod := &routertest.Pod{Name: "go", Addr: server.Addr}
 	direct, throughNginx := startRouter(t, pod), startRouter(t, startNginx(t, pod))
 
 	random, agreed := rand.New(rand.NewPCG(1, 1)), 0
