@@ -47,6 +47,11 @@ spec:
             - name: metrics
               containerPort: 1936
           env:
+            # The component host-network finds these two by their place.
+            - name: ROUTER_SERVICE_HTTP_PORT
+              value: "8080"
+            - name: ROUTER_SERVICE_HTTPS_PORT
+              value: "8443"
             - name: POD_NAME
               valueFrom:
                 fieldRef:
@@ -61,10 +66,11 @@ spec:
                   fieldPath: metadata.namespace
             - name: ROUTER_SERVICE_NAME
               value: zonerouter
-            - name: ROUTER_SERVICE_HTTP_PORT
-              value: "8080"
-            - name: ROUTER_SERVICE_HTTPS_PORT
-              value: "8443"
+            - name: ZONEROUTER_STATE_DIR
+              value: /var/lib/zonerouter
+          volumeMounts:
+            - name: state
+              mountPath: /var/lib/zonerouter
           startupProbe:
             # Not readiness, which a router on a cordoned Node may never reach.
             httpGet:
@@ -100,3 +106,6 @@ spec:
               # where that is out of bounds, whatever the ports.
               add: [NET_BIND_SERVICE]
           terminationMessagePolicy: FallbackToLogsOnError
+      volumes:
+        - name: state
+          emptyDir: {}

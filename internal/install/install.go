@@ -1,8 +1,8 @@
 // Package install makes the objects that run the router in a cluster.
 //
-// The options choose among the kustomize components in deploy/, which are laid
-// over the base as kustomize would lay them. What a user supplies is then set
-// in the parsed YAML, never in its text, so that a value cannot become syntax.
+// The options choose among the kustomize components in deploy/, whose patches
+// are applied to the base. What a user supplies is then set in the parsed
+// objects, never in their text, so that a value cannot become syntax.
 // The router's own settings package judges the variables, so that what is
 // printed is known to start.
 package install
@@ -10,6 +10,8 @@ package install
 import (
 	"fmt"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Render returns the YAML to apply, and what its user should know first.
@@ -18,21 +20,22 @@ func Render(o Options) (text []byte, notes []string, err error) {
 	if err := p.settle(); err != nil {
 		return nil, nil, err
 	}
-	if p.objects, err = kustomize(p.components()); err != nil {
-		return nil, nil, err
+	p.objects.add("base", p.objectName())
+	for _, component := range p.components() {
+		p.objects.add("components/"+component, p.objectName())
 	}
-	p.objects.rename(p.objectName())
+	p.pod = get[corev1.PodSpec](p.workload(), "spec", "template", "spec")
 	for _, step := range []func() error{p.setVariables, p.setPod, p.setPlacement, p.setService} {
 		if err := step(); err != nil {
 			return nil, nil, err
 		}
 	}
+	set(p.workload(), p.pod, "spec", "template", "spec")
 	p.advise()
 	if p.ServicePerZone {
 		p.splitByZone()
 	}
-	text, err = p.objects.encode()
-	return text, p.notes, err
+	return p.objects.encode(), p.notes, nil
 }
 
 // plan is a set of options on its way to becoming objects.
@@ -42,6 +45,8 @@ type plan struct {
 	cordon  bool
 	proxy   bool
 	objects objects
+	// pod is the workload's, while it is being filled in.
+	pod corev1.PodSpec
 }
 
 // objectName names the workload and its Service, and starts every other name.
@@ -52,12 +57,11 @@ func (p *plan) objectName() string {
 	return baseName + "-" + p.Name
 }
 
-func (p *plan) workload() node {
+func (p *plan) workload() *object {
 	return p.objects.find(map[string]string{daemonSet: "DaemonSet", deployment: "Deployment"}[p.Workload], p.objectName())
 }
 
-func (p *plan) pod() node       { return p.workload().at("spec", "template", "spec") }
-func (p *plan) container() node { return p.pod().at("containers", "router") }
+func (p *plan) container() *corev1.Container { return &p.pod.Containers[0] }
 
 // restricted reports whether the pod meets that Pod Security level.
 func (p *plan) restricted() bool { return p.Publish != hostNetwork && !p.ports.low() }
@@ -92,7 +96,7 @@ func (o *Options) note(format string, args ...any) {
 // advise notes what only a look at the cluster could settle.
 func (p *plan) advise() {
 	if p.Image == "" {
-		p.note("No image is published, and %s is only the local name. Run \"make push IMAGE=REGISTRY/zonerouter:TAG\", and give that as --image.", p.container().at("image").Value)
+		p.note("No image is published, and %s is only the local name. Run \"make push IMAGE=REGISTRY/zonerouter:TAG\", and give that as --image.", p.container().Image)
 	}
 	if p.Platform == openShift && p.DefaultCertificate == "" {
 		p.note("The default certificate is the Secret router-certs-default. If the default IngressController names another, give that as --default-certificate, or the pods will not start.")

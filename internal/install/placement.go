@@ -70,28 +70,25 @@ func checkToleration(origin string, t corev1.Toleration) error {
 
 // setPlacement says where routers run, and how many.
 func (p *plan) setPlacement() error {
-	pod := p.pod()
 	if p.selector != nil {
-		for _, key := range slices.Sorted(maps.Keys(p.selector.MatchLabels)) {
-			set(pod.at("nodeSelector", key), p.selector.MatchLabels[key])
-		}
+		maps.Copy(p.pod.NodeSelector, p.selector.MatchLabels)
 		var term corev1.NodeSelectorTerm
 		for _, e := range p.selector.MatchExpressions {
 			term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{Key: e.Key, Operator: corev1.NodeSelectorOperator(e.Operator), Values: e.Values})
 		}
 		if len(term.MatchExpressions) > 0 {
-			set(pod.at("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"), []corev1.NodeSelectorTerm{term})
+			p.pod.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}},
+			}}
 		}
 	}
-	for _, t := range p.tolerations {
-		set(pod.list("tolerations").push(), t)
-	}
+	p.pod.Tolerations = append(p.pod.Tolerations, p.tolerations...)
 	if p.Replicas != nil {
-		set(p.workload().at("spec", "replicas"), *p.Replicas)
+		set(p.workload(), *p.Replicas, "spec", "replicas")
 	}
 	// The new pod may have to wait for the old one's ports.
 	if p.Workload == deployment && p.Publish == hostNetwork {
-		set(p.workload().at("spec", "strategy", "rollingUpdate"), map[string]int{"maxSurge": 0, "maxUnavailable": 1})
+		set(p.workload(), map[string]int{"maxSurge": 0, "maxUnavailable": 1}, "spec", "strategy", "rollingUpdate")
 	}
 	return nil
 }
@@ -107,22 +104,22 @@ func (p *plan) zoneName(zone string) string {
 // disruption budget go on covering them all.
 func (p *plan) splitByZone() {
 	workload, service := p.workload(), p.objects.find("Service", p.objectName())
-	p.objects = slices.DeleteFunc(p.objects, func(n node) bool { return n == workload || n == service })
+	p.objects = slices.DeleteFunc(p.objects, func(o *object) bool { return o == workload || o == service })
 	for _, zone := range p.Zones {
-		w, s := workload.clone(), service.clone()
-		for _, object := range []node{w, s} {
-			set(object.at("metadata", "name"), p.zoneName(zone))
-			set(object.at("metadata", "labels", zoneLabel), zone)
+		w, s := workload.DeepCopy(), service.DeepCopy()
+		for _, o := range (objects{w, s}) {
+			o.SetName(p.zoneName(zone))
+			set(o, zone, "metadata", "labels", zoneLabel)
 		}
-		set(w.at("spec", "selector", "matchLabels", zoneLabel), zone)
-		set(w.at("spec", "template", "metadata", "labels", zoneLabel), zone)
-		set(w.at("spec", "template", "spec", "nodeSelector", corev1.LabelTopologyZone), zone)
+		set(w, zone, "spec", "selector", "matchLabels", zoneLabel)
+		set(w, zone, "spec", "template", "metadata", "labels", zoneLabel)
+		set(w, zone, "spec", "template", "spec", "nodeSelector", corev1.LabelTopologyZone)
 		if p.Replicas != nil {
-			set(w.at("spec", "replicas"), int(*p.Replicas)/len(p.Zones))
+			set(w, int(*p.Replicas)/len(p.Zones), "spec", "replicas")
 		}
-		set(s.at("spec", "selector", zoneLabel), zone)
+		set(s, zone, "spec", "selector", zoneLabel)
 		if p.Cloud == ibm {
-			set(s.at("metadata", "annotations", "service.kubernetes.io/ibm-load-balancer-cloud-provider-zone"), zone)
+			set(s, zone, "metadata", "annotations", "service.kubernetes.io/ibm-load-balancer-cloud-provider-zone")
 		}
 		p.objects = append(p.objects, s, w)
 	}

@@ -3,7 +3,6 @@ package install
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 )
 
@@ -23,30 +22,28 @@ func (p *plan) setService() error {
 		return nil
 	}
 	service := p.objects.find("Service", p.objectName())
-	annotations := service.at("metadata", "annotations")
+	annotations := map[string]string{}
 	// Every annotation has its cloud's name in it.
 	cloud, _, _ := strings.Cut(p.Cloud, "-")
-	for _, key := range annotations.keys() {
-		if !strings.Contains(key, cloud) {
-			annotations.remove(key)
+	for key, value := range service.GetAnnotations() {
+		if strings.Contains(key, cloud) {
+			annotations[key] = value
 		}
 	}
 	switch a, known := sendProxy[p.Cloud]; {
 	case known && p.proxy:
-		set(annotations.at(a.key), a.value)
+		annotations[a.key] = a.value
 	case known:
-		annotations.remove(a.key)
+		delete(annotations, a.key)
 	case p.proxy && p.Cloud != "":
 		return fmt.Errorf("%s is on, but the load balancer of --cloud %s does not send the PROXY protocol", proxyVariable, p.Cloud)
 	}
-	for _, key := range slices.Sorted(maps.Keys(p.serviceAnnotations)) {
-		set(annotations.at(key), p.serviceAnnotations[key])
+	if maps.Copy(annotations, p.serviceAnnotations); len(annotations) == 0 {
+		annotations = nil
 	}
-	if len(annotations.Content) == 0 {
-		service.at("metadata").remove("annotations")
-	}
+	service.SetAnnotations(annotations)
 	if len(p.sourceRanges) > 0 {
-		set(service.at("spec", "loadBalancerSourceRanges"), p.sourceRanges)
+		set(service, p.sourceRanges, "spec", "loadBalancerSourceRanges")
 	}
 	return nil
 }

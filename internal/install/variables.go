@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/zonerouter/zonerouter/internal/settings"
@@ -117,19 +119,15 @@ func load(env map[string]string) (*settings.Settings, error) {
 // setVariables lays the variables over those of the components, and makes the
 // other objects agree with the result.
 func (p *plan) setVariables() error {
-	list := p.container().at("env")
 	env := map[string]string{}
-	for _, item := range list.items() {
-		if value := item.text("value"); value != "" {
-			env[item.text("name")] = value
+	for _, v := range p.container().Env {
+		if v.Value != "" {
+			env[v.Name] = v.Value
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
-		if env[name] = p.Env[name]; env[name] == "" {
-			list.remove(name)
-		} else {
-			set(list.at(name, "value"), literal(env[name]))
-		}
+		env[name] = p.Env[name]
+		p.setVariable(name, env[name])
 	}
 	s, err := load(env)
 	if err != nil {
@@ -141,17 +139,27 @@ func (p *plan) setVariables() error {
 	p.proxy = s.Listen.ProxyProtocol
 
 	const margin = 15 * time.Second
-	set(p.pod().at("terminationGracePeriodSeconds"), int64((s.Timeouts.ShutdownDelay+s.Timeouts.Drain+margin)/time.Second))
-	rules := p.objects.find("ClusterRole", p.objectName()).at("rules")
-	for _, rule := range rules.items() {
-		if rule.at("resources").Content[0].Value == "routers/metrics" {
-			set(rule.at("resourceNames"), []string{p.Name})
+	p.pod.TerminationGracePeriodSeconds = new(int64((s.Timeouts.ShutdownDelay + s.Timeouts.Drain + margin) / time.Second))
+	role := p.objects.find("ClusterRole", p.objectName())
+	rules := get[[]rbacv1.PolicyRule](role, "rules")
+	for i, rule := range rules {
+		if rule.Resources[0] == "routers/metrics" {
+			rules[i].ResourceNames = []string{p.Name}
 		}
 	}
 	if s.Cluster.WatchEndpoints {
-		set(rules.push(), map[string][]string{"apiGroups": {""}, "resources": {"endpoints"}, "verbs": {"list", "watch"}})
+		rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"endpoints"}, Verbs: []string{"list", "watch"}})
 	}
+	set(role, rules, "rules")
 	return nil
+}
+
+// setVariable removes one whose value is empty.
+func (p *plan) setVariable(name, value string) {
+	c := p.container()
+	if c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == name }); value != "" {
+		c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: literal(value)})
+	}
 }
 
 // literal keeps the kubelet from expanding $(NAME), and from reading $$ as $.
@@ -168,28 +176,31 @@ const mounts = "/etc/zonerouter/"
 // setPod sets the image, the ports and the volumes.
 func (p *plan) setPod() error {
 	container := p.container()
-	if p.Image != "" {
-		set(container.at("image"), p.Image)
-	}
-	for i, name := range portNames {
-		set(container.at("ports", name, "containerPort"), p.ports[i])
+	container.Image = cmp.Or(p.Image, container.Image)
+	for i, port := range container.Ports {
+		container.Ports[i].ContainerPort = int32(p.ports[slices.Index(portNames[:], port.Name)])
 	}
 	// Clients of a headless Service dial its port number on the pod.
-	set(p.objects.find("Service", p.objectName()+"-peers").at("spec", "ports", "metrics", "port"), p.ports[2])
+	set(p.objects.find("Service", p.objectName()+"-peers"),
+		[]corev1.ServicePort{{Name: "metrics", Port: int32(p.ports[2]), TargetPort: intstr.FromString("metrics")}}, "spec", "ports")
 
 	mount := func(name string, source corev1.VolumeSource) {
-		set(p.pod().list("volumes").at(name), corev1.Volume{Name: name, VolumeSource: source})
-		set(container.list("volumeMounts").at(name), corev1.VolumeMount{Name: name, MountPath: mounts + name, ReadOnly: true})
+		if i := slices.IndexFunc(p.pod.Volumes, func(v corev1.Volume) bool { return v.Name == name }); i >= 0 {
+			p.pod.Volumes[i].VolumeSource = source
+			return
+		}
+		p.pod.Volumes = append(p.pod.Volumes, corev1.Volume{Name: name, VolumeSource: source})
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: mounts + name, ReadOnly: true})
 	}
 	if p.DefaultCertificate != "" {
 		mount("default-certificate", corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: p.DefaultCertificate}})
-		set(container.at("env", "DEFAULT_CERTIFICATE_DIR", "value"), mounts+"default-certificate")
+		p.setVariable("DEFAULT_CERTIFICATE_DIR", mounts+"default-certificate")
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.configMaps)) {
 		mount(name, corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: p.configMaps[name]}}})
 	}
 	if p.Platform == kubernetes && p.restricted() {
-		set(p.objects.find("Namespace", p.objectName()).at("metadata", "labels", "pod-security.kubernetes.io/enforce"), "restricted")
+		set(p.objects.find("Namespace", p.objectName()), "restricted", "metadata", "labels", "pod-security.kubernetes.io/enforce")
 	}
 	return nil
 }

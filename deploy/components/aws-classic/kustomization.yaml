@@ -16,14 +16,6 @@ patches:
           service.beta.kubernetes.io/aws-load-balancer-healthcheck-unhealthy-threshold: "2"
   - target: {kind: DaemonSet|Deployment}
     patch: |
-      apiVersion: apps/v1
-      kind: DaemonSet
-      metadata: {name: zonerouter}
-      spec:
-        template:
-          spec:
-            containers:
-              - name: router
-                env:
-                  - name: ROUTER_USE_PROXY_PROTOCOL
-                    value: "true"
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: ROUTER_USE_PROXY_PROTOCOL, value: "true"}

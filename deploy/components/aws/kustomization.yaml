@@ -17,14 +17,6 @@ patches:
           service.beta.kubernetes.io/aws-load-balancer-healthcheck-unhealthy-threshold: "2"
   - target: {kind: DaemonSet|Deployment}
     patch: |
-      apiVersion: apps/v1
-      kind: DaemonSet
-      metadata: {name: zonerouter}
-      spec:
-        template:
-          spec:
-            containers:
-              - name: router
-                env:
-                  - name: ROUTER_DEFAULT_TUNNEL_TIMEOUT
-                    value: 349s
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: ROUTER_DEFAULT_TUNNEL_TIMEOUT, value: 349s}

@@ -7,6 +7,9 @@ patches:
   - target: {kind: DaemonSet}
     options: {allowKindChange: true}
     patch: |
+      - {op: replace, path: /kind, value: Deployment}
+  - target: {kind: Deployment}
+    patch: |
       apiVersion: apps/v1
       kind: Deployment
       metadata: {name: zonerouter}

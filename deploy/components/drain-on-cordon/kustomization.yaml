@@ -6,14 +6,6 @@ resources:
 patches:
   - target: {kind: DaemonSet|Deployment}
     patch: |
-      apiVersion: apps/v1
-      kind: DaemonSet
-      metadata: {name: zonerouter}
-      spec:
-        template:
-          spec:
-            containers:
-              - name: router
-                env:
-                  - name: ZONEROUTER_DRAIN_ON_CORDON
-                    value: "true"
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: ZONEROUTER_DRAIN_ON_CORDON, value: "true"}

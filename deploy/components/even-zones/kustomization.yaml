@@ -5,28 +5,9 @@ kind: Component
 patches:
   - target: {kind: DaemonSet|Deployment}
     patch: |
-      apiVersion: apps/v1
-      kind: DaemonSet
-      metadata: {name: zonerouter}
-      spec:
-        template:
-          spec:
-            topologySpreadConstraints:
-              - $patch: replace
-              - topologyKey: topology.kubernetes.io/zone
-                maxSkew: 1
-                whenUnsatisfiable: DoNotSchedule
-                nodeTaintsPolicy: Honor
-                labelSelector:
-                  matchLabels:
-                    app.kubernetes.io/name: zonerouter
-                    app.kubernetes.io/instance: zonerouter
-                matchLabelKeys: [pod-template-hash]
-              - topologyKey: kubernetes.io/hostname
-                maxSkew: 1
-                whenUnsatisfiable: ScheduleAnyway
-                labelSelector:
-                  matchLabels:
-                    app.kubernetes.io/name: zonerouter
-                    app.kubernetes.io/instance: zonerouter
-                matchLabelKeys: [pod-template-hash]
+      - op: replace
+        path: /spec/template/spec/topologySpreadConstraints/0/whenUnsatisfiable
+        value: DoNotSchedule
+      - op: add
+        path: /spec/template/spec/topologySpreadConstraints/0/nodeTaintsPolicy
+        value: Honor

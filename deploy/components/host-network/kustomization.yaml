@@ -4,26 +4,21 @@ kind: Component
 patches:
   - target: {kind: DaemonSet|Deployment}
     patch: |
-      apiVersion: apps/v1
-      kind: DaemonSet
-      metadata: {name: zonerouter}
-      spec:
-        template:
-          spec:
-            hostNetwork: true
-            dnsPolicy: ClusterFirstWithHostNet
-            containers:
-              - name: router
-                ports:
-                  - $patch: replace
-                  - name: http
-                    containerPort: 80
-                  - name: https
-                    containerPort: 443
-                  - name: metrics
-                    containerPort: 1936
-                env:
-                  - name: ROUTER_SERVICE_HTTP_PORT
-                    value: "80"
-                  - name: ROUTER_SERVICE_HTTPS_PORT
-                    value: "443"
+      - op: add
+        path: /spec/template/spec/hostNetwork
+        value: true
+      - op: add
+        path: /spec/template/spec/dnsPolicy
+        value: ClusterFirstWithHostNet
+      - op: replace
+        path: /spec/template/spec/containers/0/ports/0/containerPort
+        value: 80
+      - op: replace
+        path: /spec/template/spec/containers/0/ports/1/containerPort
+        value: 443
+      - op: replace
+        path: /spec/template/spec/containers/0/env/0
+        value: {name: ROUTER_SERVICE_HTTP_PORT, value: "80"}
+      - op: replace
+        path: /spec/template/spec/containers/0/env/1
+        value: {name: ROUTER_SERVICE_HTTPS_PORT, value: "443"}

@@ -18,18 +18,13 @@ patches:
           namespace: zonerouter
   - target: {kind: DaemonSet|Deployment}
     patch: |
-      apiVersion: apps/v1
-      kind: DaemonSet
-      metadata: {name: zonerouter}
-      spec:
-        template:
-          spec:
-            securityContext:
-              runAsUser: 65532
-              runAsGroup: 65532
-            containers:
-              - name: router
-                env:
-                  # No API server fills in spec.host here.
-                  - name: ROUTER_SUBDOMAIN
-                    value: ${name}-${namespace}.apps.example.com
+      - op: add
+        path: /spec/template/spec/securityContext/runAsUser
+        value: 65532
+      - op: add
+        path: /spec/template/spec/securityContext/runAsGroup
+        value: 65532
+      # No API server fills in spec.host here.
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: ROUTER_SUBDOMAIN, value: "${name}-${namespace}.apps.example.com"}

@@ -5,13 +5,6 @@ kind: Component
 patches:
   - target: {kind: DaemonSet|Deployment}
     patch: |
-      apiVersion: apps/v1
-      kind: DaemonSet
-      metadata: {name: zonerouter}
-      spec:
-        template:
-          spec:
-            containers:
-              - name: router
-                securityContext:
-                  allowPrivilegeEscalation: true
+      - op: replace
+        path: /spec/template/spec/containers/0/securityContext/allowPrivilegeEscalation
+        value: true

@@ -16,43 +16,36 @@ patches:
           service.beta.openshift.io/serving-cert-secret-name: zonerouter-metrics
   - target: {kind: DaemonSet|Deployment}
     patch: |
-      apiVersion: apps/v1
-      kind: DaemonSet
-      metadata: {name: zonerouter}
-      spec:
-        template:
-          metadata:
-            annotations:
-              openshift.io/required-scc: restricted-v2
-          spec:
-            containers:
-              - name: router
-                env:
-                  - name: DEFAULT_CERTIFICATE_DIR
-                    value: /etc/zonerouter/default-certificate
-                  - name: DEFAULT_DESTINATION_CA_PATH
-                    value: /etc/zonerouter/service-ca/service-ca.crt
-                  - name: ROUTER_METRICS_TLS_CERT_FILE
-                    value: /etc/zonerouter/metrics-certificate/tls.crt
-                  - name: ROUTER_METRICS_TLS_KEY_FILE
-                    value: /etc/zonerouter/metrics-certificate/tls.key
-                volumeMounts:
-                  - name: default-certificate
-                    mountPath: /etc/zonerouter/default-certificate
-                    readOnly: true
-                  - name: service-ca
-                    mountPath: /etc/zonerouter/service-ca
-                    readOnly: true
-                  - name: metrics-certificate
-                    mountPath: /etc/zonerouter/metrics-certificate
-                    readOnly: true
-            volumes:
-              - name: default-certificate
-                secret:
-                  secretName: router-certs-default
-              - name: service-ca
-                configMap:
-                  name: service-ca-bundle
-              - name: metrics-certificate
-                secret:
-                  secretName: zonerouter-metrics
+      - op: add
+        path: /spec/template/metadata/annotations
+        value: {openshift.io/required-scc: restricted-v2}
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: DEFAULT_CERTIFICATE_DIR, value: /etc/zonerouter/default-certificate}
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: DEFAULT_DESTINATION_CA_PATH, value: /etc/zonerouter/service-ca/service-ca.crt}
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: ROUTER_METRICS_TLS_CERT_FILE, value: /etc/zonerouter/metrics-certificate/tls.crt}
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: ROUTER_METRICS_TLS_KEY_FILE, value: /etc/zonerouter/metrics-certificate/tls.key}
+      - op: add
+        path: /spec/template/spec/containers/0/volumeMounts/-
+        value: {name: default-certificate, mountPath: /etc/zonerouter/default-certificate, readOnly: true}
+      - op: add
+        path: /spec/template/spec/volumes/-
+        value: {name: default-certificate, secret: {secretName: router-certs-default}}
+      - op: add
+        path: /spec/template/spec/containers/0/volumeMounts/-
+        value: {name: service-ca, mountPath: /etc/zonerouter/service-ca, readOnly: true}
+      - op: add
+        path: /spec/template/spec/volumes/-
+        value: {name: service-ca, configMap: {name: service-ca-bundle}}
+      - op: add
+        path: /spec/template/spec/containers/0/volumeMounts/-
+        value: {name: metrics-certificate, mountPath: /etc/zonerouter/metrics-certificate, readOnly: true}
+      - op: add
+        path: /spec/template/spec/volumes/-
+        value: {name: metrics-certificate, secret: {secretName: zonerouter-metrics}}

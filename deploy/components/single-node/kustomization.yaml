@@ -4,17 +4,12 @@ kind: Component
 patches:
   - target: {kind: DaemonSet|Deployment}
     patch: |
-      apiVersion: apps/v1
-      kind: DaemonSet
-      metadata: {name: zonerouter}
-      spec:
-        template:
-          spec:
-            terminationGracePeriodSeconds: 20
-            containers:
-              - name: router
-                env:
-                  - name: ROUTER_GRACEFUL_SHUTDOWN_DELAY
-                    value: 0s
-                  - name: ROUTER_MAX_SHUTDOWN_TIMEOUT
-                    value: 5s
+      - op: replace
+        path: /spec/template/spec/terminationGracePeriodSeconds
+        value: 20
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: ROUTER_GRACEFUL_SHUTDOWN_DELAY, value: 0s}
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: ROUTER_MAX_SHUTDOWN_TIMEOUT, value: 5s}

@@ -74,7 +74,7 @@ func manifests(t *testing.T, flags string) string {
 }
 
 func samples(t *testing.T) string {
-	return filepath.Join(testkit.Root(t), "internal", "manifests", "testdata")
+	return filepath.Join(testkit.Root(t), "internal", "install", "testdata")
 }
 
 // find decodes the first object of one of the kinds.
