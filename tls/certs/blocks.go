@@ -1,8 +1,10 @@
 package certs
 
 import (
+	"encoding/asn1"
 	"encoding/pem"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -13,6 +15,23 @@ const begin = "-----BEGIN"
 // certificates in a form other than CERTIFICATE. A chain that loses a block so
 // still loads, and fails only at its clients. Lines that start with # are comments.
 func CheckPEM(text string) error {
+	return checkBlocks(text, append([]string{"PKCS7"}, openSSLTypes...))
+}
+
+// openSSLTypes are OpenSSL's other labels of a certificate. Settings of trust may
+// follow it, even a refusal, so such a block can be served but not trusted.
+var openSSLTypes = []string{"TRUSTED CERTIFICATE", "X509 CERTIFICATE"}
+
+// relabel turns a block of one of the openSSLTypes into a plain certificate.
+func relabel(block *pem.Block) {
+	var certificate asn1.RawValue
+	if _, err := asn1.Unmarshal(block.Bytes, &certificate); err == nil {
+		block.Bytes = certificate.FullBytes
+	}
+	block.Type = "CERTIFICATE"
+}
+
+func checkBlocks(text string, unread []string) error {
 	text = strings.TrimPrefix(text, "\ufeff")
 	number, offset := 0, 0
 	for line := range strings.Lines(text) {
@@ -29,7 +48,7 @@ func CheckPEM(text string) error {
 		switch {
 		case block == nil:
 			return fmt.Errorf("the block on line %d is unreadable: is it indented, cut short, joined to other text, or missing its line breaks?", number)
-		case block.Type == "TRUSTED CERTIFICATE", block.Type == "X509 CERTIFICATE", block.Type == "PKCS7":
+		case slices.Contains(unread, block.Type):
 			return fmt.Errorf("the block on line %d is of the type %s; convert it to CERTIFICATE, as with openssl", number, block.Type)
 		}
 	}

@@ -22,7 +22,7 @@ func TestNoBlockOfAFileIsLostInSilence(t *testing.T) {
 		"on one line":            {first + strings.ReplaceAll(second, "\n", " "), line},
 		"joined with a BOM":      {"\ufeff" + first + "\ufeff" + second, line},
 		"joined without a break": {first + strings.TrimSpace(second) + root.CertPEM, line + strings.Count(second, "\n") - 1},
-		"with OpenSSL's trust":   {first + block("TRUSTED CERTIFICATE", intermediate.X509.Raw), line},
+		"in a PKCS #7 bundle":    {first + block("PKCS7", intermediate.X509.Raw), line},
 	} {
 		_, fromText := certs.Source{Text: c.text}.Load()
 		_, fromFile := certs.Source{Path: filepath.Join(folder(t, c.text), "tls.crt")}.Load()

@@ -44,6 +44,25 @@ type Chain struct {
 	// Digest identifies the certificates of [Input.Certificate], however the
 	// text was laid out and whatever else it held.
 	Digest [32]byte
+
+	// withRSA is set if the chain is self-signed.
+	withRSA func() (*Chain, error)
+}
+
+// For returns the certificate to serve to a client. That is [Chain.TLS], except
+// that a [Source] signs itself a second, with RSA, for clients that cannot use ECDSA.
+func (c *Chain) For(hello *tls.ClientHelloInfo) *tls.Certificate {
+	if c.withRSA == nil {
+		return c.TLS
+	}
+	unnamed := *hello // A default certificate is served whatever the name.
+	unnamed.ServerName = ""
+	if unnamed.SupportsCertificate(c.TLS) != nil {
+		if other, err := c.withRSA(); err == nil {
+			return other.TLS
+		}
+	}
+	return c.TLS
 }
 
 // Authority is a set of CA certificates.
@@ -51,6 +70,9 @@ type Authority struct {
 	Pool *x509.CertPool
 	// Digest is equal for equal sets, whatever their order.
 	Digest [32]byte
+
+	// members points to the DER of each CA, so that an Authority stays comparable.
+	members *[][]byte
 }
 
 // Validate applies extended validation and returns the chain to serve. The
@@ -144,7 +166,7 @@ func (r *reader) authority(f *field) (*Authority, error) {
 		// Unlike AddCert, this keeps only the DER until a handshake needs more.
 		pool.AppendCertsFromPEM(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 	}
-	return &Authority{Pool: pool, Digest: digest(ders)}, nil
+	return &Authority{Pool: pool, Digest: digest(ders), members: &ders}, nil
 }
 
 func rawCertificates(certs []*x509.Certificate) [][]byte {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -46,7 +47,10 @@ func (r *reader) err() error {
 }
 
 // field decodes text up to its first faulty block.
-func (r *reader) field(name, text string) *field {
+func (r *reader) field(name, text string) *field { return r.decode(name, text, nil) }
+
+// decode also takes blocks of the other types for certificates.
+func (r *reader) decode(name, text string, others []string) *field {
 	f := &field{name: name, empty: text == ""}
 	rest := []byte(strings.TrimPrefix(text, "\ufeff"))
 	for n := 1; ; n++ {
@@ -54,6 +58,9 @@ func (r *reader) field(name, text string) *field {
 		if block, rest = pem.Decode(rest); block == nil {
 			f.damaged = strings.Count(text, "-----BEGIN") >= n
 			return f
+		}
+		if slices.Contains(others, block.Type) {
+			relabel(block)
 		}
 		if err := f.add(block, r.strict); err != nil {
 			r.fail(f, "block %d %v", n, err)
@@ -65,8 +72,17 @@ func (r *reader) field(name, text string) *field {
 // whole is [reader.field] for text that the operator gave. A Route's is spared
 // this, since the stock router admits it.
 func (r *reader) whole(name, text string) *field {
-	f := r.field(name, text)
-	if err := CheckPEM(text); err != nil && !f.faulty {
+	return r.blame(r.field(name, text), CheckPEM(text))
+}
+
+// served is [reader.whole] for a chain to serve.
+func (r *reader) served(name, text string) *field {
+	return r.blame(r.decode(name, text, openSSLTypes), checkBlocks(text, []string{"PKCS7"}))
+}
+
+// blame fails a field with err, unless it has failed already.
+func (r *reader) blame(f *field, err error) *field {
+	if err != nil && !f.faulty {
 		r.fail(f, "%v", err)
 	}
 	return f

@@ -3,8 +3,6 @@ package certs
 import (
 	"bytes"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/asn1"
 	"errors"
 )
 
@@ -57,7 +55,7 @@ func weakHash(c *x509.Certificate) string {
 	case x509.MD5WithRSA:
 		hash = "MD5"
 	case x509.UnknownSignatureAlgorithm:
-		if signedWithMD2(c) {
+		if signatureAlgorithm(c).Algorithm.String() == md2WithRSA {
 			hash = "MD2"
 		}
 	}
@@ -67,14 +65,4 @@ func weakHash(c *x509.Certificate) string {
 		return ""
 	}
 	return hash
-}
-
-// signedWithMD2 reads the algorithm itself, as crypto/x509 no longer knows it.
-func signedWithMD2(c *x509.Certificate) bool {
-	var signed struct {
-		Body      asn1.RawValue
-		Algorithm pkix.AlgorithmIdentifier
-	}
-	_, err := asn1.Unmarshal(c.Raw, &signed)
-	return err == nil && signed.Algorithm.Algorithm.Equal(asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 1, 2})
 }

@@ -1,14 +1,10 @@
 package certs
 
 import (
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/x509"
-	"crypto/x509/pkix"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 )
 
 // Source says where a router's default certificate comes from. The first of
@@ -42,7 +38,7 @@ func (s Source) Load() (*Chain, error) {
 	switch files := s.Files(); {
 	case s.Text != "":
 		r := &reader{}
-		f := r.whole("the default certificate", s.Text)
+		f := r.served("the default certificate", s.Text)
 		return r.chain(f, f, &field{empty: true})
 	case len(files) > 0:
 		return LoadFiles(files[0], files[len(files)-1])
@@ -50,8 +46,20 @@ func (s Source) Load() (*Chain, error) {
 	return selfSigned(s.Domain)
 }
 
-// LoadFiles reads a chain and its key as [Parse] would, and requires them to be
-// [CheckPEM]. The key file is opened only if the certificate file holds no key.
+// ParsePair reads a chain and its key as [Parse] would, but refuses text with a
+// block that would be lost in silence, and also takes certificates in OpenSSL's
+// TRUSTED CERTIFICATE form. The key may be in either text. Errors call them
+// "certificate" and "key".
+func ParsePair(certificate, key string) (*Chain, error) {
+	if certificate == "" {
+		return nil, errors.New("certificate: it is empty")
+	}
+	r := &reader{}
+	return r.chain(r.served("certificate", certificate), r.served("key", key), &field{empty: true})
+}
+
+// LoadFiles reads a chain and its key as [ParsePair] would. The key file is
+// opened only if the certificate file holds no key.
 func LoadFiles(certFile, keyFile string) (*Chain, error) {
 	r := &reader{}
 	cert, err := r.file(certFile)
@@ -75,36 +83,5 @@ func (r *reader) file(path string) (*field, error) {
 	if len(text) == 0 {
 		return nil, fmt.Errorf("%s: the file is empty", path)
 	}
-	return r.whole(path, string(text)), nil
-}
-
-// selfSigned makes a certificate with the stock router's key type and names.
-func selfSigned(domain string) (*Chain, error) {
-	name := "localhost"
-	if domain != "" {
-		name = "*." + domain
-	}
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	if err != nil {
-		return nil, fmt.Errorf("making a key for the self-signed certificate: %w", err)
-	}
-	now := time.Now()
-	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: "openshift-router"},
-		DNSNames:              []string{name},
-		NotBefore:             now.Add(-time.Hour), // for clients whose clock is behind
-		NotAfter:              now.AddDate(2, 0, 0),
-		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-		BasicConstraintsValid: true,
-	}
-	var leaf *x509.Certificate
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err == nil {
-		leaf, err = x509.ParseCertificate(der)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("making a self-signed certificate for %q: %w", name, err)
-	}
-	return newChain([]*x509.Certificate{leaf}, nil, key), nil
+	return r.served(path, string(text)), nil
 }

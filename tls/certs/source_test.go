@@ -1,8 +1,11 @@
 package certs_test
 
 import (
-	"crypto/rsa"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/tls"
 	"crypto/x509"
+	"net"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -54,12 +57,69 @@ func TestSource(t *testing.T) {
 func TestSelfSigned(t *testing.T) {
 	chain := must(certs.Source{}.Load())
 	c := must(x509.ParseCertificate(chain.TLS.Certificate[0]))
-	if c.Subject.CommonName != "openshift-router" || !slices.Equal(chain.Names, []string{"localhost"}) || c.PublicKey.(*rsa.PublicKey).N.BitLen() != 2048 {
+	if c.Subject.CommonName != "openshift-router" || !slices.Equal(chain.Names, []string{"localhost"}) || c.PublicKey.(*ecdsa.PublicKey).Curve != elliptic.P256() {
 		t.Errorf("got %v for %q", c.Subject, chain.Names)
 	}
 	pool := x509.NewCertPool()
 	pool.AddCert(c)
 	if _, err := c.Verify(x509.VerifyOptions{Roots: pool, DNSName: "localhost"}); err != nil {
 		t.Errorf("a client that trusts it: %v", err)
+	}
+}
+
+func TestSelfSignedFallsBackToRSA(t *testing.T) {
+	chain := must(certs.Source{}.Load())
+	onlyRSA := []uint16{tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, tls.TLS_RSA_WITH_AES_128_CBC_SHA}
+	for title, c := range map[string]struct {
+		client, server []uint16
+		want           x509.PublicKeyAlgorithm
+	}{
+		"any cipher":            {nil, nil, x509.ECDSA},
+		"a client of RSA only":  {onlyRSA, nil, x509.RSA},
+		"a profile of RSA only": {nil, onlyRSA, x509.RSA},
+		"RSA key exchange":      {onlyRSA[1:], onlyRSA, x509.RSA},
+	} {
+		near, far := net.Pipe()
+		go func() {
+			defer far.Close()
+			_ = tls.Server(far, &tls.Config{CipherSuites: c.server, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+				return chain.For(hello), nil
+			}}).Handshake() // The client reports it.
+		}()
+		client := tls.Client(near, &tls.Config{ServerName: "uncovered.test", InsecureSkipVerify: true, MaxVersion: tls.VersionTLS12, CipherSuites: c.client})
+		if err := client.Handshake(); err != nil {
+			t.Errorf("%s: %v", title, err)
+		} else if got := client.ConnectionState().PeerCertificates[0].PublicKeyAlgorithm; got != c.want {
+			t.Errorf("%s: got %v", title, got)
+		}
+		near.Close()
+	}
+}
+
+func TestParsePair(t *testing.T) {
+	const trustedForServers = "\x30\x0c\x30\x0a\x06\x08\x2b\x06\x01\x05\x05\x07\x03\x01"
+	trusted := block("TRUSTED CERTIFICATE", append(slices.Clone(leaf.X509.Raw), trustedForServers...))
+	for title, texts := range map[string][2]string{
+		"apart":              {leaf.CertPEM, leaf.KeyPEM},
+		"the key first":      {leaf.KeyPEM + leaf.CertPEM, ""},
+		"both in both":       {leaf.PEM(), leaf.PEM()},
+		"leftovers":          {block("CERTIFICATE REQUEST", nil) + leaf.CertPEM + block("DH PARAMETERS", nil), leaf.KeyPEM},
+		"settings of trust":  {trusted, leaf.KeyPEM},
+		"OpenSSL's old name": {block("X509 CERTIFICATE", leaf.X509.Raw), leaf.KeyPEM},
+	} {
+		if chain, err := certs.ParsePair(texts[0], texts[1]); err != nil || !slices.Equal(chain.TLS.Certificate[0], leaf.X509.Raw) {
+			t.Errorf("%s: got %v", title, err)
+		}
+	}
+	for want, texts := range map[string][2]string{
+		"certificate: it is empty":            {"", leaf.KeyPEM},
+		"key: the private key does not match": {leaf.CertPEM, other.KeyPEM},
+	} {
+		if _, err := certs.ParsePair(texts[0], texts[1]); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	if _, err := certs.ParseAuthority("ca.crt", trusted); err == nil {
+		t.Error("a CA was trusted without regard to its settings")
 	}
 }
