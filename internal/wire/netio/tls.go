@@ -2,20 +2,24 @@ package netio
 
 import (
 	"crypto/tls"
+	"encoding/binary"
 	"net"
+	"slices"
 	"sync"
 	"time"
 )
 
 // ServerTLS makes a server's handshake, within the connection's deadline and
 // timeouts. From then on, reads and writes go through TLS.
-func (c *Conn) ServerTLS(config *tls.Config) error { return c.handshake(tls.Server, config, true) }
+func (c *Conn) ServerTLS(config *tls.Config) error {
+	return c.handshake(tls.Server, config, handshakeTurns())
+}
 
 // ClientTLS is ServerTLS for a client.
-func (c *Conn) ClientTLS(config *tls.Config) error { return c.handshake(tls.Client, config, false) }
+func (c *Conn) ClientTLS(config *tls.Config) error { return c.handshake(tls.Client, config, nil) }
 
-func (c *Conn) handshake(wrap func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config, inTurns bool) error {
-	t := &tlsLayer{socket: c, mayHold: true, takesTurns: inTurns}
+func (c *Conn) handshake(wrap func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config, turns *turns) error {
+	t := &tlsLayer{socket: c, mayHold: true, turns: turns}
 	defer t.endTurn()
 	t.conn = wrap((*tlsSocket)(t), config)
 	if err := t.conn.Handshake(); err != nil {
@@ -31,6 +35,15 @@ func (c *Conn) TLS() (state tls.ConnectionState, ok bool) {
 		return state, false
 	}
 	return c.tls.conn.ConnectionState(), true
+}
+
+// UnreadPlain is [Conn.Unread] for bytes that TryRead returned, so above TLS if there is any.
+func (c *Conn) UnreadPlain(p []byte) {
+	if c.tls == nil || len(p) == 0 {
+		c.Unread(p)
+		return
+	}
+	c.tls.unread, c.tls.mayHold = slices.Concat(p, c.tls.unread), true
 }
 
 // endTLS sends close_notify, if this is a TLS connection.
@@ -49,7 +62,13 @@ type tlsLayer struct {
 	established bool
 	mayHold     bool // crypto/tls may have input that it has not handed over
 	// These are for the handshake; see handshakeTurns.
-	takesTurns, hasTurn, answered bool
+	answered bool
+	turns    *turns // nil for a client
+	turn     *turn
+
+	// small means that the client has asked for small records.
+	small  bool
+	unread []byte // plaintext that comes before anything in conn
 
 	input recordCount
 
@@ -58,6 +77,13 @@ type tlsLayer struct {
 }
 
 func (t *tlsLayer) tryRead(p []byte) (n int, err error) {
+	if t.unread != nil {
+		n = copy(p, t.unread)
+		if t.unread = t.unread[n:]; len(t.unread) == 0 {
+			t.unread = nil
+		}
+		return n, nil
+	}
 	if !t.socket.Readable() {
 		return 0, nil
 	}
@@ -83,7 +109,43 @@ func (t *tlsLayer) tryRead(p []byte) (n int, err error) {
 	return 0, err
 }
 
-const recordSize = 16 << 10
+// From RFC 8446, section 5.1, and RFC 6066, section 4.
+const (
+	recordHeaderSize = 5
+	recordHandshake  = 22
+	recordSize       = 16 << 10
+
+	extensionMaxFragmentLength = 1
+	smallRecordSize            = 512
+)
+
+// FitRecords has the connection of a ClientHello send small records if it asks
+// for them, as devices with little memory do. crypto/tls tells neither us the
+// size that was asked for nor the client that it is granted, so this takes the
+// least that there is. It cannot split the encrypted handshake of TLS 1.3.
+func FitRecords(hello *tls.ClientHelloInfo) {
+	if t, ok := hello.Conn.(*tlsSocket); ok {
+		t.small = slices.Contains(hello.Extensions, extensionMaxFragmentLength)
+	}
+}
+
+// splitHandshake cuts the handshake records of a flight into small ones. Those
+// that are encrypted either pass for data, or hold a Finished and are small already.
+func splitHandshake(flight []byte) (split []byte) {
+	for len(flight) > 0 {
+		end := recordHeaderSize + int(binary.BigEndian.Uint16(flight[3:]))
+		if flight[0] == recordHandshake {
+			for part := range slices.Chunk(flight[recordHeaderSize:end], smallRecordSize) {
+				split = binary.BigEndian.AppendUint16(append(split, flight[:3]...), uint16(len(part)))
+				split = append(split, part...)
+			}
+		} else {
+			split = append(split, flight[:end]...)
+		}
+		flight = flight[end:]
+	}
+	return split
+}
 
 // gatherBuffer holds a Buffer's worth of records with their overhead.
 type gatherBuffer [BufferSize + 8<<10]byte
@@ -93,7 +155,7 @@ var gatherBuffers = sync.Pool{New: func() any { return new(gatherBuffer) }}
 // write sends several records in one system call, where crypto/tls would make
 // one for each.
 func (t *tlsLayer) write(p []byte) (sent int, err error) {
-	if len(p) <= recordSize {
+	if len(p) <= smallRecordSize || len(p) <= recordSize && !t.small {
 		return t.conn.Write(p)
 	}
 	buffer := gatherBuffers.Get().(*gatherBuffer)
@@ -104,7 +166,7 @@ func (t *tlsLayer) write(p []byte) (sent int, err error) {
 		t.mu.Unlock()
 
 		var n int
-		n, err = t.conn.Write(p[sent:min(len(p), sent+BufferSize)])
+		n, err = t.seal(p[sent:min(len(p), sent+BufferSize)])
 
 		t.mu.Lock()
 		if err == nil {
@@ -117,6 +179,20 @@ func (t *tlsLayer) write(p []byte) (sent int, err error) {
 	return sent, err
 }
 
+// seal has crypto/tls make records of p.
+func (t *tlsLayer) seal(p []byte) (sealed int, err error) {
+	if !t.small {
+		return t.conn.Write(p)
+	}
+	for part := range slices.Chunk(p, smallRecordSize) {
+		n, err := t.conn.Write(part)
+		if sealed += n; err != nil {
+			return sealed, err
+		}
+	}
+	return sealed, nil
+}
+
 // recordCount follows the records that crypto/tls is given.
 type recordCount struct {
 	// whole is at least the number of complete records that it still holds.
@@ -127,16 +203,15 @@ type recordCount struct {
 }
 
 func (r *recordCount) add(p []byte) {
-	const headerSize = 5
 	for len(p) > 0 {
 		n := 1
-		if r.seen < headerSize {
+		if r.seen < recordHeaderSize {
 			r.seen, r.missing = r.seen+1, r.missing<<8|uint16(p[0]) // it ends with the length
 		} else {
 			n = min(len(p), int(r.missing))
 			r.missing -= uint16(n)
 		}
-		if p = p[n:]; r.seen == headerSize && r.missing == 0 {
+		if p = p[n:]; r.seen == recordHeaderSize && r.missing == 0 {
 			r.whole, r.seen = r.whole+1, 0
 		}
 	}
@@ -169,10 +244,16 @@ func (t *tlsSocket) Write(p []byte) (int, error) {
 	(*tlsLayer)(t).endTurnToAnswer()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.gather == nil {
+	switch {
+	case t.gather != nil:
+		t.gather = append(t.gather, p...)
+	case t.small && !t.established:
+		if _, err := t.socket.writeRaw(splitHandshake(p)); err != nil {
+			return 0, err
+		}
+	default:
 		return t.socket.writeRaw(p)
 	}
-	t.gather = append(t.gather, p...)
 	return len(p), nil
 }
 

@@ -1,64 +1,174 @@
 package netio
 
 import (
+	"io"
 	"net"
 	"os"
 	"runtime"
 	"sync"
+	"syscall"
+	"time"
 )
 
-// handshakeTurns limits the server handshakes that compete for the CPU. A
-// signature takes up to a millisecond, and the scheduler serves goroutines in
-// turn, so a burst of thousands would hold up every request and probe for seconds.
-//
-// Those that have been answered have a line of their own. Behind the new ones
-// they would run out of time in a long burst, with their signatures wasted.
-var handshakeTurns = sync.OnceValues(func() (fresh, answered chan struct{}) {
-	n := handshakesPerThread * runtime.GOMAXPROCS(0)
-	return make(chan struct{}, n), make(chan struct{}, n)
-})
+// Handshakes yield to established traffic. A signature costs as much as tens of
+// requests, and the scheduler looks at the network only when it has nothing to
+// run, or every 10 ms. So a server's handshake computes only while it holds a
+// turn, there is one turn for each thread, and between handshakes a turn waits
+// until the network has been looked at and all that was ready has run.
+var handshakeTurns = sync.OnceValue(func() *turns { return newTurns(runtime.GOMAXPROCS(0)) })
 
-const handshakesPerThread = 16
+// turns hands out turns in the order of asking, but first to handshakes that
+// have been answered. Behind the new ones they would run out of time in a long
+// burst, with their signatures wasted.
+type turns struct {
+	mu              sync.Mutex
+	free            []*turn
+	answered, fresh []chan *turn
+}
 
-func (t *tlsLayer) line() chan struct{} {
-	fresh, answered := handshakeTurns()
-	if t.answered {
-		return answered
+func newTurns(n int) *turns {
+	all := new(turns)
+	for range n {
+		t := new(turn)
+		t.bell.open()
+		all.free = append(all.free, t)
 	}
-	return fresh
+	return all
+}
+
+func (ts *turns) take(answered bool) *turn {
+	ts.mu.Lock()
+	if last := len(ts.free) - 1; last >= 0 {
+		t := ts.free[last]
+		ts.free = ts.free[:last]
+		ts.mu.Unlock()
+		return t
+	}
+	granted := make(chan *turn, 1)
+	if answered {
+		ts.answered = append(ts.answered, granted)
+	} else {
+		ts.fresh = append(ts.fresh, granted)
+	}
+	ts.mu.Unlock()
+	return <-granted
+}
+
+func (ts *turns) giveBack(t *turn) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for _, line := range [...]*[]chan *turn{&ts.answered, &ts.fresh} {
+		if len(*line) > 0 {
+			(*line)[0] <- t
+			*line = (*line)[1:]
+			return
+		}
+	}
+	ts.free = append(ts.free, t)
+}
+
+// turn is one thread's worth of handshakes.
+type turn struct {
+	// credit is how much longer handshakes may compute before they yield.
+	credit time.Duration
+	began  Instant
+	bell   bell
+}
+
+const (
+	// baseCredit spares the cheap steps of a handshake a yield each.
+	baseCredit = 200 * time.Microsecond
+	// maxCredit bounds the wait of established traffic after a pause of the process.
+	maxCredit = 50 * time.Millisecond
+)
+
+// begin yields if that is due. Handshakes then get half as long as the others
+// took, so that on a saturated router they keep a third of the time.
+func (t *turn) begin() {
+	if t.began = Now(); t.credit > 0 {
+		return
+	}
+	t.bell.awaitPoll()
+	runtime.Gosched() // Those that the same poll woke go first.
+	now := Now()
+	t.credit, t.began = min(baseCredit+now.Sub(t.began)/2, maxCredit), now
+}
+
+func (t *turn) end() { t.credit -= Now().Sub(t.began) }
+
+// bell is a pipe to oneself, by which a goroutine waits for the scheduler's next
+// look at the network. Neither Gosched nor a timer brings that about.
+type bell struct {
+	in  syscall.RawConn
+	out *os.File
+}
+
+// open may fail for lack of descriptors. The next awaitPoll tries again.
+func (b *bell) open() {
+	if in, out, err := os.Pipe(); err == nil {
+		b.in, _ = in.SyscallConn() // It fails only for a nil file.
+		b.out = out
+	}
+}
+
+func (b *bell) awaitPoll() {
+	if b.in == nil {
+		b.open()
+		return
+	}
+	var token [1]byte
+	rung := false
+	// An error only cuts the wait short.
+	_ = b.in.Read(func(fd uintptr) (done bool) {
+		if rung {
+			_, _ = syscall.Read(int(fd), token[:])
+			return true
+		}
+		_, err := b.out.Write(token[:])
+		rung = true
+		return err != nil
+	})
 }
 
 // takeTurn waits until a server's handshake may compute. It fails if the
 // connection has meanwhile been closed or run out of time.
 func (t *tlsLayer) takeTurn() error {
-	if !t.takesTurns || t.hasTurn {
+	if t.turns == nil {
 		return nil
 	}
-	t.line() <- struct{}{}
-	t.hasTurn = true
-	// A turn that is used at once is never seen to be taken, and the rest of the
-	// burst would stay in the scheduler's queue and not move to this one.
-	runtime.Gosched()
-	switch c := t.socket; {
+	if t.turn == nil {
+		t.turn = t.turns.take(t.answered)
+		t.turn.begin()
+	}
+	c := t.socket
+	switch {
 	case c.state.Load()&reading.stopped != 0:
 		return net.ErrClosed
 	case c.deadline != 0 && Now() >= c.deadline:
 		return os.ErrDeadlineExceeded
+	}
+	// A client that has closed its side before our answer can never finish, so it
+	// gets no signature. Later, a request may precede the close.
+	if !t.answered && c.unread == nil {
+		if reset, closed := c.PeerGone(); reset || closed {
+			return io.ErrUnexpectedEOF
+		}
 	}
 	return nil
 }
 
 // endTurn comes before anything that may wait for the peer.
 func (t *tlsLayer) endTurn() {
-	if t.hasTurn {
-		t.hasTurn = false
-		<-t.line()
+	if t.turn != nil {
+		t.turn.end()
+		t.turns.giveBack(t.turn)
+		t.turn = nil
 	}
 }
 
 // endTurnToAnswer is endTurn before a write.
 func (t *tlsLayer) endTurnToAnswer() {
-	if t.hasTurn {
+	if t.turn != nil {
 		t.endTurn()
 		t.answered = true
 	}
