@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/zonerouter/zonerouter/internal/signer"
 )
 
 // release is set by the linker: -X main.release=v1.2.3.
@@ -18,7 +20,9 @@ func versionCommand() *cobra.Command {
 		Use:   "version",
 		Short: "Print the version and how it was built",
 		Args:  cobra.NoArgs,
-		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), version()) },
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintf(cmd.OutOrStdout(), "%s\nRSA signatures: %s\n", version(), signer.Describe())
+		},
 	}
 }
 
