@@ -2,18 +2,18 @@ package http1
 
 import (
 	"bytes"
-	"math/bits"
 
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 // input buffers what has been read from a connection and not yet consumed.
 type input struct {
-	conn     *netio.Conn
-	borrowed *netio.Buffer
-	buf      []byte // the borrowed buffer, or one of its own for a slow or large head
-	r, w     int
-	scanned  int // bytes after r that hold no end of a head
+	conn    *netio.Conn
+	buf     []byte // borrowed
+	r, w    int
+	scanned int // bytes after r that hold no end of a head
+	limit   int // on one read, unless it is zero
+	charged int
 }
 
 func (in *input) unread() []byte { return in.buf[in.r:in.w] }
@@ -28,10 +28,11 @@ func (in *input) take(n int) []byte {
 
 // release gives the buffer back, with whatever is unread in it.
 func (in *input) release() {
-	if in.borrowed != nil {
-		in.borrowed.Release()
+	if in.buf != nil {
+		netio.Return(in.buf)
+		in.conn.Charge(-in.charged)
 	}
-	in.borrowed, in.buf, in.r, in.w, in.scanned = nil, nil, 0, 0, 0
+	in.buf, in.r, in.w, in.scanned, in.charged = nil, 0, 0, 0, 0
 }
 
 // tryFill reads what has arrived, and reports whether that was anything.
@@ -39,8 +40,12 @@ func (in *input) tryFill() (bool, error) {
 	if !in.conn.Readable() {
 		return false, nil
 	}
-	in.makeRoom()
-	n, err := in.conn.TryRead(in.buf[in.w:])
+	want := netio.ReadSize()
+	if in.limit > 0 {
+		want = min(want, in.limit)
+	}
+	in.makeRoom(want)
+	n, err := in.conn.TryRead(in.buf[in.w:min(len(in.buf), in.w+want)])
 	in.w += n
 	return n > 0, err
 }
@@ -51,39 +56,48 @@ func (in *input) fill() error {
 		if got, err := in.tryFill(); got || err != nil {
 			return err
 		}
-		if in.empty() {
-			in.release()
-		}
+		in.keep()
 		if err := in.conn.WaitRead(); err != nil {
 			return err
 		}
 	}
 }
 
-// shrink gives the buffer back and keeps the unread bytes in a smaller one, so
-// that a client who sends a head slowly pins little more than it has sent.
-func (in *input) shrink() {
-	const least = 1 << 10
-	size := max(least, 1<<bits.Len(uint(len(in.unread()))))
-	if in.borrowed == nil || size >= netio.BufferSize {
+// keep comes before the unread bytes are held for long. It moves them to a buffer
+// of their size, so that a peer pins little more than it has sent, and charges that.
+func (in *input) keep() {
+	if in.empty() {
+		in.release()
 		return
 	}
-	own := make([]byte, size)
-	in.buf, in.r, in.w = own, 0, copy(own, in.unread())
-	in.borrowed.Release()
-	in.borrowed = nil
+	if size := len(in.unread()) + 1; 2*max(size, smallestKept) <= len(in.buf) {
+		in.move(max(size, smallestKept))
+	}
+	in.conn.Charge(len(in.buf) - in.charged)
+	in.charged = len(in.buf)
+}
+
+const smallestKept = 1 << 10
+
+// move puts the unread bytes into another buffer, of at least that size.
+func (in *input) move(size int) {
+	old := in.buf
+	in.buf = netio.Borrow(size)
+	in.r, in.w = 0, copy(in.buf, old[in.r:in.w])
+	if old != nil {
+		netio.Return(old)
+	}
 }
 
 // makeRoom moves the unread bytes to the front. Callers bound how many pile up.
-func (in *input) makeRoom() {
+func (in *input) makeRoom(want int) {
 	switch {
-	case in.borrowed == nil && in.empty():
-		in.borrowed = netio.GetBuffer()
-		in.buf, in.r, in.w, in.scanned = in.borrowed[:], 0, 0, 0
+	case in.empty() && len(in.buf) < want:
+		in.move(want)
 	case in.r > 0:
 		in.r, in.w = 0, copy(in.buf, in.unread())
 	case in.w == len(in.buf):
-		in.buf = append(in.buf, make([]byte, len(in.buf))...)
+		in.move(2 * len(in.buf))
 	}
 }
 

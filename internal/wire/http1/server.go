@@ -5,8 +5,10 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
@@ -38,6 +40,12 @@ type Server struct {
 	idleUntil netio.Instant // zero during an exchange
 	served    bool
 	draining  atomic.Bool
+
+	// These are for other goroutines. idleSince is an Instant, negated before the
+	// first request, and zero during an exchange.
+	idleSince atomic.Int64
+	mu        sync.Mutex
+	upstream  message.Stream
 }
 
 // Outcome is why [Server.Serve] returned.
@@ -57,7 +65,9 @@ const (
 // Init prepares s. Only Drain may have been called before.
 func (s *Server) Init(conn *netio.Conn, config *Config, handler message.Handler) {
 	s.conn, s.config, s.handler = conn, config, handler
-	s.idleUntil = netio.Now().Add(config.HeadTimeout)
+	now := netio.Now()
+	s.idleUntil = now.Add(config.HeadTimeout)
+	s.idleSince.Store(-int64(now))
 	conn.SetTimeout(config.ClientTimeout)
 }
 
@@ -74,6 +84,7 @@ func (s *Server) Drain() { s.draining.Store(true) }
 func (s *Server) Serve(resume netio.Task) Outcome {
 	for {
 		if s.conn.Readable() {
+			s.conn.Pace()
 			x := getStream(s)
 			outcome, idle := x.serveArrived()
 			x.release() // not after a panic: an upload may still be using it
@@ -84,12 +95,13 @@ func (s *Server) Serve(resume netio.Task) Outcome {
 		now := netio.Now()
 		if s.idleUntil == 0 {
 			s.idleUntil = now.Add(s.config.IdleTimeout)
+			s.idleSince.Store(int64(now))
 		}
 		due := s.idleUntil
 		if s.served && s.draining.Load() && !s.config.KeepIdleOnDrain {
 			due = min(due, due.Add(drainIdleTimeout-s.config.IdleTimeout))
 		}
-		if now >= due {
+		if now >= due || s.idleSince.Load() == unwanted {
 			s.closeIdle()
 			return Closed
 		}
@@ -140,7 +152,11 @@ func (x *stream) serveArrived() (outcome Outcome, idle bool) {
 			return Closed, false
 		}
 		s.idleUntil = 0
+		s.idleSince.Store(0)
+		cost := x.cost()
+		s.conn.Charge(cost)
 		s.handler.Serve(x)
+		s.conn.Charge(-cost)
 		s.served = true
 		if !x.finish() {
 			return Closed, false
@@ -150,6 +166,15 @@ func (x *stream) serveArrived() (outcome Outcome, idle bool) {
 		}
 		x.reset()
 	}
+}
+
+// cost returns what an exchange is charged, buffers aside.
+func (x *stream) cost() int {
+	cost := netio.ExchangeCost + cap(x.head) + int(unsafe.Sizeof(message.Field{}))*cap(x.request.Fields)
+	if !x.buffered || x.request.Upgrade != "" {
+		cost += netio.GoroutineCost
+	}
+	return cost
 }
 
 // skipEmptyLines drops the line breaks that some clients send after a body
@@ -197,9 +222,7 @@ func (x *stream) readHead() error {
 	if !x.buffered && !s.conn.Readable() {
 		s.conn.Acknowledge()
 	}
-	if x.empty() {
-		x.body.release()
-	}
+	x.keep()
 	return nil
 }
 
@@ -210,7 +233,8 @@ func (x *stream) awaitHead() (n int, err error) {
 		return 0, err
 	}
 	s.conn.Acknowledge()
-	x.shrink()
+	s.conn.Charge(netio.GoroutineCost)
+	defer s.conn.Charge(-netio.GoroutineCost)
 	deadline := s.idleUntil
 	if s.served {
 		deadline = began.Add(s.config.HeadTimeout)

@@ -42,9 +42,9 @@ func getStream(s *Server) *stream {
 func (x *stream) reset() {
 	x.output.release()
 	x.output = output{conn: x.output.conn}
-	x.request = message.Request{Head: message.Head{Fields: x.request.Fields[:0]}}
+	x.request = message.Request{Head: message.Head{Fields: x.request.Fields.Emptied()}}
 	x.head, x.headTime, x.trailers, x.consumed, x.body.remaining = x.head[:0], 0, nil, 0, 0
-	x.buffered, x.cutShort, x.hijacked = false, false, false
+	x.buffered, x.cutShort, x.hijacked, x.limit = false, false, false, 0
 	if x.uploaded.Load() || x.stopped.Load() {
 		x.uploaded.Store(false)
 		x.stopped.Store(false)
@@ -61,7 +61,6 @@ func (x *stream) release() {
 func (x *stream) Request() *message.Request  { return &x.request }
 func (x *stream) First() bool                { return !x.server.served }
 func (x *stream) Gone() (reset, closed bool) { return x.server.conn.PeerGone() }
-func (x *stream) OnGone(message.Stream)      {}
 
 func (x *stream) Usage() message.Usage {
 	in := int64(len(x.head)) + x.consumed

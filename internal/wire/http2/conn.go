@@ -9,6 +9,7 @@ import (
 	h2 "golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
+	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -36,6 +37,8 @@ type conn struct {
 	side   side
 	client bool
 	input
+	// meter has what the streams hold, and the socket's has the rest.
+	meter budget.Meter
 
 	// mu guards what follows, and the connection's streams.
 	mu      sync.Mutex
@@ -54,8 +57,8 @@ type conn struct {
 	decoder *hpack.Decoder
 	section section
 	encoder encoder
-	chatter budget
-	resets  budget
+	chatter allowance
+	resets  allowance
 	output
 	flow
 }
@@ -72,6 +75,7 @@ func (c *conn) init(socket *netio.Conn, cfg *Config, side side, windows *windowP
 		windows: windows, spareWindow: windows.spare,
 		sendWindow: defaultWindow, peakWindow: defaultWindow, peerWindow: defaultWindow,
 	}
+	socket.Charge(connCost)
 	socket.SetWatcher(nil)
 	socket.SetDeadline(0)
 }

@@ -6,6 +6,7 @@ import (
 
 	h2 "golang.org/x/net/http2"
 
+	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -15,18 +16,41 @@ import (
 // one that is drained quickly grows, out of a spare amount per connection.
 const connWindow = 1 << 30
 
-type windowPolicy struct{ initial, most, spare int }
+type windowPolicy struct {
+	initial, most, spare int
+	// trial is divided among the streams that have yet to earn a window.
+	trial int
+}
 
 var (
 	// Clients are far away: 8 MiB carries over a gigabit a second at 50 ms.
-	uploadWindows = windowPolicy{initial: defaultWindow, most: 8 << 20, spare: 16 << 20}
+	uploadWindows = windowPolicy{initial: defaultWindow, most: 8 << 20, spare: 16 << 20, trial: 2 << 20}
 	// Pods are near, and what they send may wait here for a slow client.
-	downloadWindows = windowPolicy{initial: 128 << 10, most: 1 << 20, spare: 16 << 20}
+	downloadWindows = windowPolicy{initial: 128 << 10, most: 1 << 20, spare: 16 << 20, trial: 16 << 20}
 )
 
 // briskRefill is the longest time between refills at which a window grows.
 // Beyond it, the window shrinks.
 const briskRefill = time.Second
+
+const (
+	leastWindow = maxFrameSize
+	// shrunkWindow is the most that a stream can earn while memory is short.
+	shrunkWindow = 256 << 10
+	// absorbed is what sockets take without anybody reading. Until more has been
+	// consumed, a quick drain proves nothing.
+	absorbed = 512 << 10
+)
+
+// windowCeiling returns the largest window that the stream may have now.
+func (s *stream) windowCeiling() int {
+	policy := s.conn.windows
+	earned := int(min(2*(s.taken-absorbed), int64(policy.most)))
+	if budget.Reached(budget.Shrinking) {
+		return max(leastWindow, min(earned, shrunkWindow))
+	}
+	return max(leastWindow, earned, min(policy.trial/len(s.conn.streams), policy.most))
+}
 
 // flow is a connection's flow control (RFC 9113, 5.2).
 type flow struct {
@@ -56,22 +80,27 @@ func (c *conn) received(n int) {
 // consumed refills the stream's window once a quarter of it is free.
 func (s *stream) consumed(n int) {
 	c := s.conn
+	s.taken, s.drained = s.taken+int64(n), s.drained || s.inbox.empty()
 	if s.unrefilled += n; s.unrefilled < s.window/4 || s.recvEnded || s.closed {
 		return
 	}
 	now, growth := netio.Now(), 0
 	switch {
 	case now.Sub(s.refilled) > briskRefill:
-		growth = -min(s.unrefilled/2, s.window-c.windows.initial)
-	case s.inbox.empty(): // the window may be what holds the stream back
-		growth = min(3*s.window, c.windows.most-s.window, c.spareWindow/2)
+		growth = -min(s.unrefilled/2, max(0, s.window-c.windows.initial))
+	case s.drained: // the window may be what holds the stream back
+		growth = min(3*s.window, max(0, c.spareWindow/2))
 	}
+	// A window that has been granted cannot be taken back, only left unrefilled.
+	growth = max(min(growth, s.windowCeiling()-s.window), -s.unrefilled)
 	s.window += growth
 	c.spareWindow -= growth
 	grant := s.unrefilled + growth
 	s.recvWindow += grant
-	s.unrefilled, s.refilled = 0, now
-	c.queued(c.framer.WriteWindowUpdate(s.id, uint32(grant)))
+	s.unrefilled, s.refilled, s.drained = 0, now, false
+	if grant > 0 {
+		c.queued(c.framer.WriteWindowUpdate(s.id, uint32(grant)))
+	}
 }
 
 var errWindowOverflow = &violation{h2.ErrCodeFlowControl, "window above 2^31-1"}
@@ -132,7 +161,8 @@ func (s *stream) heldBack() (share int64, held bool) {
 }
 
 // awaitTurn returns how much content the stream may queue, once that is some.
-func (s *stream) awaitTurn() (int, error) {
+// Pinned is the size of the caller's buffer.
+func (s *stream) awaitTurn(pinned int) (int, error) {
 	c := s.conn
 	defer s.leaveLine()
 	for quiet := (silence{}); s.sendErr == nil; {
@@ -152,7 +182,9 @@ func (s *stream) awaitTurn() (int, error) {
 		case !s.inLine:
 			s.inLine, c.line = true, append(c.line, s)
 		}
+		s.charge(pinned)
 		s.awaitPeer(&quiet)
+		s.charge(-pinned)
 	}
 	return 0, s.sendErr
 }

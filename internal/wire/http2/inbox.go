@@ -6,25 +6,21 @@ import "sync"
 type chunk struct {
 	content []byte
 	next    *chunk
+	class   int // an index of chunkSizes
 }
 
-const (
-	smallChunk = 2 << 10
-	largeChunk = 32 << 10
-)
-
+// chunkSizes are for a small message, for a small window, and for the rest.
 var (
-	smallChunks = sync.Pool{New: func() any { return &chunk{content: make([]byte, 0, smallChunk)} }}
-	largeChunks = sync.Pool{New: func() any { return &chunk{content: make([]byte, 0, largeChunk)} }}
+	chunkSizes = [...]int{2 << 10, maxFrameSize, 32 << 10}
+	chunks     [len(chunkSizes)]sync.Pool
 )
 
-func (c *chunk) release() {
-	c.content, c.next = c.content[:0], nil
-	if cap(c.content) == smallChunk {
-		smallChunks.Put(c)
-	} else {
-		largeChunks.Put(c)
+// charge returns what the chunk is charged. A small one is part of an exchange's cost.
+func (c *chunk) charge() int {
+	if c.class == 0 {
+		return 0
 	}
+	return cap(c.content)
 }
 
 // inbox is content that has arrived and has not been read. Frames are packed
@@ -32,26 +28,34 @@ func (c *chunk) release() {
 type inbox struct {
 	first, last *chunk
 	lent        *chunk // what take returned last
+	size        int    // what its chunks are charged
 }
 
 func (b *inbox) empty() bool { return b.first == nil }
 
-func (b *inbox) add(p []byte) {
+func (b *inbox) add(p []byte, window int) {
 	for len(p) > 0 {
 		if b.last == nil || len(b.last.content) == cap(b.last.content) {
-			b.extend(len(p))
+			b.extend(len(p), window)
 		}
 		n := min(len(p), cap(b.last.content)-len(b.last.content))
 		b.last.content, p = append(b.last.content, p[:n]...), p[n:]
 	}
 }
 
-func (b *inbox) extend(need int) {
-	pool := &largeChunks
-	if b.empty() && need <= smallChunk {
-		pool = &smallChunks
+func (b *inbox) extend(need, window int) {
+	class := 2
+	switch {
+	case b.empty() && need <= chunkSizes[0]:
+		class = 0
+	case window <= defaultWindow:
+		class = 1
 	}
-	c := pool.Get().(*chunk)
+	c, ok := chunks[class].Get().(*chunk)
+	if !ok {
+		c = &chunk{content: make([]byte, 0, chunkSizes[class]), class: class}
+	}
+	b.size += c.charge()
 	if b.empty() {
 		b.first = c
 	} else {
@@ -70,9 +74,10 @@ func (b *inbox) take() []byte {
 }
 
 func (b *inbox) reclaim() {
-	if b.lent != nil {
-		b.lent.release()
-		b.lent = nil
+	if c := b.lent; c != nil {
+		b.lent, b.size = nil, b.size-c.charge()
+		c.content, c.next = c.content[:0], nil
+		chunks[c.class].Put(c)
 	}
 }
 

@@ -17,7 +17,8 @@ type input struct {
 	preface string       // the part that is still to come
 	block   headerBlock
 	// headSince is when the first byte came of a header block that is incomplete.
-	headSince netio.Instant
+	headSince    netio.Instant
+	inputCharged int
 }
 
 // reader is the task that reads a connection until it has to wait, and parks it.
@@ -41,6 +42,9 @@ func (c *conn) read() (err error) {
 		}
 	}()
 	for {
+		if c.socket.Readable() {
+			c.socket.Pace()
+		}
 		if c.in == nil {
 			c.in = netio.GetBuffer()
 		}
@@ -57,6 +61,7 @@ func (c *conn) read() (err error) {
 		if c.have == 0 {
 			c.releaseInput()
 		}
+		c.chargeInput()
 		if c.socket.Park((*reader)(c), now, due) {
 			return nil
 		}

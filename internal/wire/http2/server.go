@@ -137,6 +137,9 @@ func (s *Server) accept(b *headerBlock) error {
 	}
 	d.open(b.id)
 	d.onHead(b, d.request.Length)
+	if d.charge(netio.ExchangeCost + s.headCost(sec)); !b.last {
+		d.charge(netio.GoroutineCost)
+	}
 	s.accepted, s.arrived = b.id, append(s.arrived, d)
 	switch {
 	case fault == errHeadTooLarge:

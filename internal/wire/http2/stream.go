@@ -7,6 +7,7 @@ import (
 
 	h2 "golang.org/x/net/http2"
 
+	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -26,6 +27,11 @@ type stream struct {
 	// For an upstream, itself.
 	upstream *upstream
 
+	// What it is charged, in all and for its inbox, and whose it is; see held.go.
+	charged, inboxCharged int
+	tenant                *budget.Tenant
+	blockedAt             netio.Instant // when the sender began to wait
+
 	timeout          time.Duration
 	patience         time.Duration // lengthens timeout for the receiving half
 	watcher          message.Watcher
@@ -41,6 +47,8 @@ type stream struct {
 	window     int // the size that recvWindow is refilled to
 	recvWindow int
 	unrefilled int
+	taken      int64 // content that has been consumed
+	drained    bool  // the inbox has run empty since the last refill
 	refilled   netio.Instant
 
 	sentHead   bool
@@ -73,6 +81,7 @@ func (s *stream) close() {
 // recycle gives back what the stream holds, and clears it for its next use.
 func (s *stream) recycle() {
 	s.inbox.discard()
+	s.charge(-s.charged)
 	if s.id != 0 {
 		s.conn.spareWindow += s.window - s.conn.windows.initial
 	}
@@ -166,7 +175,8 @@ func (s *stream) onData(content []byte, size int, last bool) *violation {
 	}
 	s.usage.In += int64(frameHeaderSize + size)
 	if len(content) > 0 && s.recvErr == nil {
-		s.inbox.add(content)
+		s.inbox.add(content, s.window)
+		s.chargeInbox()
 		s.progress = s.conn.now
 		s.receiver.wake()
 	}
@@ -201,6 +211,7 @@ func (s *stream) ReadBody() ([]byte, error) {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
 	s.inbox.reclaim()
+	s.chargeInbox()
 	for quiet := (silence{}); !s.readable(); {
 		if err := s.await(&s.receiver, &quiet); err != nil {
 			return nil, err
@@ -270,8 +281,8 @@ func (s *stream) WriteBody(p []byte) error {
 			s.reset(h2.ErrCodeInternal, errWrongLength)
 		}
 	}
-	for len(p) > 0 {
-		n, err := s.awaitTurn()
+	for pinned := cap(p); len(p) > 0; {
+		n, err := s.awaitTurn(pinned)
 		if err != nil {
 			return err
 		}

@@ -134,6 +134,7 @@ func (u *upstream) onHead(b *headerBlock) error {
 	if u.head {
 		method = "HEAD"
 	}
+	u.charge(c.headCost(sec))
 	fault := sec.response(r, method, b.last)
 	switch {
 	case fault != nil:
@@ -213,7 +214,7 @@ func (u *upstream) Close() {
 	fields := u.response.Fields
 	clear(fields)
 	*u = upstream{stream: u.stream}
-	u.response.Fields = fields[:0]
+	u.response.Fields = fields.Emptied()
 	upstreams.Put(u)
 }
 

@@ -57,7 +57,9 @@ type silence struct{ since, watched netio.Instant }
 func (s *stream) await(w *waiter, quiet *silence) error {
 	now := netio.Now()
 	if quiet.since == 0 {
-		*quiet = silence{now, now}
+		if *quiet = (silence{now, now}); w == &s.sender {
+			s.blockedAt = now
+		}
 	}
 	timeout := s.timeout
 	if w == &s.receiver && timeout != 0 {

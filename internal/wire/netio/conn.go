@@ -28,6 +28,9 @@ type Conn struct {
 	deadline Instant
 	watcher  Watcher
 
+	sendRoom
+	footprint
+
 	parking    alarm
 	forwarding *forwarding
 
@@ -41,6 +44,8 @@ func newConn(fd int, remote netip.AddrPort, state uint32) *Conn {
 	c := &Conn{fd: int32(fd), remote: remote}
 	c.poller, c.serial = assignPoller()
 	c.state.Store(state)
+	c.room = BufferSize + measureEvery
+	c.meter.Add(socketCost)
 	return c
 }
 
@@ -59,7 +64,7 @@ func (c *Conn) acquire() bool {
 
 func (c *Conn) release() {
 	if c.users.Add(-1) == closing {
-		c.poller.closeSocket(c)
+		c.dispose()
 	}
 }
 
@@ -129,6 +134,7 @@ func (c *Conn) tryReadRaw(p []byte) (int, error) {
 		return 0, err
 	}
 	n, errno := sysRecv(int(c.fd), p)
+	c.chargeInput(n, len(p))
 	return c.endRead(n, errno, n < len(p))
 }
 
@@ -183,11 +189,20 @@ func (c *Conn) writeRaw(p []byte) (sent int, err error) {
 	for sent < len(p) && err == nil {
 		if err = c.beginWrite(); err == nil {
 			n, errno := sysSend(int(c.fd), p[sent:], c.lastWords)
-			n, err = c.endWrite(n, errno)
+			n, err = c.endWrite(n, errno, c.pinnedBy(p))
 			sent += n
 		}
 	}
 	return sent, err
+}
+
+// pinnedBy returns the memory that a write of p holds while it waits. Under TLS
+// the caller has the same in clear.
+func (c *Conn) pinnedBy(p []byte) int {
+	if c.tls != nil {
+		return 2 * cap(p)
+	}
+	return cap(p)
 }
 
 func (c *Conn) beginWrite() error {
@@ -203,16 +218,20 @@ func (c *Conn) beginWrite() error {
 
 // endWrite takes a write's result, and waits if there was no room. There nearly
 // always is, so writes are tried without looking at the ready bit.
-func (c *Conn) endWrite(n int, errno syscall.Errno) (int, error) {
+func (c *Conn) endWrite(n int, errno syscall.Errno, held int) (int, error) {
 	c.release()
 	switch errno {
 	case 0:
 		c.noteProgress(&c.wr, n, reading)
+		c.noteWritten(n)
+		if c.deadline != 0 { // the peer owes the answer only from now
+			c.awaitedAt.Store(0)
+		}
 		return n, nil
 	case syscall.EINTR:
 		return 0, nil
 	case syscall.EAGAIN:
-		return 0, c.wait(&c.wr, writing)
+		return 0, c.awaitWritable(held)
 	case syscall.EPIPE: // the peer's input had ended cleanly first
 	default:
 		c.state.Or(broken)
@@ -237,7 +256,7 @@ func (c *Conn) Resume() {
 
 // CloseWrite tells the peer that nothing more will be sent.
 func (c *Conn) CloseWrite() error {
-	if err := c.endTLS(); err != nil {
+	if err := c.endOutput(); err != nil {
 		return err
 	}
 	return c.control(func(fd int) error {
@@ -245,11 +264,25 @@ func (c *Conn) CloseWrite() error {
 	})
 }
 
+// endOutput is endTLS. What was written before is complete, even if that fails.
+func (c *Conn) endOutput() error {
+	if c.tls == nil {
+		return nil
+	}
+	before := c.blockedAt.Load()
+	defer c.blockedAt.Store(before)
+	return c.endTLS()
+}
+
 // Close closes the socket and ends the calls in progress. It sends no TLS
 // close_notify, so that a cut message cannot look complete; see [Conn.Finish].
+// If a writer was waiting for room, what is unsent is dropped with a reset.
 func (c *Conn) Close() error {
 	if !c.acquire() {
 		return nil
+	}
+	if c.blockedAt.Load() != 0 {
+		c.dropOutput()
 	}
 	c.users.Or(closing)
 	c.notify(reading.stopped | writing.stopped)
@@ -264,7 +297,7 @@ func (c *Conn) Finish() {
 	if c.lastWords {
 		_ = c.CloseWrite() // Close alone would drop them if input is unread
 	} else {
-		_ = c.endTLS()
+		_ = c.endOutput()
 	}
 	c.Close()
 }
@@ -274,7 +307,7 @@ func (c *Conn) Finish() {
 func (c *Conn) CloseIdle() {
 	c.SetDeadline(Now())
 	c.LastWords()
-	_ = c.endTLS() // the peer may have left already
+	_ = c.endOutput() // the peer may have left already
 	c.Close()
 }
 
@@ -284,8 +317,13 @@ func (c *Conn) LastWords() { c.lastWords = true }
 
 // Reset closes the connection with a TCP reset, dropping what is unsent.
 func (c *Conn) Reset() {
-	_ = c.control(func(fd int) error { return syscallError("setsockopt", sysNoLinger(fd)) }) // fails only when closed already
+	c.dropOutput()
 	c.Close()
+}
+
+func (c *Conn) dropOutput() {
+	c.state.Or(dropsOutput)
+	_ = c.control(func(fd int) error { return syscallError("setsockopt", sysNoLinger(fd)) }) // fails only when closed already
 }
 
 // Traffic returns the bytes received and sent on the socket. No read or write

@@ -14,7 +14,7 @@ const bulkSize = BufferSize / 2
 
 // Copy moves limit bytes from src to dst, or all of them if limit is negative.
 // Input that ends before the limit gives io.ErrUnexpectedEOF. While it waits
-// for input it holds neither a buffer nor a pipe.
+// for input or for room it holds neither a buffer nor a pipe.
 //
 // Without a limit, the caller must pass the end of input on at once, since the
 // last bytes may be waiting to share its packet.
@@ -34,7 +34,11 @@ func Copy(dst, src *Conn, limit int64) (copied int64, err error) {
 			copied, bulk = copied+moved, last >= bulkSize
 		}
 		if err == nil {
-			move, want := copyOnce, int64(1<<30)
+			room, failure := dst.AwaitRoom()
+			if failure != nil {
+				return copied, &WriteError{failure}
+			}
+			move, want := copyOnce, int64(room)
 			if bulk && plain && src.unread == nil {
 				move = spliceOnce
 			} else if helper != nil && src.state.Load()&unsettled != 0 {
@@ -61,9 +65,10 @@ func Copy(dst, src *Conn, limit int64) (copied int64, err error) {
 }
 
 func copyOnce(dst, src *Conn, want int) (int, error) {
-	buffer := GetBuffer()
-	defer buffer.Release()
-	n, err := src.TryRead(buffer[:min(want, BufferSize)])
+	want = min(want, ReadSize())
+	buffer := Borrow(want)
+	defer Return(buffer)
+	n, err := src.TryRead(buffer[:want])
 	return writeOut(dst, buffer[:n], err)
 }
 

@@ -47,7 +47,7 @@ func (f *forwarding) step(src *Conn) bool {
 		if written, errno := sysSend(int(f.dst.fd), buffer[:n], false); errno == syscall.EAGAIN {
 			f.dst.release()
 		} else {
-			sent, _ = f.dst.endWrite(written, errno) // the goroutine's own write fails too
+			sent, _ = f.dst.endWrite(written, errno, 0) // the goroutine's own write fails too
 		}
 	}
 	if f.copied += int64(sent); sent < n {

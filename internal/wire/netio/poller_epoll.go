@@ -142,3 +142,18 @@ func (t *socketTable) grow(fd int32) {
 	}
 	t.pages.Store(&pages)
 }
+
+// eachPolled calls f for every connection that has ever had to wait.
+func eachPolled(f func(*Conn)) {
+	pages := sockets.pages.Load()
+	if pages == nil {
+		return
+	}
+	for _, page := range *pages {
+		for i := range page {
+			if c := page[i].Load(); c != nil {
+				f(c)
+			}
+		}
+	}
+}

@@ -43,3 +43,7 @@ func (p *poller) closeSocket(c *Conn) {
 		sysClose(int(c.fd))
 	}
 }
+
+// eachPolled has no list to go by, and the systems that need this poller do not
+// tell what a socket has queued.
+func eachPolled(func(*Conn)) {}

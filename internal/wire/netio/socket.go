@@ -67,12 +67,14 @@ const maxLinger = 10 * time.Second
 // No other call may be in progress.
 func (c *Conn) Linger(silence time.Duration) {
 	defer c.Close()
+	c.Charge(GoroutineCost)
 	c.SetTimeout(silence)
 	c.SetDeadline(Now().Add(max(maxLinger, silence)))
 	if c.CloseWrite() != nil {
 		return
 	}
 	c.Resume()
+	c.tlsInput = BufferSize // the buffer below is not to be charged as that of crypto/tls
 	for err := error(nil); err == nil && Now() < c.deadline; {
 		buffer := GetBuffer()
 		_, err = c.tryReadRaw(buffer[:])

@@ -82,6 +82,43 @@ func sysNoLinger(fd int) syscall.Errno {
 	return errno
 }
 
+// sysGetOption allocates nothing, unlike its like in package unix.
+func sysGetOption[T any](fd, level, option int, value *T) error {
+	size := uint32(unsafe.Sizeof(*value))
+	_, _, errno := syscall.RawSyscall6(syscall.SYS_GETSOCKOPT,
+		uintptr(fd), uintptr(level), uintptr(option), uintptr(unsafe.Pointer(value)), uintptr(unsafe.Pointer(&size)), 0)
+	return syscallError("getsockopt", errno)
+}
+
+func sysQueues(fd int) (queues, error) {
+	var info [unix.SK_MEMINFO_VARS]uint32
+	err := sysGetOption(fd, unix.SOL_SOCKET, unix.SO_MEMINFO, &info)
+	return queues{
+		received:  int(info[unix.SK_MEMINFO_RMEM_ALLOC]),
+		sending:   int(info[unix.SK_MEMINFO_WMEM_QUEUED]),
+		sendLimit: int(info[unix.SK_MEMINFO_SNDBUF]),
+	}, err
+}
+
+func sysLimitUnsent(fd, limit int) error {
+	return syscallError("setsockopt", sysSetTCP(fd, unix.TCP_NOTSENT_LOWAT, int32(limit)))
+}
+
+// sysUnsent returns zero if the kernel does not say.
+func sysUnsent(fd int) int {
+	var n int32
+	_, _, _ = syscall.RawSyscall(syscall.SYS_IOCTL, uintptr(fd), unix.SIOCOUTQNSD, uintptr(unsafe.Pointer(&n)))
+	return int(n)
+}
+
+// sysWritable reports whether a write would not have to wait, if only because it
+// would fail. Otherwise the kernel now knows that room is to be announced.
+func sysWritable(fd int) bool {
+	request, none := unix.PollFd{Fd: int32(fd), Events: unix.POLLOUT}, unix.Timespec{}
+	n, _, errno := syscall.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&request)), 1, uintptr(unsafe.Pointer(&none)), 0, 0, 0)
+	return n != 0 || errno != 0
+}
+
 // quickAck is only ever an optimisation, so its result does not matter.
 func (c *Conn) quickAck(on int32) {
 	_ = c.control(func(fd int) error { return syscallError("setsockopt", sysSetTCP(fd, syscall.TCP_QUICKACK, on)) })
@@ -90,7 +127,8 @@ func (c *Conn) quickAck(on int32) {
 // Delivery asks the kernel how the data sent so far is getting on.
 func (c *Conn) Delivery() (d Delivery, ok bool) {
 	return d, nil == c.control(func(fd int) error {
-		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+		var info unix.TCPInfo
+		err := sysGetOption(fd, unix.IPPROTO_TCP, unix.TCP_INFO, &info)
 		if err == nil {
 			d = Delivery{
 				Unacked:    int(info.Unacked),

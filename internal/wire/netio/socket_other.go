@@ -55,6 +55,11 @@ func sysNoLinger(fd int) syscall.Errno {
 
 func ignoreDials(int) error { return errors.ErrUnsupported }
 
+func sysQueues(int) (queues, error) { return queues{}, errors.ErrUnsupported }
+func sysLimitUnsent(_, _ int) error { return errors.ErrUnsupported }
+func sysUnsent(int) int             { return 0 }
+func sysWritable(int) bool          { return true }
+
 func (c *Conn) quickAck(int32) {}
 
 // Delivery is available on Linux only.

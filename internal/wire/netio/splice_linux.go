@@ -79,6 +79,17 @@ func sysSplice(from, to, size int) (int, syscall.Errno) {
 	return int(n), errno
 }
 
+// spliceLimit returns how much one splice may send. gVisor's TCP takes a pipe's
+// content 64 KiB at a time, each time from the start, so a larger splice repeats
+// its first part. It has neither SO_MEMINFO nor TCP_NOTSENT_LOWAT, so a socket
+// that has taken both is Linux's own.
+func (c *Conn) spliceLimit() int {
+	if c.unsentLimit == 0 {
+		return 64 << 10
+	}
+	return pipeSize
+}
+
 // spliceOnce moves what src has, up to want bytes, without copying it.
 func spliceOnce(dst, src *Conn, want int) (moved int, err error) {
 	p, ok := getPipe()
@@ -101,7 +112,8 @@ func spliceOnce(dst, src *Conn, want int) (moved int, err error) {
 	for moved < held {
 		var n int
 		if err = dst.beginWrite(); err == nil {
-			n, err = dst.endWrite(sysSplice(p.r, int(dst.fd), held-moved))
+			sent, errno := sysSplice(p.r, int(dst.fd), min(held-moved, dst.spliceLimit()))
+			n, err = dst.endWrite(sent, errno, held-moved)
 		}
 		if moved += n; err != nil {
 			p.close()

@@ -35,6 +35,7 @@ const (
 	// sockets ever wait for that, and asking for it would cost each an event.
 	polledForRoom = 1 << 12
 	acksHeld      = 1 << 13 // see Connect
+	dropsOutput   = 1 << 14 // closing it sends a reset
 )
 
 // half is the waiting state of one direction.
@@ -61,7 +62,10 @@ const (
 
 // WatchInterval returns how long to wait before consulting a watcher again.
 func WatchInterval(waited time.Duration) time.Duration {
-	return min(max(waited/8, minWatchInterval), maxWatchInterval)
+	if waited < time.Second {
+		return minWatchInterval
+	}
+	return min(waited/2, maxWatchInterval)
 }
 
 // SetWatcher sets the watcher, or none. No other call may be in progress.
@@ -69,7 +73,11 @@ func (c *Conn) SetWatcher(w Watcher) { c.watcher, c.rd.watched, c.wr.watched = w
 
 // SetDeadline fails waits after that Instant, whatever the progress. Zero
 // clears it. No other call may be in progress.
-func (c *Conn) SetDeadline(at Instant) { c.deadline = at }
+func (c *Conn) SetDeadline(at Instant) {
+	if c.deadline = at; c.awaitedAt.Load() != 0 {
+		c.awaitedAt.Store(0)
+	}
+}
 
 // SetTimeout sets both the read and the write timeout.
 func (c *Conn) SetTimeout(d time.Duration) {
@@ -115,11 +123,17 @@ func (c *Conn) wait(h *half, d direction) error {
 			return net.ErrClosed
 		}
 		if state&d.ready != 0 {
+			if d == reading {
+				c.Pace()
+			}
 			return nil
 		}
 		now := Now()
 		if h.since == 0 {
 			h.since = now
+		}
+		if c.deadline != 0 && c.awaitedAt.Load() == 0 {
+			c.awaitedAt.Store(int64(now))
 		}
 		timeout := h.timeout.Load()
 		due := c.expiry(h, time.Duration(timeout))
@@ -135,6 +149,9 @@ func (c *Conn) wait(h *half, d direction) error {
 				h.watched = now
 			}
 			interval := WatchInterval(now.Sub(h.since))
+			if d == reading && state&writing.waiting != 0 {
+				interval *= 4 // the writer consults it too
+			}
 			if now >= h.watched.Add(interval) {
 				h.watched = now
 				if err := c.watcher.Waiting(); err != nil {

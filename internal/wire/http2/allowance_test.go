@@ -49,7 +49,7 @@ func TestFloodsEndTheConnection(t *testing.T) {
 			}))
 			f.headers(1, false, request("POST")...)
 			f.together(func() {
-				for i := range uint32(5 * budgetBurst) {
+				for i := range uint32(5 * allowanceBurst) {
 					testkit.Must(t, step(f, 2*i+3))
 				}
 			})
@@ -79,7 +79,7 @@ func TestBusyClientIsNoFlood(t *testing.T) {
 			_, _ = d.ReadBody() // until the reset
 		}
 	}))
-	for i := range uint32(2 * budgetBurst) {
+	for i := range uint32(2 * allowanceBurst) {
 		id := 2*i + 1
 		f.headers(id, false, request("POST")...)
 		f.wantHeaders(id, false, ":status", "200")
@@ -96,7 +96,7 @@ func TestBusyClientIsNoFlood(t *testing.T) {
 func TestShortDeadlinesAreNoFlood(t *testing.T) {
 	const deadline, calls = 10 * time.Millisecond, 100
 	f := serve(t, Config{}, handlerFunc(func(d message.Downstream) { _, _ = d.ReadBody() }))
-	for round := range uint32(2 * budgetBurst / calls) {
+	for round := range uint32(2 * allowanceBurst / calls) {
 		for i := range uint32(calls) {
 			f.headers(2*(round*calls+i)+1, false, request("POST")...)
 		}
@@ -110,7 +110,7 @@ func TestShortDeadlinesAreNoFlood(t *testing.T) {
 }
 
 func TestBudget(t *testing.T) {
-	var b budget
+	var b allowance
 	now := netio.Now()
 	exhaust := func(want int) {
 		t.Helper()
@@ -119,16 +119,16 @@ func TestBudget(t *testing.T) {
 			got++
 		}
 		if b.spent--; got != want {
-			t.Fatalf("the budget had %d, want %d", got, want)
+			t.Fatalf("the allowance had %d, want %d", got, want)
 		}
 	}
-	exhaust(budgetBurst)
+	exhaust(allowanceBurst)
 	now = now.Add(time.Second)
 	exhaust(100)
 	now = now.Add(time.Hour)
-	exhaust(budgetBurst)
+	exhaust(allowanceBurst)
 	b.earn(5000)
 	exhaust(5000)
 	b.earn(1 << 30)
-	exhaust(budgetBurst + maxEarned)
+	exhaust(allowanceBurst + maxEarned)
 }

@@ -6,33 +6,33 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
-// budget limits frames that cause work and carry no message. Time forgives them
+// allowance limits frames that cause work and carry no message. Time forgives them
 // slowly, and useful traffic earns more, so that a busy peer is never mistaken
-// for a flood. The zero value is a full budget.
-type budget struct {
+// for a flood. The zero value is a full allowance.
+type allowance struct {
 	spent    int // negative when more has been earned
 	forgiven netio.Instant
 }
 
 const (
-	budgetBurst    = 1000
-	budgetInterval = 10 * time.Millisecond // forgives one
-	maxEarned      = 1 << 16
+	allowanceBurst    = 1000
+	allowanceInterval = 10 * time.Millisecond // forgives one
+	maxEarned         = 1 << 16
 )
 
 // spend takes one unit, and reports whether there was one.
-func (b *budget) spend(now netio.Instant) bool {
-	if n := now.Sub(b.forgiven) / budgetInterval; n > 0 {
-		b.forgiven = b.forgiven.Add(n * budgetInterval)
+func (b *allowance) spend(now netio.Instant) bool {
+	if n := now.Sub(b.forgiven) / allowanceInterval; n > 0 {
+		b.forgiven = b.forgiven.Add(n * allowanceInterval)
 		if b.spent > 0 {
 			b.spent -= int(min(n, time.Duration(b.spent)))
 		}
 	}
 	b.spent++
-	return b.spent <= budgetBurst
+	return b.spent <= allowanceBurst
 }
 
-func (b *budget) earn(n int) { b.spent = max(b.spent-n, -maxEarned) }
+func (b *allowance) earn(n int) { b.spent = max(b.spent-n, -maxEarned) }
 
 // chatterPerFrame is what a frame of a message earns. Peers answer one with up
 // to two WINDOW_UPDATEs, a PING that measures the path, and a PRIORITY or a reset.
