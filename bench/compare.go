@@ -15,8 +15,8 @@ import (
 	"github.com/zonerouter/zonerouter/bench/internal/load"
 	"github.com/zonerouter/zonerouter/bench/internal/proxies"
 	"github.com/zonerouter/zonerouter/bench/internal/report"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/bench/internal/scenario"
-	"github.com/zonerouter/zonerouter/internal/bench/result"
 )
 
 type comparison struct {

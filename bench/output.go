@@ -15,7 +15,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/bench/internal/child"
 	"github.com/zonerouter/zonerouter/bench/internal/report"
-	"github.com/zonerouter/zonerouter/internal/bench/result"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
 func newReport() *result.Report {
@@ -51,7 +51,7 @@ func reportCommand() *cobra.Command {
 			return o.save(&r)
 		},
 	}
-	o.addFlags(cmd, htmlFile, svgFile)
+	o.addFlags(cmd, jsonFile, htmlFile, svgFile)
 	return cmd
 }
 

@@ -2,14 +2,12 @@ package promises
 
 import (
 	"bytes"
-	"encoding/json"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/zonerouter/zonerouter/internal/bench/result"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
@@ -85,13 +83,11 @@ func TestTheJSONOfCheck(t *testing.T) {
 	all.keep(t, "check.txt")
 }
 
-// "zonebench report" reads a saved run, and --json writes one, through this type.
 func TestASavedBenchmarkLosesNothing(t *testing.T) {
 	saved := read(t, "testdata/zonebench.json")
-	var report result.Report
-	testkit.Must(t, json.Unmarshal(saved, &report))
-	again, err := json.Marshal(report)
-	testkit.Must(t, err)
+	file := filepath.Join(t.TempDir(), "again.json")
+	goTool(t, "run", "./cmd/zonebench", "report", "test/promises/testdata/zonebench.json", "--json", file)
+	again := read(t, file)
 	was, is := values(t, saved), values(t, again)
 	was.addShape(t, "", saved)
 	is.addShape(t, "", again)

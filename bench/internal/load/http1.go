@@ -21,6 +21,7 @@ type http1Client struct {
 	plan     *Plan
 	conn     net.Conn
 	first    Target // the one that conn was opened for
+	sent     int    // on conn
 	reader   *bufio.Reader
 	request  []byte
 	response fasthttp.Response
@@ -32,7 +33,7 @@ func (c *http1Client) exchange(target Target) error {
 		if err != nil {
 			return err
 		}
-		c.conn, c.first = conn, target
+		c.conn, c.first, c.sent = conn, target, 0
 	}
 	if c.reader == nil {
 		c.reader = bufio.NewReaderSize(nil, maxHead)
@@ -42,7 +43,7 @@ func (c *http1Client) exchange(target Target) error {
 		target = c.first
 	}
 	err := c.roundTrip(target)
-	if err != nil || c.plan.Close || c.response.ConnectionClose() {
+	if c.sent++; err != nil || c.plan.Close || c.sent == c.plan.Visit || c.response.ConnectionClose() {
 		c.close()
 	}
 	if err != nil {

@@ -61,6 +61,8 @@ type Plan struct {
 	Streams int
 	// Close makes an HTTP/1.1 connection for each request.
 	Close bool
+	// Visit, if not zero, has the client close an HTTP/1.1 connection after so many requests.
+	Visit int
 	// OneHost keeps a connection to the target that its handshake named, as
 	// passthrough demands.
 	OneHost bool

@@ -204,3 +204,17 @@ func TestHoldNoticesDroppedConnections(t *testing.T) {
 		t.Errorf("these failed: %q (%v)", tally.Failures(), err)
 	}
 }
+
+func TestAVisitIsAFullHandshakeAndSoManyRequests(t *testing.T) {
+	s := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.TLS.DidResume || r.Host != r.TLS.ServerName {
+			w.WriteHeader(http.StatusExpectationFailed)
+		}
+	})
+	plan := s.once(HTTP1, slices.Repeat([]string{"/"}, 30)...)
+	plan.Visit, plan.OneHost = 10, true
+	carryOut(t, plan, 30)
+	if n := s.connections.Load(); n != 3 {
+		t.Errorf("%d connections", n)
+	}
+}

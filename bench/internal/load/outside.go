@@ -37,7 +37,7 @@ type Program struct {
 var Wrk = Program{
 	Name: "wrk", Package: "wrk",
 	Can: func(p Plan) bool {
-		return p.Protocol == HTTP1 && p.Rate == 0 && !p.OneHost && (!p.Close || p.TLS == nil)
+		return p.Protocol == HTTP1 && p.Rate == 0 && !p.OneHost && p.Visit == 0 && (!p.Close || p.TLS == nil)
 	},
 	prepare:       prepareWrk,
 	Interruptible: true,

@@ -46,7 +46,7 @@ func (b builtin) lacks(s site.Site) string {
 		return "passthrough"
 	case b.kind == FastHTTP && s.Protocol != load.HTTP1:
 		return "HTTP/2"
-	case s.Pods > 1:
+	case s.Pods > 1 && !s.Zoned: // Zoned, it is spared the choice, and uses the first pod.
 		return "balancing"
 	}
 	return ""

@@ -29,7 +29,7 @@ func (p *Proxy) findZonerouter(ctx context.Context) error {
 		p.Path, _ = child.Find(filepath.Join(filepath.Dir(self), Zonerouter))
 	}
 	output, err := p.describe(ctx, "version", "run make build, or name a binary with --router")
-	p.driver, p.Version = zonerouter{}, strings.Join(strings.Fields(output), " ")
+	p.driver, p.Version = zonerouter{}, strings.ReplaceAll(strings.TrimSpace(output), "\n", "; ")
 	return err
 }
 
@@ -48,7 +48,11 @@ func (zonerouter) configure(s setup) (child.Spec, string, error) {
 		"DEFAULT_CERTIFICATE_PATH=" + s.CertFile(),
 		"SSL_MIN_VERSION=TLSv1.3",
 		"ROUTER_CURVES=X25519",
+		"ROUTER_BACKEND_CHECK_INTERVAL=" + s.ProbeInterval(),
 	}}
+	if s.Zoned {
+		spec.Args = append(spec.Args, "--zone", site.Zones[0], "--router-zones", strings.Join(site.Zones, ","))
+	}
 	if s.ByPath {
 		spec.Env = append(spec.Env, "ROUTER_DISABLE_NAMESPACE_OWNERSHIP_CHECK=true")
 	}

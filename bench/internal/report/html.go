@@ -5,7 +5,7 @@ import (
 	"html/template"
 	"io"
 
-	"github.com/zonerouter/zonerouter/internal/bench/result"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
 //go:embed page.html

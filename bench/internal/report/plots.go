@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zonerouter/zonerouter/internal/bench/result"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
 // SVG writes the plot of the ratios to HAProxy as an image of its own.

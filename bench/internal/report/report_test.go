@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zonerouter/zonerouter/internal/bench/result"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
 func TestQuantities(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zonerouter/zonerouter/internal/bench/result"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/bench/internal/site"
-	"github.com/zonerouter/zonerouter/internal/bench/result"
 )
 
 func scrape(ctx context.Context, e *env) (result.Outcome, error) {

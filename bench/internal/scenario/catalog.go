@@ -6,19 +6,26 @@ import (
 	"slices"
 
 	"github.com/zonerouter/zonerouter/bench/internal/load"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/bench/internal/site"
-	"github.com/zonerouter/zonerouter/internal/bench/result"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 )
 
 var (
-	plain       = site.Site{}
-	edge        = site.Site{Termination: site.Edge}
-	reencrypt   = site.Site{Termination: site.Reencrypt}
-	passthrough = site.Site{Termination: site.Passthrough}
-	http2       = site.Site{Termination: site.Edge, Protocol: load.HTTP2}
-	grpc        = site.Site{Termination: site.Edge, Protocol: load.GRPC}
+	plain       = zoned(site.Site{})
+	edge        = zoned(site.Site{Termination: site.Edge})
+	edgeRSA     = zoned(site.Site{Termination: site.Edge, RSA: true})
+	reencrypt   = zoned(site.Site{Termination: site.Reencrypt})
+	passthrough = zoned(site.Site{Termination: site.Passthrough})
+	http2       = zoned(site.Site{Termination: site.Edge, Protocol: load.HTTP2})
+	grpc        = zoned(site.Site{Termination: site.Edge, Protocol: load.GRPC})
 )
+
+// zoned gives each route two pods in each zone.
+func zoned(s site.Site) site.Site {
+	s.Zoned, s.Pods = true, 2*len(site.Zones)
+	return s
+}
 
 func keepAlive(s site.Site) workload { return workload{Site: s} }
 
@@ -36,30 +43,31 @@ func large(s site.Site) workload {
 
 // All is every scenario, in the order in which they run.
 var All = []Scenario{
-	{"plain", "HTTP/1.1, keep-alive, 1 KiB", true, throughput(keepAlive(plain), result.AtLeast(1.25))},
-	{"edge", "TLS to the proxy, keep-alive, 1 KiB", true, throughput(keepAlive(edge), result.AtLeast(1.25))},
-	{"reencrypt", "TLS on both sides, keep-alive, 1 KiB", true, throughput(keepAlive(reencrypt), result.AtLeast(1.25))},
+	{"visit", "A full RSA-2048 handshake, then ten requests of 1 KiB", true, throughput(workload{Site: edgeRSA, visit: 10, connections: 16}, result.AtLeast(1.25))},
+	{"plain", "HTTP/1.1, keep-alive, 1 KiB", true, throughput(keepAlive(plain), result.AtLeast(1.4))},
+	{"edge", "TLS to the proxy, keep-alive, 1 KiB", true, throughput(keepAlive(edge), result.AtLeast(1.75))},
+	{"reencrypt", "TLS on both sides, keep-alive, 1 KiB", true, throughput(keepAlive(reencrypt), result.AtLeast(1.6))},
 	{"passthrough", "TLS relayed by its server name, keep-alive, 1 KiB", true, throughput(keepAlive(passthrough), result.AtLeast(1))},
-	{"http2", "HTTP/2 over TLS to HTTP/1.1 pods, 1 KiB", true, throughput(keepAlive(http2), result.AtLeast(1.1))},
+	{"http2", "HTTP/2 over TLS to HTTP/1.1 pods, 1 KiB", true, throughput(keepAlive(http2), result.AtLeast(1.75))},
 	{"grpc", "Unary gRPC over TLS to h2c pods, 1 KiB", false, throughput(keepAlive(grpc), nil)},
-	{"balanced", "As plain, with three health-checked pods for each route", false, throughput(keepAlive(site.Site{Pods: 3}), nil)},
+	{"balanced", "As plain, over three pods without zones, probed every 5 s", false, throughput(keepAlive(site.Site{Pods: 3}), nil)},
 
-	{"plain-close", "A connection for each request", true, throughput(perRequest(plain), result.AtLeast(1))},
-	{"handshake", "A full ECDSA P-256 handshake for each request", true, throughput(perRequest(edge), result.AtLeast(1.1))},
-	{"handshake-rsa", "A full RSA-2048 handshake for each request", true, throughput(perRequest(site.Site{Termination: site.Edge, RSA: true}), nil)},
+	{"plain-close", "A connection for each request", true, throughput(perRequest(plain), result.AtLeast(1.2))},
+	{"handshake", "A full ECDSA P-256 handshake for each request", true, throughput(perRequest(edge), result.AtLeast(1.5))},
+	{"handshake-rsa", "A full RSA-2048 handshake for each request", true, throughput(perRequest(edgeRSA), result.AtLeast(1.2))},
 	{"reencrypt-close", "As handshake, with TLS to the pods", false, throughput(perRequest(reencrypt), result.AtLeast(1))},
 	{"passthrough-close", "A relayed connection for each request", false, throughput(perRequest(passthrough), result.AtLeast(1))},
 
-	{"plain-large", "HTTP/1.1, keep-alive, 1 MiB", true, throughput(large(plain), result.AtLeast(1))},
-	{"edge-large", "TLS to the proxy, keep-alive, 1 MiB", true, throughput(large(edge), result.AtLeast(1))},
+	{"plain-large", "HTTP/1.1, keep-alive, 1 MiB", true, throughput(large(plain), result.AtLeast(1.25))},
+	{"edge-large", "TLS to the proxy, keep-alive, 1 MiB", true, throughput(large(edge), result.AtLeast(1.25))},
 	{"passthrough-large", "TLS relayed, keep-alive, 1 MiB", false, throughput(large(passthrough), result.AtLeast(1))},
 
 	{"latency", "As plain, at half of HAProxy's top rate", true, latency},
 	{"routes", "As plain, with 100 to 100,000 routes", false, manyRoutes},
 	{"access-log", "As plain, with and without a JSON access log", false, accessLog},
 	{"allocations", "As plain, counting zonerouter's allocations", false, allocations},
-	{"idle", "Memory for idle plain connections", true, idle(plain, result.AtMost(6), nil)},
-	{"idle-tls", "Memory for idle TLS connections", true, idle(edge, nil, result.AtMost(1))},
+	{"idle", "Memory for idle plain connections", true, idle(site.Site{}, result.AtMost(6), nil)},
+	{"idle-tls", "Memory for idle TLS connections", true, idle(site.Site{Termination: site.Edge}, nil, result.AtMost(1))},
 	{"churn", "Five changes a second under full load, with open WebSockets", false, churn},
 	{"scrape", "Reading the metrics of 10,000 routes", false, scrape},
 	{"zone-loss", "The router's own zone vanishes silently under load, and returns", true, whole(zoneLoss)},

@@ -10,8 +10,8 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/bench/internal/site"
-	"github.com/zonerouter/zonerouter/internal/bench/result"
 )
 
 const changeInterval = 200 * time.Millisecond

@@ -7,7 +7,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/bench/internal/load"
 	"github.com/zonerouter/zonerouter/bench/internal/proxies"
-	"github.com/zonerouter/zonerouter/internal/bench/result"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
 // latency offers every proxy half the rate that the best HAProxy can carry.

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,19 +18,21 @@ import (
 	"github.com/zonerouter/zonerouter/bench/internal/load"
 	"github.com/zonerouter/zonerouter/bench/internal/origin"
 	"github.com/zonerouter/zonerouter/bench/internal/proxies"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/bench/internal/site"
-	"github.com/zonerouter/zonerouter/internal/bench/result"
 )
 
 const requestTimeout = 20 * time.Second
 
 // workload is a site and the way its clients behave. What it leaves at zero is
-// as in the headline: 1,000 routes with a pod each, 1 KiB, 64 requests in flight.
+// 1,000 routes with a pod each, 1 KiB, 64 requests in flight.
 type workload struct {
 	site.Site
 	// close makes a connection for each request.
 	close       bool
 	connections int
+	// visit makes a connection, to one route, for so many requests.
+	visit int
 }
 
 // stage is a workload whose pods are running.
@@ -64,7 +67,8 @@ func (e *env) stage(w workload) (*stage, error) {
 	s.PodPort = pods.Port()
 	plan := load.Plan{
 		TLS: s.LoadTLS(), Protocol: s.Protocol, Targets: s.Targets(), Headers: requestHeaders,
-		Connections: cmp.Or(w.connections, 64), Close: w.close, OneHost: s.Termination == site.Passthrough,
+		Connections: cmp.Or(w.connections, 64), Close: w.close, Visit: w.visit,
+		OneHost: s.Termination == site.Passthrough || w.visit > 0,
 		Timeout: requestTimeout, Status: 200, Body: s.Content(),
 	}
 	if s.Protocol != load.HTTP1 {
@@ -196,6 +200,15 @@ func (en *entrant) inspect(ctx context.Context) error {
 func (en *entrant) prime(ctx context.Context) error {
 	plan := en.plan
 	plan.Once, plan.Duration, plan.Close = true, 5*time.Minute, plan.OneHost
+	if err := en.visitAll(ctx, plan); err != nil || en.stage.Pods == 1 || en.stage.Termination == site.Passthrough {
+		return err
+	}
+	// Pods are chosen at random, so it takes several requests to reach each.
+	plan.Close, plan.OneHost, plan.Visit, plan.Targets = false, false, 0, slices.Repeat(plan.Targets, en.stage.Pods)
+	return en.visitAll(ctx, plan)
+}
+
+func (en *entrant) visitAll(ctx context.Context, plan load.Plan) error {
 	en.stage.pods.Reached()
 	tally, err := load.Run(ctx, plan)
 	if err := cmp.Or(err, ctx.Err()); err != nil {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/bench/internal/load"
 	"github.com/zonerouter/zonerouter/bench/internal/proxies"
-	"github.com/zonerouter/zonerouter/internal/bench/result"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
 // saturated is the percentage of its cores above which a proxy, not the load, sets the rate.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/bench/internal/site"
-	"github.com/zonerouter/zonerouter/internal/bench/result"
 )
 
 // variant is one of the sites between which zonerouter is compared with itself.
@@ -65,7 +65,9 @@ func manyRoutes(ctx context.Context, e *env) (out result.Outcome, err error) {
 }
 
 func accessLog(ctx context.Context, e *env) (out result.Outcome, err error) {
-	entrants, err := e.raceVariants(ctx, []variant{{"no log", plain}, {"JSON log", site.Site{AccessLog: true}}}, result.AtLeast(0.9), &out)
+	logged := plain
+	logged.AccessLog = true
+	entrants, err := e.raceVariants(ctx, []variant{{"no log", plain}, {"JSON log", logged}}, result.AtLeast(0.9), &out)
 	// A log that drops its lines would be cheap.
 	for _, en := range entrants {
 		if !en.stage.AccessLog {

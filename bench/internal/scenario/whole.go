@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/bench/internal/cluster"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/bench/internal/zoneloss"
-	"github.com/zonerouter/zonerouter/internal/bench/result"
 )
 
 // whole runs, for each zonerouter, a benchmark that brings its own pods and

@@ -27,6 +27,9 @@ const Domain = "bench.test"
 // GRPCMethod is the path of every gRPC call.
 const GRPCMethod = "/bench.Pod/Get"
 
+// Zones each have a router, and as many pods as the others.
+var Zones = []string{"a", "b", "c"}
+
 // Termination says where TLS ends.
 type Termination string
 
@@ -47,6 +50,9 @@ type Site struct {
 	Services int
 	// Pods is the number in each service. Several pods are health-checked.
 	Pods int
+	// Zoned spreads the pods over the [Zones]. The proxy is in the first, and keeps
+	// its traffic there.
+	Zoned bool
 	// Body is the size of each response.
 	Body int
 	// RSA asks for an RSA-2048 key instead of ECDSA P-256.
@@ -95,6 +101,21 @@ type Route struct {
 type Pod struct {
 	Name string
 	Addr netip.AddrPort
+	// Zone is empty unless the site is [Site.Zoned].
+	Zone string
+}
+
+// Remote reports whether the pod is outside the proxy's zone.
+func (p Pod) Remote() bool { return p.Zone != "" && p.Zone != Zones[0] }
+
+// ProbeInterval is the time between two probes of a pod that is not its service's only one.
+func (s Site) ProbeInterval() string {
+	if s.Zoned {
+		// The proxies of a run share their cores, and those that wait for their
+		// turn go on probing thousands of pods.
+		return "60s"
+	}
+	return "5s"
 }
 
 // Route returns route i.
@@ -108,6 +129,9 @@ func (s Site) Route(i int) Route {
 	for pod := range s.Pods {
 		addr := netip.AddrFrom4([4]byte{127, byte(1 + pod), byte(service / 250), byte(1 + service%250)})
 		r.Pods = append(r.Pods, Pod{Name: "web-" + strconv.Itoa(pod), Addr: netip.AddrPortFrom(addr, s.PodPort)})
+		if s.Zoned {
+			r.Pods[pod].Zone = Zones[pod%len(Zones)]
+		}
 	}
 	return r
 }

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/bench/internal/child"
-	"github.com/zonerouter/zonerouter/internal/bench/result"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/internal/testkit/zonelab"
 )
 

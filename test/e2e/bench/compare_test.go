@@ -64,9 +64,9 @@ func TestTuningOptions(t *testing.T) {
 
 func TestAPeerThatSkipsWorkIsCaught(t *testing.T) {
 	for edit, want := range map[string]string{
-		"/add-header.Forwarded/d":                          "417",
-		"/^..cookie/d":                                     "no sticky cookie",
-		"s/127.1.0.5:/127.1.0.6:/":                         "1 × status 417",
+		"/add-header.Forwarded/d": "417",
+		"/^..cookie/d":            "no sticky cookie",
+		"s/[.]0[.]5:/.0.6:/":      "1 × status 417",
 		"s/TLS_AES_128_GCM_SHA256/TLS_AES_256_GCM_SHA384/": "unlike the others",
 	} {
 		script := "#!/bin/sh\n[ -z \"$3\" ] || sed -i '" + edit + "' \"$3\"\nexec " + testkit.Tool(t, "haproxy") + " \"$@\"\n"
