@@ -70,15 +70,15 @@ func (t *table[V]) find(host string) *slot[V] {
 	return nil
 }
 
-func (t *table[V]) lookup(host, path string, classes uint8) (value V, ok bool) {
+func (t *table[V]) lookup(host, path string, classes uint8, accept func(V) bool) (value V, ok bool) {
 	s := t.find(host)
 	switch {
 	case s == nil:
 		return value, false
-	case s.shortcut&classes != 0:
+	case s.shortcut&classes != 0 && accept(s.value):
 		return s.value, true
 	}
-	return s.paths.root.match(path, classes)
+	return s.paths.root.match(path, 0, classes, accept)
 }
 
 // with returns a table that has the changes, and shares every other page.

@@ -19,7 +19,10 @@
 // follows the length of the request's path and not the number of routes.
 package routeindex
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Entry is one route under a host.
 type Entry[V any] struct {
@@ -44,21 +47,55 @@ type Index[V any] struct {
 // The host must be in lower case, without a port or a trailing dot, and the
 // path without its query. Neither is retained.
 func (x *Index[V]) Lookup(host, path string, classes uint8) (value V, ok bool) {
+	return x.Find(host, path, classes, func(_ V, labels int) bool { return labels <= 1 })
+}
+
+// AnyHost is the number of labels that the wildcard "*." stands for, which is
+// tried last. It is greater than any other.
+const AnyHost = 1 << 30
+
+// maxName is the length of the longest DNS name (RFC 1035, 2.3.4).
+const maxName = 253
+
+// Find is [Index.Lookup] for a caller with conditions of its own. It offers
+// accept each entry that matches, the best first, until one is taken. After the
+// exact host it tries the wildcards of ever more labels, and tells accept how
+// many labels an entry's wildcard stands for. An entry may be offered twice.
+func (x *Index[V]) Find(host, path string, classes uint8, accept func(value V, labels int) bool) (value V, ok bool) {
 	if x == nil {
 		return value, false
 	}
-	if value, ok = x.exact.lookup(host, path, classes); ok || x.wildcard == nil {
+	labels := 0
+	here := func(value V) bool { return accept(value, labels) }
+	if value, ok = x.exact.lookup(host, path, classes, here); ok || x.wildcard == nil {
 		return value, ok
 	}
-	if dot := strings.IndexByte(host, '.'); dot > 0 {
-		return x.wildcard.lookup(host[dot+1:], path, classes)
+	for dot := strings.IndexByte(host, '.'); dot > 0 && dot < len(host)-1; dot = strings.IndexByte(host, '.') {
+		if host, labels = host[dot+1:], labels+1; len(host) <= maxName {
+			if value, ok = x.wildcard.lookup(host, path, classes, here); ok {
+				return value, true
+			}
+		}
 	}
-	return value, false
+	labels = AnyHost
+	return x.wildcard.lookup("", path, classes, here)
 }
 
 // Entries returns what was set under exactly this host or "*.parent", in the
-// order given. The caller must not modify the slice; appending to it is safe.
+// order given, or by path after an [Editor.Update]. The caller must not modify
+// the slice; appending to it is safe.
 func (x *Index[V]) Entries(host string) []Entry[V] {
+	switch p := x.paths(host); {
+	case p == nil:
+		return nil
+	case p.given == nil:
+		return p.root.appendEntries(nil)
+	default:
+		return p.given
+	}
+}
+
+func (x *Index[V]) paths(host string) *paths[V] {
 	if x == nil {
 		return nil
 	}
@@ -68,7 +105,7 @@ func (x *Index[V]) Entries(host string) []Entry[V] {
 		t = x.wildcard
 	}
 	if s := t.find(host); s != nil {
-		return s.paths.entries
+		return s.paths
 	}
 	return nil
 }
@@ -91,11 +128,33 @@ func (x *Index[V]) Edit() *Editor[V] {
 // Set replaces the entries of a host, or of a wildcard written "*.parent". With
 // no entries it deletes the host. The slice is copied.
 func (e *Editor[V]) Set(host string, entries []Entry[V]) {
-	if parent, wildcard := strings.CutPrefix(host, "*."); wildcard {
-		e.wildcard[parent] = newPaths(entries)
-	} else {
-		e.exact[host] = newPaths(entries)
+	var p *paths[V]
+	for _, entry := range entries {
+		p = p.with(entry.Path, func(same []Entry[V]) []Entry[V] { return append(same, entry) })
 	}
+	if p != nil {
+		p.given = slices.Clip(slices.Clone(entries))
+	}
+	changed, key := e.changesOf(host)
+	changed[key] = p
+}
+
+// Update replaces the entries that have one path of a host by what edit makes
+// of a copy of them. Its cost does not grow with the host's other paths.
+func (e *Editor[V]) Update(host, path string, edit func([]Entry[V]) []Entry[V]) {
+	changed, key := e.changesOf(host)
+	p, again := changed[key]
+	if !again {
+		p = e.base.paths(host)
+	}
+	changed[key] = p.with(path, edit)
+}
+
+func (e *Editor[V]) changesOf(host string) (_ changes[V], key string) {
+	if parent, wildcard := strings.CutPrefix(host, "*."); wildcard {
+		return e.wildcard, parent
+	}
+	return e.exact, host
 }
 
 // Index returns the edited index. Further edits continue from it.

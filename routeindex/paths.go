@@ -1,7 +1,6 @@
 package routeindex
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
@@ -9,11 +8,12 @@ import (
 // paths holds the entries of one host.
 type paths[V any] struct {
 	root node[V]
-	// entries are as they were given.
-	entries []Entry[V]
+	// given has the entries as Set had them. It is nil after an Update.
+	given []Entry[V]
 }
 
-// node is a node of a radix tree.
+// node is a node of a radix tree. It is never changed: an edit copies the nodes
+// on its way down, and shares all others.
 type node[V any] struct {
 	// text is what the node adds to its parent's path. Only the root's is empty.
 	text string
@@ -24,99 +24,93 @@ type node[V any] struct {
 	entries []Entry[V]
 }
 
-// pattern is an entry's path as the tree holds it.
-func (e Entry[V]) pattern() string {
-	if strings.TrimLeft(e.Path, "/") == "" {
+// pattern returns a path as the tree holds it.
+func pattern(path string) string {
+	if strings.TrimLeft(path, "/") == "" {
 		return ""
 	}
-	return e.Path
+	return path
 }
 
-// newPaths returns nil if there are no entries.
-func newPaths[V any](entries []Entry[V]) *paths[V] {
-	if len(entries) == 0 {
+// with returns the paths in which edit has replaced the entries of one path.
+// Both p and the result are nil for a host without entries.
+func (p *paths[V]) with(path string, edit func([]Entry[V]) []Entry[V]) *paths[V] {
+	next := new(paths[V])
+	if p != nil {
+		next.root = p.root
+	}
+	if next.root = next.root.with(pattern(path), edit); len(next.root.entries)+len(next.root.children) == 0 {
 		return nil
 	}
-	entries = slices.Clip(slices.Clone(entries))
-	byPattern := func(a, b Entry[V]) int { return strings.Compare(a.pattern(), b.pattern()) }
-	sorted := entries
-	if !slices.IsSortedFunc(sorted, byPattern) {
-		sorted = sortByPattern(entries)
-	}
-	return &paths[V]{root: newNode(sorted, 0), entries: entries}
+	return next
 }
 
-// sortByPattern returns a copy in which equal patterns keep their order. It sorts
-// positions, since a stable sort in place moves each entry many times.
-func sortByPattern[V any](entries []Entry[V]) []Entry[V] {
-	patterns, order := make([]string, len(entries)), make([]int, len(entries))
-	for i, e := range entries {
-		patterns[i], order[i] = e.pattern(), i
+// with edits the entries of the path that continues n's own with rest.
+func (n node[V]) with(rest string, edit func([]Entry[V]) []Entry[V]) node[V] {
+	if rest == "" {
+		n.entries = edit(slices.Clone(n.entries))
+		return n
 	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Or(strings.Compare(patterns[a], patterns[b]), a-b) })
-	sorted := make([]Entry[V], len(entries))
-	for i, from := range order {
-		sorted[i] = entries[from]
+	i := strings.IndexByte(n.initials, rest[0])
+	if i < 0 {
+		i, n.initials = len(n.children), n.initials+rest[:1]
+		n.children = slices.Concat(n.children, []node[V]{{text: rest}})
+	} else {
+		n.children = slices.Clone(n.children)
 	}
-	return sorted
-}
-
-// newNode builds the tree of sorted entries whose patterns agree up to start.
-func newNode[V any](sorted []Entry[V], start int) node[V] {
-	first, last := sorted[0].pattern(), sorted[len(sorted)-1].pattern()
-	end := start
-	for end < len(first) && first[end] == last[end] {
-		end++
+	child, shared := n.children[i], 0
+	for shared < min(len(rest), len(child.text)) && rest[shared] == child.text[shared] {
+		shared++
 	}
-	take := func(same func(pattern string) bool) []Entry[V] {
-		n := 0
-		for n < len(sorted) && same(sorted[n].pattern()) {
-			n++
-		}
-		taken := sorted[:n]
-		sorted = sorted[n:]
-		return taken
+	if shared < len(child.text) {
+		child.text = child.text[shared:]
+		child = node[V]{text: rest[:shared], initials: child.text[:1], children: []node[V]{child}}
 	}
-
-	n := node[V]{text: first[start:end], entries: take(func(p string) bool { return len(p) == end })}
-	var initials []byte
-	for len(sorted) > 0 {
-		initial := sorted[0].pattern()[end]
-		initials = append(initials, initial)
-		n.children = append(n.children, newNode(take(func(p string) bool { return p[end] == initial }), end))
+	switch child = child.with(rest[shared:], edit); {
+	case len(child.entries) > 0 || len(child.children) > 1:
+		n.children[i] = child
+	case len(child.children) == 1:
+		n.children[i] = child.children[0]
+		n.children[i].text = child.text + child.children[0].text
+	default:
+		n.children, n.initials = slices.Delete(n.children, i, i+1), n.initials[:i]+n.initials[i+1:]
 	}
-	n.initials = string(initials)
 	return n
+}
+
+func (n *node[V]) appendEntries(all []Entry[V]) []Entry[V] {
+	all = append(all, n.entries...)
+	for i := range n.children {
+		all = n.children[i].appendEntries(all)
+	}
+	return all
 }
 
 // shortcut returns a value, and the classes for which every path leads to it.
 func (p *paths[V]) shortcut() (value V, classes uint8) {
-	if p.root.text != "" || len(p.root.children) > 0 {
+	if len(p.root.children) > 0 {
 		return value, 0
 	}
 	return p.root.entries[0].Value, p.root.entries[0].Classes
 }
 
-// match walks down as far as path leads, and returns the last entry that fit.
-func (n *node[V]) match(path string, classes uint8) (value V, ok bool) {
-	for end := 0; strings.HasPrefix(path[end:], n.text); {
-		end += len(n.text)
-		if end == len(path) || end == 0 || path[end] == '/' || path[end-1] == '/' {
-			for i := range n.entries {
-				if e := &n.entries[i]; e.Classes&classes != 0 {
-					value, ok = e.Value, true
-					break
-				}
+// match returns the deepest entry that fits path and is accepted. The node's own
+// path is path[:end].
+func (n *node[V]) match(path string, end int, classes uint8, accept func(V) bool) (value V, ok bool) {
+	if end < len(path) {
+		if i := strings.IndexByte(n.initials, path[end]); i >= 0 && strings.HasPrefix(path[end:], n.children[i].text) {
+			if value, ok = n.children[i].match(path, end+len(n.children[i].text), classes, accept); ok {
+				return value, true
 			}
 		}
-		if end == len(path) {
-			break
+		if end > 0 && path[end] != '/' && path[end-1] != '/' {
+			return value, false
 		}
-		child := strings.IndexByte(n.initials, path[end])
-		if child < 0 {
-			break
-		}
-		n = &n.children[child]
 	}
-	return value, ok
+	for i := range n.entries {
+		if e := &n.entries[i]; e.Classes&classes != 0 && accept(e.Value) {
+			return e.Value, true
+		}
+	}
+	return value, false
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/api/direct"
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/api/route/audit"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/tls/certs"
@@ -29,7 +30,7 @@ func Check(ctx context.Context, config *Config, options CheckOptions) (*audit.Re
 	}
 	s := config.settings
 	in := &audit.Input{
-		Compile:     config.compileConfig(),
+		Compile: config.compileConfig(), Admission: admit.Options(s.Admission),
 		Name:        s.Cluster.Name,
 		SharedHTTP2: !s.HTTP.DisableHTTP2 && !s.HTTP.StockALPN,
 		Zoned:       !s.Standalone || s.Zones.Zone != "",
@@ -53,7 +54,7 @@ func Check(ctx context.Context, config *Config, options CheckOptions) (*audit.Re
 	}
 
 	var err error
-	if in.Events, in.Problems, err = direct.Read(ctx, s.Direct, !s.Standalone); err != nil {
+	if in.Events, in.Problems, err = direct.Read(ctx, s.Direct, config.directConfig()); err != nil {
 		return nil, err
 	}
 	in.Problems = append(in.Problems, config.pageProblems()...)

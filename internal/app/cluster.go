@@ -8,6 +8,7 @@ import (
 	routev1 "github.com/openshift/api/route/v1"
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/api/route/status"
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/observe/admin"
@@ -30,7 +31,7 @@ func (c *Config) kubeClient() (*kube.Client, error) {
 // kubeConfig returns what decides which objects are read.
 func (c *Config) kubeConfig() kube.Config {
 	s := c.settings
-	return kube.Config{Admission: s.Admission, WatchEndpoints: s.Cluster.WatchEndpoints, Resync: s.Cluster.Resync, Log: c.Log}
+	return kube.Config{Admission: admit.Options(s.Admission), WatchEndpoints: s.Cluster.WatchEndpoints, Resync: s.Cluster.Resync, Log: c.Log}
 }
 
 // openCluster prepares to watch the cluster, and has the engine's verdicts

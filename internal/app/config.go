@@ -10,6 +10,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/api/direct"
+	"github.com/zonerouter/zonerouter/internal/api/route"
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/observe/statuspage"
 	"github.com/zonerouter/zonerouter/internal/settings"
@@ -30,6 +34,9 @@ type Config struct {
 // [os.Environ], and from the config file that they name.
 func Configure(args, env []string) (*Config, error) {
 	s, err := settings.Load(args, env)
+	if err == nil {
+		err = direct.Check(s.Direct)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -41,11 +48,16 @@ func Configure(args, env []string) (*Config, error) {
 func (c *Config) compileConfig() compile.Config {
 	s := c.settings
 	return compile.Config{
-		Admission:     s.Admission,
-		Defaults:      s.Defaults,
+		APIs:          []compile.API{&route.API{Admission: admit.Options(s.Admission), Defaults: annotations.Defaults(s.Defaults)}, direct.API{}},
+		Shard:         s.Admission.Shard,
+		ShareHosts:    s.Admission.ShareHosts,
 		AllowLoopback: s.Standalone,
 		IncludeUDP:    s.Cluster.IncludeUDP,
 	}
+}
+
+func (c *Config) directConfig() direct.Config {
+	return direct.Config{Defaults: annotations.Defaults(c.settings.Defaults), InCluster: !c.settings.Standalone, Log: c.Log}
 }
 
 func (c *Config) filesConfig() files.Config {

@@ -4,12 +4,16 @@ import (
 	"crypto/tls"
 	"fmt"
 	"os"
+	"strings"
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/filter"
+	"github.com/zonerouter/zonerouter/internal/filter/headers"
 	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/tls/certs"
@@ -30,10 +34,12 @@ func (c *Config) proxyConfig() proxy.Config {
 		ProxyProtocol: s.Listen.ProxyProtocol,
 		IgnoreProbes:  h.IgnoreProbes, AbortOnClose: h.AbortOnClose, IdleCloseOnResponse: h.IdleCloseOnResponse,
 
-		TLS: new(tls.Config), KeepClientCertHeaders: !s.TLS.FilterClientHeaders, StrictSNI: s.TLS.StrictSNI,
+		TLS: new(tls.Config), StrictSNI: s.TLS.StrictSNI,
 		DisableHTTP2: h.DisableHTTP2, StockALPN: h.StockALPN,
 
-		RequestActions: h.RequestActions, ResponseActions: h.ResponseActions, HeaderCase: h.HeaderCase,
+		HeaderCase: h.HeaderCase,
+		Filters: append([]table.Filter{&headers.Untrusted{KeepClientCert: !s.TLS.FilterClientHeaders}}, headers.Filters(
+			headers.Edits{Actions: h.RequestActions, At: filter.Clean}, headers.Edits{Actions: h.ResponseActions, At: filter.Override})...),
 	}
 	s.TLS.Profile.Apply(config.TLS)
 	if h.Compression {
@@ -44,7 +50,7 @@ func (c *Config) proxyConfig() proxy.Config {
 		for _, warning := range warnings {
 			c.Log.Warn("the unique ID's format: " + warning)
 		}
-		config.UniqueIDHeader, config.UniqueID = h.UniqueIDHeader, format.Append
+		config.Filters = append(config.Filters, &headers.UniqueID{Name: strings.ToLower(h.UniqueIDHeader), Append: format.Append})
 	}
 	return config
 }

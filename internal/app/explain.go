@@ -33,7 +33,7 @@ func Explain(ctx context.Context, config *Config, request explain.Query) (*expla
 	defer r.proxy.Shutdown(ctx)
 	r.loadErrorPages()
 	// A TCP route would open its port, and no URL leads to one.
-	err = r.proxy.Apply(slices.DeleteFunc(changes, func(c table.Change) bool { return c.Route != nil && c.Route.Listener != nil }))
+	err = r.proxy.Apply(slices.DeleteFunc(changes, func(c table.Change) bool { return c.Route != nil && c.Route.Listeners != nil }))
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,7 @@ import (
 // readObjects reads the sources once, and says which they were.
 func (c *Config) readObjects(ctx context.Context) (events []object.Event, problems []object.Problem, source string, err error) {
 	s := c.settings
-	if events, problems, err = direct.Read(ctx, s.Direct, !s.Standalone); err != nil {
+	if events, problems, err = direct.Read(ctx, s.Direct, c.directConfig()); err != nil {
 		return nil, nil, "", err
 	}
 	if s.Standalone {

@@ -42,7 +42,9 @@ func (r *Router) openSources(config *Config) error {
 	}
 	r.engine = compile.NewEngine(engine)
 
-	own := direct.NewSource(direct.Config{Sink: r.engine, InCluster: !s.Standalone, Log: r.log})
+	given := config.directConfig()
+	given.Sink = r.engine
+	own := direct.NewSource(given)
 	if err := own.Set(s.Direct); err != nil {
 		return err
 	}

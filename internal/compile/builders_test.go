@@ -1,4 +1,4 @@
-package compile
+package compile_test
 
 import (
 	"fmt"
@@ -7,11 +7,17 @@ import (
 	"testing"
 
 	routev1 "github.com/openshift/api/route/v1"
+	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/zonerouter/zonerouter/internal/api/direct"
+	"github.com/zonerouter/zonerouter/internal/api/route"
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
@@ -91,14 +97,29 @@ func newNamespace(name, labels string) object.Event {
 
 func deleted(e object.Event) object.Event { return object.Event{Key: e.Key, Deleted: true} }
 
+// Config is a compiler's settings with those of its APIs.
+type Config struct {
+	Admission     admit.Options
+	Defaults      annotations.Defaults
+	AllowLoopback bool
+	Log           *zap.Logger
+}
+
+func newCompiler(c Config) *compile.Compiler {
+	return compile.New(compile.Config{
+		APIs:  []compile.API{&route.API{Admission: c.Admission, Defaults: c.Defaults}, direct.API{}},
+		Shard: c.Admission.Shard, ShareHosts: c.Admission.ShareHosts, AllowLoopback: c.AllowLoopback, Log: c.Log,
+	})
+}
+
 // fixture is a compiler under test.
 type fixture struct {
-	*Compiler
+	*compile.Compiler
 	t *testing.T
 }
 
 func compiled(t *testing.T, cfg Config, events ...object.Event) fixture {
-	f := fixture{New(cfg), t}
+	f := fixture{newCompiler(cfg), t}
 	f.apply(events...)
 	return f
 }
@@ -130,8 +151,8 @@ func (f fixture) served(name string) *table.Route {
 }
 
 func (f fixture) services(name string) []table.Service {
-	_, backend := f.Served(idOf(name))
-	return backend.Services
+	_, backends := f.Served(idOf(name))
+	return backends[0].Services
 }
 
 // wantEndpoints takes the IDs of the first service's endpoints, with their flags.

@@ -5,34 +5,36 @@
 // incrementally: an event marks the routes that it can affect, and a flush
 // judges those again and reports what came out differently.
 //
-//	Route ──────────▶ spec ─▶ claim in the ledger ─┐
-//	Namespace ──────▶ in the shard or not ─────────┤
-//	Secret ─────────▶ certificate ─────────────────┼─▶ Verdict, table.Route
-//	Service, slices ▶ endpoints ───────────────────┴─▶ table.Backend
+//	an API's object ─▶ Spec ─▶ claims in the ledger ─┐
+//	Namespace ───────▶ in the shard or not ──────────┼─▶ Spec.Lower ─▶ Verdict, table.Route, table.Backend
+//	Secret, Service, slices ─▶ Refs ─────────────────┘
 //
-// No Kubernetes object is kept, only the little of each that matters.
+// It knows no [API], and keeps no Kubernetes object, only the little of each that matters.
 // A [Compiler] does all this synchronously; an [Engine] runs one for a router.
 package compile
 
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/api/route/admit"
-	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/compile/claim"
+	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 
-// Config configures a [Compiler] or an [Engine]. The zero value gives the stock
-// router's defaults.
+// Config configures a [Compiler] or an [Engine].
 type Config struct {
-	Admission admit.Options
-	Defaults  annotations.Defaults
+	// APIs translate the objects that describe routes.
+	APIs  []API
+	Shard shard.Shard
+	// ShareHosts lets namespaces claim different paths of one host.
+	ShareHosts bool
 	// AllowLoopback is for objects that the operator wrote. In a cluster, a
 	// loopback endpoint would let a tenant reach the router's own host.
 	AllowLoopback bool
@@ -59,18 +61,15 @@ type Config struct {
 type Compiler struct {
 	cfg Config
 
-	// routes is keyed by namespace, then by name.
-	routes map[string]map[string]*route
+	// routes is keyed by namespace first.
+	routes map[string]map[table.ID]*route
 	// namespaces holds the selected ones, if the shard filters them.
 	namespaces map[string]struct{}
-	ledger     *admit.Ledger
+	ledger     *claim.Ledger
 	secrets    map[table.ID]*secret
 	services   map[table.ID]*service
 	// sliceOwners leads from an EndpointSlice's name to its service.
 	sliceOwners map[table.ID]*service
-
-	chains      memo[*table.Certificate]
-	authorities memo[*table.Authority]
 
 	// What the next flush must look at.
 	dirtyRoutes   set[route]
@@ -82,14 +81,12 @@ func New(cfg Config) *Compiler {
 	cfg.Log = cmp.Or(cfg.Log, zap.NewNop())
 	return &Compiler{
 		cfg:         cfg,
-		routes:      map[string]map[string]*route{},
+		routes:      map[string]map[table.ID]*route{},
 		namespaces:  map[string]struct{}{},
-		ledger:      admit.NewLedger(cfg.Admission.ShareHosts),
+		ledger:      claim.NewLedger(cfg.ShareHosts),
 		secrets:     map[table.ID]*secret{},
 		services:    map[table.ID]*service{},
 		sliceOwners: map[table.ID]*service{},
-		chains:      memo[*table.Certificate]{},
-		authorities: memo[*table.Authority]{},
 	}
 }
 
@@ -99,8 +96,6 @@ func (c *Compiler) Apply(events ...object.Event) {
 		e := &events[i]
 		id := table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}
 		switch e.Key.Kind {
-		case object.Route:
-			c.applyRoute(id, e)
 		case object.Service:
 			c.applyService(id, e)
 		case object.EndpointSlice:
@@ -112,11 +107,14 @@ func (c *Compiler) Apply(events ...object.Event) {
 		case object.Namespace:
 			c.applyNamespace(id.Name, e)
 		}
+		for _, api := range c.cfg.APIs {
+			api.Apply(c, e)
+		}
 	}
 }
 
 func (c *Compiler) applyNamespace(name string, e *object.Event) {
-	shard := &c.cfg.Admission.Shard
+	shard := &c.cfg.Shard
 	_, was := c.namespaces[name]
 	is := shard.FiltersNamespaces() && !e.Deleted && shard.SelectsNamespace(e.Namespace.Labels)
 	switch {
@@ -128,7 +126,7 @@ func (c *Compiler) applyNamespace(name string, e *object.Event) {
 		delete(c.namespaces, name)
 	}
 	for _, r := range c.routes[name] {
-		c.stake(r)
+		c.updateClaims(r)
 	}
 }
 
@@ -140,7 +138,7 @@ func (c *Compiler) Flush() (changes []table.Change, updates []Update) {
 
 // flush leaves the changed services for which hold is true to a later flush.
 func (c *Compiler) flush(hold func(*service) bool) (changes []table.Change, updates []Update) {
-	c.ledger.Settle(func(claim *admit.Claim) { c.dirtyRoutes.add(c.route(claim.ID)) })
+	c.ledger.Settle(func(changed *claim.Claim) { c.dirtyRoutes.add(c.route(changed.ID)) })
 	var held set[service]
 	for s := range c.dirtyServices.all() {
 		if s.stale && !s.users.empty() && hold(s) {
@@ -149,28 +147,29 @@ func (c *Compiler) flush(hold func(*service) bool) (changes []table.Change, upda
 			c.refreshService(s)
 		}
 	}
-	c.dirtyServices = held
-
 	for _, r := range slices.SortedFunc(c.dirtyRoutes.all(), func(a, b *route) int { return compareIDs(a.id, b.id) }) {
-		verdict, served := c.judge(r)
-		if c.serve(r, served) {
-			changes = append(changes, table.Change{ID: r.id, Route: r.served, Backend: r.backend})
+		lowered := c.lower(r)
+		if r.serve(lowered) {
+			changes = append(changes, table.Change{ID: r.id, Route: r.Route, Backends: r.Backends})
 		}
-		if !verdict.equal(r.verdict) {
-			logVerdict(c.cfg.Log, r.verdict, verdict)
-			r.verdict = verdict
-			updates = append(updates, Update{ID: r.id, Verdict: verdict})
+		if !reflect.DeepEqual(lowered.Verdict, r.Verdict) {
+			logVerdict(c.cfg.Log, r.Verdict, lowered.Verdict)
+			r.Verdict = lowered.Verdict
+			updates = append(updates, Update{ID: r.id, Verdict: r.Verdict})
 		}
 		if r.spec == nil {
 			c.forget(r)
 		}
 	}
-	c.dirtyRoutes = set[route]{}
+	for s := range c.dirtyServices.all() {
+		c.reportOrDrop(s)
+	}
+	c.dirtyRoutes, c.dirtyServices = set[route]{}, held
 	return changes, updates
 }
 
 func compareIDs(a, b table.ID) int {
-	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
 }
 
 // Verdicts returns the verdict of every route in the shard, sorted by route.
@@ -181,8 +180,8 @@ func (c *Compiler) unsortedVerdicts() (lists [][]*Verdict) {
 	for _, routes := range c.routes {
 		verdicts := make([]*Verdict, 0, len(routes))
 		for _, r := range routes {
-			if r.verdict != nil {
-				verdicts = append(verdicts, r.verdict)
+			if r.Verdict != nil {
+				verdicts = append(verdicts, r.Verdict)
 			}
 		}
 		if len(verdicts) > 0 {
@@ -196,7 +195,7 @@ func (c *Compiler) unsortedVerdicts() (lists [][]*Verdict) {
 func sortVerdicts(lists [][]*Verdict) []*Verdict {
 	slices.SortFunc(lists, func(a, b []*Verdict) int { return cmp.Compare(a[0].ID.Namespace, b[0].ID.Namespace) })
 	for _, verdicts := range lists {
-		slices.SortFunc(verdicts, func(a, b *Verdict) int { return cmp.Compare(a.ID.Name, b.ID.Name) })
+		slices.SortFunc(verdicts, func(a, b *Verdict) int { return compareIDs(a.ID, b.ID) })
 	}
 	return slices.Concat(lists...)
 }
@@ -204,15 +203,15 @@ func sortVerdicts(lists [][]*Verdict) []*Verdict {
 // Verdict returns one route's verdict, or nil if it is not in the shard.
 func (c *Compiler) Verdict(id table.ID) *Verdict {
 	if r := c.route(id); r != nil {
-		return r.verdict
+		return r.Verdict
 	}
 	return nil
 }
 
 // Served returns a route as the table has it, or nils if it is not admitted.
-func (c *Compiler) Served(id table.ID) (*table.Route, *table.Backend) {
+func (c *Compiler) Served(id table.ID) (*table.Route, []*table.Backend) {
 	if r := c.route(id); r != nil {
-		return r.served, r.backend
+		return r.Route, r.Backends
 	}
 	return nil, nil
 }

@@ -1,10 +1,11 @@
-package compile
+package compile_test
 
 import (
 	"fmt"
 	"testing"
 
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
@@ -60,7 +61,7 @@ func TestRestrictedAddresses(t *testing.T) {
 				if kept := len(f.services("a")[0].Endpoints) == 2; kept != want || kept != (len(f.Problems()) == 0) {
 					t.Errorf("%q with AllowLoopback %v: kept = %v, problems %v", ip, allowLoopback, kept, f.Problems())
 				}
-				idled := fmt.Sprintf("metadata: {annotations: {%s: then}}, spec: {clusterIP: %q, ports: [{port: 80}]}", IdledAnnotation, ip)
+				idled := fmt.Sprintf("metadata: {annotations: {%s: then}}, spec: {clusterIP: %q, ports: [{port: 80}]}", compile.IdledAnnotation, ip)
 				f.apply(newService("web", idled), newSlice("web", "web", ""))
 				if kept := len(f.services("a")[0].Endpoints) == 1; kept != want {
 					t.Errorf("the cluster IP %q with AllowLoopback %v: kept = %v", ip, allowLoopback, kept)
@@ -72,7 +73,7 @@ func TestRestrictedAddresses(t *testing.T) {
 
 func TestIdledService(t *testing.T) {
 	service := func(idledAt, clusterIP string) string {
-		return fmt.Sprintf("metadata: {annotations: {%s: %q}}, spec: {clusterIP: %s, ports: [{name: http, port: 80, targetPort: 8080}]}", IdledAnnotation, idledAt, clusterIP)
+		return fmt.Sprintf("metadata: {annotations: {%s: %q}}, spec: {clusterIP: %s, ports: [{name: http, port: 80, targetPort: 8080}]}", compile.IdledAnnotation, idledAt, clusterIP)
 	}
 	f := compiled(t, Config{}, newRoute("a", "host: a.test, port: {targetPort: 8080}"), newService("web", service("then", "172.30.0.1")))
 	f.wantEndpoints("a")

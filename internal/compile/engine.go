@@ -143,7 +143,7 @@ func (e *Engine) Verdict(id table.ID) *Verdict {
 }
 
 // Served is [Compiler.Served].
-func (e *Engine) Served(id table.ID) (*table.Route, *table.Backend) {
+func (e *Engine) Served(id table.ID) (*table.Route, []*table.Backend) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.compiler.Served(id)

@@ -1,4 +1,4 @@
-package compile
+package compile_test
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/api/route"
+	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
@@ -16,7 +18,8 @@ func TestEngine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		published := make(chan []table.Change)
 		var applied []time.Duration
-		e := NewEngine(Config{
+		e := compile.NewEngine(compile.Config{
+			APIs:    []compile.API{&route.API{}},
 			Sources: 2,
 			Publish: func(changes []table.Change) { published <- changes },
 			Applied: func(d time.Duration) { applied = append(applied, d) },
@@ -76,10 +79,11 @@ func TestLargeServiceIsPacedAndHoldsUpNoOther(t *testing.T) {
 		}
 		published := make(chan int, 100) // how many endpoints each change has
 		applied := make(chan time.Duration, 100)
-		e := NewEngine(Config{
+		e := compile.NewEngine(compile.Config{
+			APIs: []compile.API{&route.API{}},
 			Publish: func(changes []table.Change) {
 				for _, c := range changes {
-					published <- len(c.Backend.Services[0].Endpoints)
+					published <- len(c.Backends[0].Services[0].Endpoints)
 				}
 			},
 			Applied: func(d time.Duration) { applied <- d },
@@ -105,22 +109,20 @@ func TestLargeServiceIsPacedAndHoldsUpNoOther(t *testing.T) {
 			want(n)
 			time.Sleep(time.Millisecond)
 		}
-		time.Sleep(1000 * restPerEndpoint)
+		time.Sleep(1000 * compile.RestPerEndpoint)
 		want(1003)
 		var longest time.Duration
 		for len(applied) > 0 {
 			longest = max(longest, <-applied)
 		}
-		if longest != 1000*restPerEndpoint {
+		if longest != 1000*compile.RestPerEndpoint {
 			t.Errorf("the longest wait was reported as %v", longest)
 		}
 
-		time.Sleep(maxRest)
-		e.mu.Lock()
-		if len(e.pace) > 0 {
+		time.Sleep(compile.MaxRest)
+		if e.Resting() > 0 {
 			t.Error("a rest that is over is remembered")
 		}
-		e.mu.Unlock()
 		e.Apply(pods("large", 999))
 		want(999)
 	})

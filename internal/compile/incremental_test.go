@@ -1,16 +1,21 @@
-package compile
+package compile_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"reflect"
+	"runtime"
 	"slices"
 	"testing"
 
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/testkit"
 )
 
 func TestCostFollowsTheChange(t *testing.T) {
@@ -18,7 +23,7 @@ func TestCostFollowsTheChange(t *testing.T) {
 	route, slice := newRoute("a", "host: a.test, "+tls), newSlice("web", "web", addresses("10.0.0.1"))
 	f := compiled(t, Config{}, route, slice, newRoute("twin", "host: b.test, "+tls), newRoute("apart", "host: c.test, to: {name: other}"))
 	before := f.served("a")
-	if before.Certificate != f.served("twin").Certificate || &f.services("a")[0].Endpoints[0] != &f.services("twin")[0].Endpoints[0] {
+	if before.Certificate() != f.served("twin").Certificate() || &f.services("a")[0].Endpoints[0] != &f.services("twin")[0].Endpoints[0] {
 		t.Error("routes do not share what they have in common")
 	}
 	if changes := f.apply(route, slice, newService("web", "")); len(changes) > 0 {
@@ -30,7 +35,7 @@ func TestCostFollowsTheChange(t *testing.T) {
 	if changes := f.apply(newRoute("a", "host: a.test, to: {name: web, weight: 7}, "+tls)); len(changes) != 1 || changes[0].Route != before {
 		t.Errorf("a weight gave %v", changes)
 	}
-	if changes := f.apply(newRoute("a", "host: a.test, path: /x, "+tls)); len(changes) != 1 || changes[0].Route.Certificate != before.Certificate {
+	if changes := f.apply(newRoute("a", "host: a.test, path: /x, "+tls)); len(changes) != 1 || changes[0].Route.Certificate() != before.Certificate() {
 		t.Errorf("a path gave %v", changes)
 	}
 }
@@ -59,7 +64,7 @@ func universe(random *rand.Rand) (events []object.Event) {
 		events = append(events,
 			newSlice(namespace+"/"+pick("e1", "e2", "e3"), pick("web", "next"), pick("", addresses("10.0.0.1"), addresses("10.0.0.1", "10.0.0.2", "127.0.0.1"))),
 			newService(namespace+"/"+pick("web", "next"), pick("", "spec: {trafficDistribution: PreferClose}",
-				"metadata: {annotations: {"+IdledAnnotation+": then}}, spec: {clusterIP: 172.30.0.1, ports: [{name: http, port: 80}]}")),
+				"metadata: {annotations: {"+compile.IdledAnnotation+": then}}, spec: {clusterIP: 172.30.0.1, ports: [{name: http, port: 80}]}")),
 			newEndpoints(namespace+"/web", pick("", "subsets: [{addresses: [{ip: 10.0.0.3}], ports: [{port: 80}]}]")),
 			newNamespace(namespace, pick("shard: mine", "shard: mine", "")))
 	}
@@ -69,35 +74,20 @@ func universe(random *rand.Rand) (events []object.Event) {
 	return events
 }
 
-// digested reduces what is parsed anew each time to its digest.
-func digested(c table.Change) table.Change {
-	route, backend := *c.Route, *c.Backend
-	if route.Certificate != nil {
-		route.Certificate = &table.Certificate{Digest: route.Certificate.Digest}
-	}
-	backend.Services = slices.Clone(backend.Services)
-	for i, s := range backend.Services {
-		if s.Trust != nil && s.Trust.CA != nil {
-			backend.Services[i].Trust = &table.Trust{CA: &table.Authority{Digest: s.Trust.CA.Digest}}
-		}
-	}
-	return table.Change{ID: c.ID, Route: &route, Backend: &backend}
-}
-
 // outcome is what a consumer of a compiler's flushes knows.
 type outcome struct {
 	table    map[table.ID]table.Change
-	verdicts map[table.ID]*Verdict
+	verdicts map[table.ID]*compile.Verdict
 }
 
-func (o *outcome) flush(c *Compiler) {
+func (o *outcome) flush(c *compile.Compiler) {
 	if o.table == nil {
-		*o = outcome{map[table.ID]table.Change{}, map[table.ID]*Verdict{}}
+		*o = outcome{map[table.ID]table.Change{}, map[table.ID]*compile.Verdict{}}
 	}
 	changes, updates := c.Flush()
 	for _, change := range changes {
 		if delete(o.table, change.ID); change.Route != nil {
-			o.table[change.ID] = digested(change)
+			o.table[change.ID] = change
 		}
 	}
 	for _, u := range updates {
@@ -111,9 +101,9 @@ func TestIncrementalEqualsFromScratch(t *testing.T) {
 	versions := universe(rand.New(rand.NewPCG(1, 1)))
 	for seed := range uint64(24) {
 		random := rand.New(rand.NewPCG(seed, 2))
-		cfg := sharded(t, admit.Selectors{RouteLabels: "!skip", NamespaceLabels: []string{"", "", "shard=mine"}[seed%3]})
+		cfg := sharded(t, shard.Selectors{RouteLabels: "!skip", NamespaceLabels: []string{"", "", "shard=mine"}[seed%3]})
 		cfg.Admission.AllowWildcards, cfg.Admission.ShareHosts = seed&1 == 0, seed&6 == 0
-		c, current := New(cfg), map[object.Key]object.Event{}
+		c, current := newCompiler(cfg), map[object.Key]object.Event{}
 		var got outcome
 		for step := range 100 {
 			for range 1 + random.IntN(4) {
@@ -126,7 +116,7 @@ func TestIncrementalEqualsFromScratch(t *testing.T) {
 			}
 			got.flush(c)
 
-			scratch := New(cfg)
+			scratch := newCompiler(cfg)
 			scratch.Apply(slices.Collect(maps.Values(current))...)
 			var want outcome
 			want.flush(scratch)
@@ -139,11 +129,17 @@ func TestIncrementalEqualsFromScratch(t *testing.T) {
 			c.Apply(deleted(e))
 		}
 		got.flush(c)
-		left := []int{len(got.table), len(c.routes), len(c.namespaces), len(c.secrets), len(c.services), len(c.sliceOwners), len(c.chains), len(c.authorities)}
+		left := append(c.Held(), len(got.table))
 		if slices.Max(left) > 0 {
 			t.Fatalf("seed %d: with every object deleted, %v are left", seed, left)
 		}
 	}
+	testkit.Eventually(t, func() error {
+		if runtime.GC(); compile.Memoised() > 0 {
+			return errors.New("a certificate outlives its routes")
+		}
+		return nil
+	})
 }
 
 // BenchmarkChange times one event in tables of the shapes that could go quadratic.
@@ -162,19 +158,19 @@ func BenchmarkChange(b *testing.B) {
 		event func(i int) object.Event
 	}{
 		{"hosts", 100_000, ownHost},
-		{"paths", 1000, func(i int) object.Event { return numbered(i, "one.apps.test", fmt.Sprint("/", i)) }},
+		{"paths", 10_000, func(i int) object.Event { return numbered(i, "one.apps.test", fmt.Sprint("/", i)) }},
 		{"endpoints", 5000, func(i int) object.Event {
 			return newSlice(fmt.Sprint("e", i), "web", addresses(fmt.Sprintf("10.0.%d.%d", i/256, i%256)))
 		}},
 	} {
 		b.Run(shape.name, func(b *testing.B) {
-			c := New(Config{Admission: admit.Options{AllowWildcards: true}})
+			c := newCompiler(Config{Admission: admit.Options{AllowWildcards: true}})
 			c.Apply(newRoute("wild", "host: any.apps.test, wildcardPolicy: Subdomain", createdIn(2010)))
 			for i := range shape.count {
 				c.Apply(shape.event(i))
 			}
 			c.Flush()
-			e := shape.event(0)
+			e := shape.event(shape.count / 2)
 			for b.Loop() {
 				e.Deleted = !e.Deleted
 				c.Apply(e)

@@ -1,26 +1,29 @@
-package compile
+package compile_test
 
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"strings"
 	"testing"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
+	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/testkit"
 )
 
-func sharded(t testing.TB, selectors admit.Selectors) Config {
-	shard, err := admit.ParseShard(selectors)
+func sharded(t testing.TB, selectors shard.Selectors) Config {
+	selected, err := shard.Parse(selectors)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Config{Admission: admit.Options{Shard: shard}}
+	return Config{Admission: admit.Options{Shard: selected}}
 }
 
 func TestPathEditsLeaveNoClaimBehind(t *testing.T) {
@@ -60,7 +63,7 @@ func TestScreenedRouteClaimsNothing(t *testing.T) {
 }
 
 func TestLeavingTheShardReactivatesAtOnce(t *testing.T) {
-	cfg := sharded(t, admit.Selectors{RouteLabels: "!skip", NamespaceLabels: "shard=mine"})
+	cfg := sharded(t, shard.Selectors{RouteLabels: "!skip", NamespaceLabels: "shard=mine"})
 	cfg.Admission.AllowWildcards = true
 	const wild = "host: any.x.test, wildcardPolicy: Subdomain"
 	f := compiled(t, cfg, newRoute("a/wild", wild, createdIn(2020)), newRoute("b/exact", "host: b.x.test", createdIn(2021)))
@@ -79,9 +82,9 @@ func TestExternalCertificate(t *testing.T) {
 	f := compiled(t, Config{}, route, newSecret("other/tls", ca.Issue("foreign.test")))
 	f.wantVerdicts("a=ExternalCertificateValidationFailed")
 	f.apply(secret)
-	first := f.served("a").Certificate
+	first := f.served("a").Certificate()
 	f.apply(newSecret("tls", ca.Issue("second.test")))
-	if got := fmt.Sprint(first.Names, f.served("a").Certificate.Names); got != "[first.test] [second.test]" {
+	if got := fmt.Sprint(first.Names, f.served("a").Certificate().Names); got != "[first.test] [second.test]" {
 		t.Errorf("served %s", got)
 	}
 	f.apply(object.Event{Key: secret.Key, Err: errors.New("timeout")})
@@ -91,7 +94,7 @@ func TestExternalCertificate(t *testing.T) {
 	f.wantVerdicts("a=ExternalCertificateValidationFailed")
 
 	f = compiled(t, Config{Admission: admit.Options{IgnoreExternalCertificates: true}}, route)
-	if f.served("a").Certificate != nil || len(f.Verdict(idOf("a")).Warnings) != 1 {
+	if f.served("a").Certificate() != nil || len(f.Verdict(idOf("a")).Warnings) != 1 {
 		t.Errorf("with Secrets ignored: %+v", f.Verdict(idOf("a")))
 	}
 }
@@ -117,7 +120,7 @@ func TestWithoutExtendedValidationBadTrustFailsClosed(t *testing.T) {
 		newRoute("a", "host: a.test, tls: {termination: reencrypt, certificate: junk, destinationCACertificate: junk}"))
 	f.wantVerdicts("a")
 	trust := f.services("a")[0].Trust
-	if f.served("a").Certificate != nil || trust.Roots != table.RootsOwn || trust.CA.Pool == nil || len(f.Verdict(idOf("a")).Warnings) != 2 {
+	if f.served("a").Certificate() != nil || trust.Roots != table.RootsOwn || trust.CA.Pool == nil || len(f.Verdict(idOf("a")).Warnings) != 2 {
 		t.Errorf("got %+v and %+v", f.Verdict(idOf("a")), trust)
 	}
 }
@@ -155,7 +158,8 @@ func TestWeights(t *testing.T) {
 		newRoute("split", "host: a.test, to: {name: web, weight: 9}, alternateBackends: [{name: b, weight: 999}, {name: c}, {name: web, weight: -1}]"),
 		newRoute("standby", "host: b.test, alternateBackends: [{name: b, weight: 0}]"))
 	for name, want := range map[string]string{"split": "roundrobin web=0 b=256 c=1", "standby": "random web=1 b=0"} {
-		_, backend := f.Served(idOf(name))
+		_, backends := f.Served(idOf(name))
+		backend := backends[0]
 		got := backend.Algorithm.String()
 		for _, s := range backend.Services {
 			got += fmt.Sprintf(" %s=%d", s.Name, s.Weight)
@@ -167,25 +171,21 @@ func TestWeights(t *testing.T) {
 }
 
 func TestDirectRoutes(t *testing.T) {
-	direct := func(e object.Event, d object.Direct) object.Event {
-		e.Direct = &d
-		return e
-	}
-	listener := &table.Listener{Address: ":5432"}
-	pods := []table.Endpoint{{ID: "b", Addr: netip.MustParseAddrPort("127.0.0.1:2")}, {ID: "a", Addr: netip.MustParseAddrPort("127.0.0.1:1")}}
-	cfg := sharded(t, admit.Selectors{RouteLabels: "mine"})
+	spec, err := routespec.FromFlags(routespec.Flags{Routes: []string{"a.test=:2,:1"}, TCP: []string{"5432=:2,:1", "80=shop/web:80"}})
+	testkit.Must(t, err)
+	given, _, err := direct.Read(t.Context(), spec, direct.Config{})
+	testkit.Must(t, err)
+	cfg := sharded(t, shard.Selectors{RouteLabels: "mine"})
 	cfg.Admission.HostTemplate, cfg.Admission.OverrideHostname = "a.test", true
 	f := compiled(t, cfg,
-		direct(newRoute("flags/http", "host: a.test"), object.Direct{Endpoints: pods}),
-		direct(newRoute("flags/tcp", ""), object.Direct{Listener: listener, Endpoints: pods, SendProxy: 2, CheckPort: 99}),
-		direct(newRoute("service", "port: {targetPort: 80}"), object.Direct{Listener: listener}),
 		newRoute("tenant", "", createdIn(2000), "labels: {mine: a}"),
 		newService("web", "spec: {ports: [{name: http, port: 80}]}"), newSlice("web", "web", addresses("10.0.0.1")))
-	f.wantVerdicts("http", "tcp", "service", "tenant=HostAlreadyClaimed")
-	f.wantEndpoints("flags/http", "a", "b")
-	f.wantEndpoints("service", "ept:web:http:10.0.0.1:8080")
-	route, backend := f.Served(idOf("flags/tcp"))
-	if route.Termination != table.TCP || route.Listener != listener || backend.Algorithm != table.LeastConn || backend.SendProxy != 2 || backend.Check.Port != 99 {
+	f.apply(given...)
+	f.wantVerdicts("a.test", "tcp:5432", "tcp:80", "tenant=HostAlreadyClaimed")
+	f.wantEndpoints("_direct/a.test", "ept:a.test::127.0.0.1:1", "ept:a.test::127.0.0.1:2")
+	f.wantEndpoints("tcp:80", "ept:web:http:10.0.0.1:8080")
+	route, backend := f.Served(idOf("_direct/tcp:5432"))
+	if route.Termination != table.TCP || route.Listeners[0].Address != ":5432" || backend[0].Algorithm != table.LeastConn {
 		t.Errorf("got %+v and %+v", route, backend)
 	}
 }
@@ -204,7 +204,7 @@ func TestEachFaultIsLoggedOnce(t *testing.T) {
 	for _, entry := range logs.All() {
 		got = append(got, entry.Message)
 	}
-	if want := "endpoint address dropped, route has a warning, route not admitted"; strings.Join(got, ", ") != want {
+	if want := "route has a warning, route not admitted, endpoint address dropped"; strings.Join(got, ", ") != want {
 		t.Errorf("logged %q", got)
 	}
 }

@@ -49,23 +49,34 @@ type servicePort struct {
 	target string
 }
 
-// selection is how a route chooses among a service's ports.
-type selection struct {
-	// port is a port's name or the pod's number for it. Empty selects all.
-	port string
-	// byServiceNumber tries the Service's own numbers first, as someone who
+// Selection is how a route chooses among a service's ports.
+type Selection struct {
+	// Port is a port's name or the pod's number for it. Empty selects all.
+	Port string
+	// ByServiceNumber tries the Service's own numbers first, as someone who
 	// writes service:port on a command line means those.
-	byServiceNumber bool
-	// clear means that the router speaks HTTP without TLS to the pods.
-	clear bool
+	ByServiceNumber bool
+	// Clear means that the router speaks HTTP without TLS to the pods.
+	Clear bool
 }
 
-func (s *spec) selection() selection {
-	return selection{port: s.port, byServiceNumber: s.direct != nil, clear: s.route.Termination <= table.Edge}
+// Service returns the endpoints of a Service, in a slice that all routes share
+// which select alike. Its zone policy is the route's if that is not nil, and else
+// the Service's own or the fallback.
+func (r *Refs) Service(id table.ID, sel Selection, policy *table.ZonePolicy, fallback table.ZonePolicy) table.Service {
+	s := r.compiler.service(id)
+	s.users.add(r.route)
+	r.route.services = append(r.route.services, s)
+	r.compiler.dirtyServices.add(s)
+	if s.info != nil && s.info.prefersLocal {
+		fallback = table.ZoneLocal
+	}
+	v := s.view(sel)
+	return table.Service{Name: id.Name, Endpoints: v.endpoints, Idled: v.idled, ZonePolicy: *cmp.Or(policy, &fallback)}
 }
 
 type view struct {
-	selection
+	Selection
 	endpoints []table.Endpoint
 	idled     bool
 }
@@ -106,21 +117,24 @@ func (c *Compiler) applyService(id table.ID, e *object.Event) {
 	}
 }
 
-// refreshService passes a change of a service's objects on to its routes, or
-// drops the service if nothing refers to it any more.
+// refreshService passes a change of a service's objects on to its routes.
 func (c *Compiler) refreshService(s *service) {
+	if s.stale {
+		s.rebuildViews()
+		for r := range s.users.all() {
+			c.dirtyRoutes.add(r)
+		}
+	}
+}
+
+// reportOrDrop logs a service's new problems, or drops it if nothing refers to it any more.
+func (c *Compiler) reportOrDrop(s *service) {
 	if s.users.empty() {
 		s.views, s.reported, s.stale = nil, nil, false
 		if s.info == nil && len(s.slices) == 0 && len(s.subsets) == 0 {
 			delete(c.services, s.id)
 		}
 		return
-	}
-	if s.stale {
-		s.rebuildViews()
-		for r := range s.users.all() {
-			c.dirtyRoutes.add(r)
-		}
 	}
 	problems := s.problems()
 	if !slices.Equal(problems, s.reported) {
@@ -153,17 +167,17 @@ func (s *service) rebuildViews() {
 	old := s.views
 	s.views, s.stale = nil, false
 	for _, was := range old {
-		if v := s.view(was.selection); slices.Equal(v.endpoints, was.endpoints) && len(v.endpoints) > 0 {
+		if v := s.view(was.Selection); slices.Equal(v.endpoints, was.endpoints) && len(v.endpoints) > 0 {
 			s.views[len(s.views)-1].endpoints = was.endpoints
 		}
 	}
 }
 
-func (s *service) view(sel selection) view {
-	if i := slices.IndexFunc(s.views, func(v view) bool { return v.selection == sel }); i >= 0 {
+func (s *service) view(sel Selection) view {
+	if i := slices.IndexFunc(s.views, func(v view) bool { return v.Selection == sel }); i >= 0 {
 		return s.views[i]
 	}
-	v := view{selection: sel, idled: s.isIdled()}
+	v := view{Selection: sel, idled: s.isIdled()}
 	if v.idled {
 		v.endpoints = s.idledEndpoints(sel)
 	} else {
@@ -189,24 +203,24 @@ func (s *service) isIdled() bool {
 	return true
 }
 
-func (s *service) idledEndpoints(sel selection) (endpoints []table.Endpoint) {
+func (s *service) idledEndpoints(sel Selection) (endpoints []table.Endpoint) {
 	if !s.info.clusterIP.IsValid() {
 		return nil
 	}
 	for _, p := range s.info.ports {
 		// A route names the pod's port, which only targetPort leads back from.
-		if p.matches(sel.port) || p.target == sel.port {
+		if p.matches(sel.Port) || p.target == sel.Port {
 			endpoints = append(endpoints, s.endpoint(address{ip: s.info.clusterIP}, p.port, sel))
 		}
 	}
 	return endpoints
 }
 
-func (s *service) podEndpoints(sel selection) (endpoints []table.Endpoint) {
-	selects := func(p port) bool { return p.matches(sel.port) }
-	if sel.byServiceNumber && s.info != nil {
+func (s *service) podEndpoints(sel Selection) (endpoints []table.Endpoint) {
+	selects := func(p port) bool { return p.matches(sel.Port) }
+	if sel.ByServiceNumber && s.info != nil {
 		for _, own := range s.info.ports {
-			if strconv.Itoa(int(own.number)) == sel.port {
+			if strconv.Itoa(int(own.number)) == sel.Port {
 				selects = func(p port) bool { return p.name == own.name }
 			}
 		}
@@ -225,7 +239,7 @@ func (s *service) podEndpoints(sel selection) (endpoints []table.Endpoint) {
 	return endpoints
 }
 
-func (s *service) endpoint(a address, p port, sel selection) table.Endpoint {
+func (s *service) endpoint(a address, p port, sel Selection) table.Endpoint {
 	kind, colon := "ept", ""
 	if a.pod != "" {
 		kind, colon = "pod", ":"
@@ -236,7 +250,7 @@ func (s *service) endpoint(a address, p port, sel selection) table.Endpoint {
 		Zone:        a.zone,
 		Node:        a.node,
 		Addr:        netip.AddrPortFrom(a.ip.Unmap(), p.number),
-		H2C:         p.h2c && sel.clear,
+		H2C:         p.h2c && sel.Clear,
 		Terminating: a.terminating,
 	}
 }

@@ -1,15 +1,13 @@
 package compile
 
 import (
-	"reflect"
 	"slices"
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/api/route/admit"
-	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/verdict"
 )
 
 // Verdict is what the router made of one route. It is immutable.
@@ -28,9 +26,9 @@ type Verdict struct {
 	// Secret names the Secret of an external certificate, if there is one.
 	Secret string
 	// Reason and Message are empty when the route is admitted.
-	Reason   admit.Reason
+	Reason   verdict.Reason
 	Message  string
-	Warnings []annotations.Warning
+	Warnings []verdict.Warning
 }
 
 // Update reports a route's new verdict.
@@ -39,8 +37,6 @@ type Update struct {
 	// Verdict is nil when the route is gone, or has left the shard.
 	Verdict *Verdict
 }
-
-func (v *Verdict) equal(other *Verdict) bool { return reflect.DeepEqual(v, other) }
 
 // logVerdict logs what is new in a verdict. Either one may be nil.
 func logVerdict(log *zap.Logger, was, v *Verdict) {
@@ -66,7 +62,7 @@ func logVerdict(log *zap.Logger, was, v *Verdict) {
 	for _, w := range v.Warnings {
 		switch {
 		case slices.Contains(was.Warnings, w):
-		case w.Kind == annotations.Differs:
+		case w.Kind == verdict.Differs:
 			log.Info("route differs from the stock router", fields(zap.Stringer("note", w))...)
 		default:
 			log.Warn("route has a warning", fields(zap.Stringer("warning", w))...)

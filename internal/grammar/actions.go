@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/filter/headers"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -36,19 +36,19 @@ const (
 var ErrFraming = errors.New("the header frames the message, and only the router may write it")
 
 // DeleteHeader compiles an action that removes a header.
-func DeleteHeader(name string) (table.HeaderAction, error) {
+func DeleteHeader(name string) (headers.Action, error) {
 	name, err := headerName(name)
-	return table.HeaderAction{Name: name, Delete: true}, err
+	return headers.Action{Name: name, Delete: true}, err
 }
 
 // SetHeader compiles an action that replaces a header.
-func SetHeader(name, value string, d Direction) (table.HeaderAction, error) {
+func SetHeader(name, value string, d Direction) (headers.Action, error) {
 	name, err := headerName(name)
 	if err != nil {
-		return table.HeaderAction{}, err
+		return headers.Action{}, err
 	}
 	parts, err := headerValue(value, d)
-	return table.HeaderAction{Name: name, Value: parts}, err
+	return headers.Action{Name: name, Value: parts}, err
 }
 
 func headerName(name string) (string, error) {
@@ -68,15 +68,15 @@ func headerName(name string) (string, error) {
 var expression = regexp.MustCompile(`^%(?:\{([-+]?[QXE](?:,[-+]?[QXE])*)\})?` +
 	`\[((?:req|res)\.hdr\([0-9A-Za-z-]+\)|ssl_c_der)((?:,lower|,base64)*)\]`)
 
-func headerValue(s string, d Direction) ([]table.ValuePart, error) {
+func headerValue(s string, d Direction) ([]headers.ValuePart, error) {
 	if s == "" || len(s) > maxHeaderValue || !message.IsFieldValue(s) {
 		return nil, fmt.Errorf("expected a value of 1 to %d bytes without control characters", maxHeaderValue)
 	}
-	var parts []table.ValuePart
+	var parts []headers.ValuePart
 	for s != "" {
 		var text string
 		if text, s = cutText(s); text != "" {
-			parts = append(parts, table.ValuePart{Text: text})
+			parts = append(parts, headers.ValuePart{Text: text})
 			continue
 		}
 		match := expression.FindStringSubmatch(s)
@@ -104,15 +104,15 @@ func cutText(s string) (text, rest string) {
 	return strings.ReplaceAll(s[:end], "%%", "%"), s[end:]
 }
 
-func fetchPart(flags, fetch, converters string, d Direction) (table.ValuePart, error) {
-	part := table.ValuePart{Fetch: table.FetchClientCertificate}
+func fetchPart(flags, fetch, converters string, d Direction) (headers.ValuePart, error) {
+	part := headers.ValuePart{Fetch: headers.FetchClientCertificate}
 	if fetch != "ssl_c_der" {
 		want := [...]string{Request: "req.hdr", Response: "res.hdr"}[d]
 		name, ok := strings.CutPrefix(fetch, want+"(")
 		if !ok {
 			return part, fmt.Errorf("expected %s: an action can read only the message that it edits", want)
 		}
-		part = table.ValuePart{Fetch: table.FetchHeader, Text: strings.ToLower(strings.TrimSuffix(name, ")"))}
+		part = headers.ValuePart{Fetch: headers.FetchHeader, Text: strings.ToLower(strings.TrimSuffix(name, ")"))}
 	}
 	// Q and X do nothing to a header's text, in the stock router either.
 	for flag := range strings.SplitSeq(flags, ",") {
@@ -123,9 +123,9 @@ func fetchPart(flags, fetch, converters string, d Direction) (table.ValuePart, e
 	for name := range strings.SplitSeq(converters, ",") {
 		switch name {
 		case "lower":
-			part.Converters = append(part.Converters, table.ConvertLower)
+			part.Converters = append(part.Converters, headers.ConvertLower)
 		case "base64":
-			part.Converters = append(part.Converters, table.ConvertBase64)
+			part.Converters = append(part.Converters, headers.ConvertBase64)
 		}
 	}
 	if len(part.Converters) > maxConverters {
@@ -137,11 +137,11 @@ func fetchPart(flags, fetch, converters string, d Direction) (table.ValuePart, e
 // RouterActions parses ROUTER_HTTP_REQUEST_HEADERS or its twin for responses:
 // a comma list of name:value:Set and name:Delete, each part query-escaped.
 // Errors leave the values out, since they may be credentials.
-func RouterActions(list string, d Direction) ([]table.HeaderAction, error) {
+func RouterActions(list string, d Direction) ([]headers.Action, error) {
 	if list == "" {
 		return nil, nil
 	}
-	var actions []table.HeaderAction
+	var actions []headers.Action
 	for i, item := range strings.Split(list, ",") {
 		action, err := routerAction(item, d)
 		if err != nil {
@@ -152,21 +152,21 @@ func RouterActions(list string, d Direction) ([]table.HeaderAction, error) {
 	return actions, nil
 }
 
-func routerAction(item string, d Direction) (table.HeaderAction, error) {
+func routerAction(item string, d Direction) (headers.Action, error) {
 	fields := strings.Split(item, ":")
 	for i, field := range fields {
 		var err error
 		if fields[i], err = url.QueryUnescape(field); err != nil {
-			return table.HeaderAction{}, errors.New("expected each part to be query-escaped, with %25 for a percent sign")
+			return headers.Action{}, errors.New("expected each part to be query-escaped, with %25 for a percent sign")
 		}
 	}
 	switch {
 	case strings.EqualFold(fields[0], "host"):
-		return table.HeaderAction{}, errors.New("only a route's own action may change Host")
+		return headers.Action{}, errors.New("only a route's own action may change Host")
 	case len(fields) == 2 && fields[1] == "Delete":
 		return DeleteHeader(fields[0])
 	case len(fields) == 3 && fields[2] == "Set":
 		return SetHeader(fields[0], fields[1], d)
 	}
-	return table.HeaderAction{}, errors.New("expected name:value:Set or name:Delete")
+	return headers.Action{}, errors.New("expected name:value:Set or name:Delete")
 }

@@ -5,23 +5,23 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/filter/allowlist"
 )
 
 // Allowlist parses addresses and ranges separated by blanks, line breaks or
 // commas, and returns the entries that it skipped. A blank text gives nil,
 // which admits everyone; any other text without a valid entry admits no one.
-func Allowlist(s string) (list *table.Allowlist, skipped []string) {
+func Allowlist(s string) (list *allowlist.List, skipped []string) {
 	if strings.TrimSpace(s) == "" {
 		return nil, nil
 	}
 	prefixes, skipped := parsePrefixes(strings.FieldsFunc(s, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }))
-	return &table.Allowlist{Prefixes: prefixes}, skipped
+	return &allowlist.List{Prefixes: prefixes}, skipped
 }
 
 // StockAllowlist reads a list as the stock router does: only inner blanks
 // separate, and whatever it cannot read admits everyone.
-func StockAllowlist(s string) (list *table.Allowlist, skipped []string) {
+func StockAllowlist(s string) (list *allowlist.List, skipped []string) {
 	if s != strings.TrimSpace(s) || strings.Contains(s, "\n") {
 		return nil, []string{s}
 	}
@@ -29,7 +29,7 @@ func StockAllowlist(s string) (list *table.Allowlist, skipped []string) {
 	if len(prefixes) == 0 {
 		return nil, skipped
 	}
-	return &table.Allowlist{Prefixes: prefixes}, skipped
+	return &allowlist.List{Prefixes: prefixes}, skipped
 }
 
 func parsePrefixes(entries []string) (prefixes []netip.Prefix, skipped []string) {

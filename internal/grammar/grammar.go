@@ -7,11 +7,13 @@ package grammar
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
@@ -64,8 +66,8 @@ func Algorithm(s string) (table.Algorithm, error) {
 }
 
 // Forwarded parses a policy for the forwarded headers.
-func Forwarded(s string) (table.Forwarded, error) {
-	return oneOf[table.Forwarded](s, "append", "replace", "if-none", "never")
+func Forwarded(s string) (forwarded.Mode, error) {
+	return oneOf[forwarded.Mode](s, "append", "replace", "if-none", "never")
 }
 
 // ZonePolicy parses the name of a zone policy.
@@ -132,4 +134,12 @@ func Int(s string) (int, error) {
 		return 0, errors.New("expected a whole number")
 	}
 	return n, nil
+}
+
+// TimeWithUnit is [Time] where few would mean 30 as milliseconds.
+func TimeWithUnit(s string) (time.Duration, error) {
+	if s != "" && strings.Trim(s, "0123456789") == "" {
+		return 0, fmt.Errorf("needs a unit, as in %.20[1]ss or %.20[1]sms", s)
+	}
+	return Time(s)
 }

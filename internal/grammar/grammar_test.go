@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/filter/allowlist"
+	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
+	"github.com/zonerouter/zonerouter/internal/filter/headers"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
@@ -36,8 +39,8 @@ func TestNamesMatchTheTable(t *testing.T) {
 			t.Errorf("ZonePolicy(%q) = %v, %v", want, got, err)
 		}
 	}
-	for name, want := range map[string]table.Forwarded{
-		"append": table.ForwardedAppend, "replace": table.ForwardedReplace, "if-none": table.ForwardedIfNone, "never": table.ForwardedNever,
+	for name, want := range map[string]forwarded.Mode{
+		"append": forwarded.Append, "replace": forwarded.Replace, "if-none": forwarded.IfNone, "never": forwarded.Never,
 	} {
 		if got, err := Forwarded(name); got != want || err != nil {
 			t.Errorf("Forwarded(%q) = %v, %v", name, got, err)
@@ -73,7 +76,7 @@ func TestCheckedText(t *testing.T) {
 }
 
 func TestAllowlist(t *testing.T) {
-	describe := func(list *table.Allowlist, _ []string) string {
+	describe := func(list *allowlist.List, _ []string) string {
 		if list == nil {
 			return "everyone"
 		}
@@ -139,10 +142,10 @@ func TestRewrite(t *testing.T) {
 
 func TestSetHeader(t *testing.T) {
 	got, err := SetHeader("X-Copy", `100%%%{+Q,E}[req.hdr(X-From),lower,base64]%{+E,-E}[ssl_c_der] [%%]`, Request)
-	want := table.HeaderAction{Name: "x-copy", Value: []table.ValuePart{
+	want := headers.Action{Name: "x-copy", Value: []headers.ValuePart{
 		{Text: "100%"},
-		{Fetch: table.FetchHeader, Text: "x-from", Converters: []table.Converter{table.ConvertLower, table.ConvertBase64}, Escape: true},
-		{Fetch: table.FetchClientCertificate},
+		{Fetch: headers.FetchHeader, Text: "x-from", Converters: []headers.Converter{headers.ConvertLower, headers.ConvertBase64}, Escape: true},
+		{Fetch: headers.FetchClientCertificate},
 		{Text: " [%]"},
 	}}
 	if !reflect.DeepEqual(got, want) || err != nil {
@@ -166,10 +169,10 @@ func TestSetHeader(t *testing.T) {
 
 func TestRouterActions(t *testing.T) {
 	got, err := RouterActions("X-A:a%2Cb%3A+c:Set,X-B:Delete,X-C:%25%5Bres.hdr%28x%29%5D:Set", Response)
-	want := []table.HeaderAction{
-		{Name: "x-a", Value: []table.ValuePart{{Text: "a,b: c"}}},
+	want := []headers.Action{
+		{Name: "x-a", Value: []headers.ValuePart{{Text: "a,b: c"}}},
 		{Name: "x-b", Delete: true},
-		{Name: "x-c", Value: []table.ValuePart{{Fetch: table.FetchHeader, Text: "x"}}},
+		{Name: "x-c", Value: []headers.ValuePart{{Fetch: headers.FetchHeader, Text: "x"}}},
 	}
 	if !reflect.DeepEqual(got, want) || err != nil {
 		t.Errorf("got %+v, %v", got, err)

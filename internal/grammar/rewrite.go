@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/filter/rewrite"
 )
 
 // maxRewriteCopies bounds how often a target may repeat the request's path,
@@ -18,7 +18,7 @@ const maxRewriteCopies = 8
 // The stock router's escapes come from two readers, one after the other:
 // HAProxy's configuration file, and then its regular expression replacement.
 // Applications depend on the result, so the same two passes are made here.
-func Rewrite(target, routePath string) (*table.Rewrite, error) {
+func Rewrite(target, routePath string) (*rewrite.Prefix, error) {
 	if !strings.HasPrefix(target, "/") || strings.Contains(target, "\n") {
 		return nil, errors.New("expected one line that starts with /")
 	}
@@ -26,7 +26,7 @@ func Rewrite(target, routePath string) (*table.Rewrite, error) {
 	if len(parts) > maxRewriteCopies+1 {
 		return nil, fmt.Errorf("expected at most %d references to the request's path", maxRewriteCopies)
 	}
-	return &table.Rewrite{Parts: parts, TrimSlash: target == "/"}, nil
+	return &rewrite.Prefix{Path: routePath, Parts: parts, TrimSlash: target == "/"}, nil
 }
 
 // unquoteTarget is the first pass. It returns a replacement text, in which \1

@@ -6,14 +6,15 @@ import (
 	"io"
 	"testing"
 
-	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
+	"github.com/zonerouter/zonerouter/internal/filter/sticky"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 )
 
 // The race detector allocates, and makes sync.Pool forget.
 func TestAKeepAliveRequestAllocatesNothing(t *testing.T) {
-	r, p := simple(t, Config{}, func(r *table.Route) {
-		r.Policy.Forwarded, r.Policy.Cookie = table.ForwardedAppend, &table.Cookie{Name: "s", Attributes: "; path=/"}
+	r, p := simple(t, Config{}, func(r *shape) {
+		r.Policy.Forwarded, r.Policy.Cookie = forwarded.Append, &sticky.Cookie{Name: "s", Attributes: "; path=/"}
 	})
 	request, response := []byte(crlf("GET /a HTTP/1.1|Host: A.test|Cookie: a=1; s=stale|Connection: keep-alive||")), []byte(crlf(ok))
 	client, buffer := r.dial().send(string(request)), make([]byte, 4096)

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
@@ -19,8 +20,8 @@ import (
 // client is a downstream connection.
 type client struct {
 	record.Connection
-	server   *Server
-	listener *listener
+	server *Server
+	*setup
 
 	list           *clientList
 	previous, next *client
@@ -39,10 +40,14 @@ type client struct {
 	tunnelled atomic.Pointer[netio.Conn] // the pod's side of a tunnel
 }
 
+var frontends = [...]record.Frontend{
+	table.ProtocolHTTP: record.FrontendHTTP, table.ProtocolTLS: record.FrontendHTTPS, table.ProtocolTCP: record.FrontendTCP,
+}
+
 func (s *Server) open(l *listener, socket *netio.Conn) {
-	c := &client{server: s, listener: l, port: l.port}
+	c := &client{server: s, setup: l.setup.Load(), port: l.port}
 	c.Connection = record.Connection{
-		Socket: socket, Frontend: l.frontend,
+		Socket: socket, Frontend: frontends[c.Protocol],
 		Client: socket.RemoteAddr(), Dialled: l.Addr(), Accepted: netio.Now(),
 	}
 	s.running.Add(1)
@@ -101,18 +106,12 @@ func (c *client) closeHTTP2() {
 
 // begin does all that comes before HTTP, and reports whether HTTP follows.
 func (c *client) begin() bool {
-	config, tcp := &c.server.config, c.listener.route.Load()
-	if tcp == nil && config.ProxyProtocol || tcp != nil && tcp.Listener.AcceptProxy {
-		if !c.readProxyHeader() {
-			return false
-		}
+	if c.AcceptProxy && !c.readProxyHeader() || c.Protocol == table.ProtocolTLS && !c.readServerName() {
+		return false
 	}
-	relayed := tcp
-	if c.Frontend == record.FrontendHTTPS {
-		if !c.readServerName() {
-			return false
-		}
-		if relayed = c.server.routes.passthrough(c.SNI); relayed == nil && !c.handshake() {
+	var relayed *rule
+	if c.Protocol != table.ProtocolHTTP {
+		if relayed = c.scope.relayed(c.SNI); relayed == nil && (c.tls == nil || !c.handshake(c.tls)) {
 			return false
 		}
 	}

@@ -52,19 +52,15 @@ func compressible(resp *message.Response, types []string) bool {
 		}
 	}
 	contentType, _ := resp.Fields.Last("content-type")
-	return !hasPrefixFold(contentType, "multipart") &&
-		slices.ContainsFunc(types, func(prefix string) bool { return hasPrefixFold(contentType, prefix) })
-}
-
-func hasPrefixFold(s, prefix string) bool {
-	return len(s) >= len(prefix) && message.EqualFold(s[:len(prefix)], prefix)
+	return !message.HasPrefixFold(contentType, "multipart") &&
+		slices.ContainsFunc(types, func(prefix string) bool { return message.HasPrefixFold(contentType, prefix) })
 }
 
 // compress edits the head for gzip, and returns the writer for the body.
 func (x *exchange) compress(resp *message.Response) message.BodyWriter {
 	resp.Length = message.UnknownLength
 	if tag, found := resp.Fields.Last("etag"); found && tag[0] == '"' {
-		resp.Fields.Set("etag", x.join("W/", tag)) // the bytes are no longer the same
+		resp.Fields.Set("etag", x.Join("W/", tag)) // the bytes are no longer the same
 	}
 	resp.Fields.Add("content-encoding", "gzip")
 	resp.Fields.Add("vary", "Accept-Encoding")

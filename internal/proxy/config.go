@@ -20,7 +20,7 @@ type Config struct {
 	Registry *upstream.Registry
 	Log      *zap.Logger
 	Observer record.Observer
-	// Listen opens the port of a TCP route. The default is [netio.Listen].
+	// Listen opens the port of a route's listener. The default is [netio.Listen].
 	Listen func(address string) (*netio.Listener, error)
 
 	// MaxConnections limits client connections; the excess waits unaccepted.
@@ -49,19 +49,17 @@ type Config struct {
 	TLS *tls.Config
 	// ClientAuth may be nil.
 	ClientAuth *clientauth.Verifier
-	// KeepClientCertHeaders lets clients send X-SSL-* headers of their own.
-	KeepClientCertHeaders bool
-	StrictSNI             bool
-	DisableHTTP2          bool
+	// Tickets seals and opens session tickets. By default only this server has the keys.
+	Tickets      TicketKeys
+	StrictSNI    bool
+	DisableHTTP2 bool
 	// StockALPN offers HTTP/2 only on a certificate that one route owns.
 	StockALPN bool
 
-	RequestActions, ResponseActions []table.HeaderAction
+	// Filters are added to every rule that has a target.
+	Filters []table.Filter
 	// HeaderCase lists header names as they should be spelled in HTTP/1.
 	HeaderCase []string
-	// UniqueID, if set, appends the value of the header UniqueIDHeader to dst.
-	UniqueID       func(dst []byte, r *record.Record) []byte
-	UniqueIDHeader string
 	// CompressTypes are the prefixes of Content-Type to gzip.
 	CompressTypes []string
 }
@@ -79,6 +77,7 @@ func (c *Config) setDefaults() {
 	if c.Listen == nil {
 		c.Listen = func(address string) (*netio.Listener, error) { return netio.Listen("tcp", address) }
 	}
+	orDefault[TicketKeys](&c.Tickets, new(tls.Config))
 	orDefault(&c.Log, zap.NewNop())
 	orDefault[record.Observer](&c.Observer, nobody{})
 }

@@ -45,8 +45,8 @@ func connectionAuth(fields message.Fields, name string) (step authStep) {
 }
 
 func stepOf(element string) authStep {
-	ntlm := hasPrefixFold(element, "ntlm")
-	if !ntlm && !hasPrefixFold(element, "negotiate") {
+	ntlm := message.HasPrefixFold(element, "ntlm")
+	if !ntlm && !message.HasPrefixFold(element, "negotiate") {
 		return authNone
 	}
 	blank := strings.IndexAny(element, " \t")
@@ -63,7 +63,7 @@ func stepOf(element string) authStep {
 // isGRPC needs both signs: Firefox asks for trailers too, and gRPC-Web does not.
 func isGRPC(req *message.Request) bool {
 	kind, _ := req.Fields.Last("content-type")
-	return req.AcceptsTrailers && hasPrefixFold(kind, "application/grpc") && !hasPrefixFold(kind, "application/grpc-web")
+	return req.AcceptsTrailers && message.HasPrefixFold(kind, "application/grpc") && !message.HasPrefixFold(kind, "application/grpc-web")
 }
 
 // mayRelayChallenge takes note of a 401. It ends the exchange instead where the

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
@@ -11,27 +12,30 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
-// exchange is one request with its response, or one relayed connection.
+// exchange is one request with its response, or one relayed connection. It is
+// pooled, so whatever it knows of a request is in a part that release clears whole.
 type exchange struct {
-	record.Record
-	scratch
+	filter.Flow
+	progress
+	lease upstream.Lease // clears itself
+	// own is a response that the router makes. It is written whole before each use.
+	own message.Response
+}
+
+// progress is what the proxy knows of an exchange, and filters do not.
+type progress struct {
 	server *Server
 	client *client
 	down   message.Downstream // nil for a relayed connection
-	route  *route
+	rule   *rule
+	target *target
+	gzip   bool // the client accepts it
 
-	visitor *visitor // to be told when the exchange ends
-	sticky  string   // the value of the request's sticky cookie
-	gzip    bool     // the client accepts it
-
-	lease  upstream.Lease
 	leased bool
 	up     message.Upstream
 	upload *upload // nil unless the request body is streamed
 	// halfClosed means that the client's end of input has been passed on.
 	halfClosed bool
-
-	own message.Response // one that the router makes
 }
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
@@ -46,36 +50,68 @@ func (c *client) newExchange(down message.Downstream) *exchange {
 	x := exchanges.Get().(*exchange)
 	x.server, x.client, x.down = c.server, c, down
 	x.Conn, x.Start, x.Cookie = &c.Connection, netio.Now(), [2]byte{'-', '-'}
+	x.PeerIP, x.Port, x.Identity, x.ALPNH2 = c.ip, c.port, c.identity, c.alpnH2
+	x.MaxHead, x.Spellings = c.server.config.BufferSize, c.server.spellings
 	x.Upstream.Queue, x.Upstream.Connect, x.Upstream.Response = record.NotReached, record.NotReached, record.NotReached
 	if down != nil {
-		x.Request = down.Request()
-		x.Target, x.Host = x.Request.Target, x.Request.Host
+		x.take(down.Request())
 	}
 	return x
 }
 
+func (x *exchange) take(req *message.Request) {
+	x.Request, x.Target, x.Host = req, req.Target, req.Host
+}
+
+func (x *exchange) asksForHealth() bool { return !x.client.Secure && x.Target == healthPath }
+
 // Serve takes a request through its phases.
 func (c *client) Serve(down message.Downstream) {
 	x := c.newExchange(down)
-	if !c.Secure && x.Target == healthPath {
+	if x.asksForHealth() {
 		x.send(&healthyPage)
 		x.release()
 		return
 	}
 	defer x.end()
 	x.server.config.Observer.Requested(&x.Record)
-	cause := x.match()
-	if cause == record.CauseNone {
-		cause = x.admit()
+	x.gzip = len(x.server.config.CompressTypes) > 0 && acceptsGzip(x.Request)
+	if outcome := x.prepare(); outcome.Ends() {
+		x.refuse(outcome)
+	} else {
+		x.forward()
 	}
-	if cause == record.CauseNone {
-		cause = x.editRequest()
+}
+
+// maxSureScratch is how much an exchange may build before its head is measured.
+const maxSureScratch = 512
+
+// prepare does all that comes before the choice of a pod, for a real request
+// and for a dry run alike.
+func (x *exchange) prepare() filter.Outcome {
+	if cause := x.match(); cause != record.CauseNone {
+		return filter.Outcome{Cause: cause, Status: statusFor(cause)}
 	}
-	if cause != record.CauseNone {
-		x.fail(cause, nil)
-		return
+	outcome, req := x.runFilters(), x.Request
+	// Only what is built in scratch can make a head grow by much.
+	if !outcome.Ends() && len(x.Text) > maxSureScratch && len(req.Target)+len(req.Host)+filter.Size(req.Fields) > x.MaxHead {
+		return filter.Overflow
 	}
-	x.forward()
+	return outcome
+}
+
+// runFilters counts the exchange on its rule's route, and runs the request filters.
+func (x *exchange) runFilters() filter.Outcome {
+	x.Route, x.target = x.rule.route.Route, x.rule.pick()
+	if x.target.backend != nil && !x.Dry {
+		x.RouteCounters = &x.rule.route.counters
+		x.RouteCounters.Enter()
+	}
+	outcome := x.target.Request(&x.Flow)
+	if !outcome.Ends() && x.target.backend == nil {
+		return filter.Outcome{Cause: record.CauseNoEndpoint, Status: 500}
+	}
+	return outcome
 }
 
 // Reject answers a request that could not be read.
@@ -116,8 +152,8 @@ func (x *exchange) end() {
 		x.lease.Report(&x.Record)
 		x.lease.End()
 	}
-	if x.visitor != nil {
-		x.route.limiter.leave(x.visitor)
+	for _, finisher := range x.Finishers {
+		finisher.Finish(&x.Flow)
 	}
 	if x.RouteCounters != nil {
 		x.RouteCounters.Leave()
@@ -143,11 +179,9 @@ func (x *exchange) end() {
 }
 
 func (x *exchange) release() {
-	if cap(x.text) > maxKeptScratch {
-		return
+	if cap(x.Text) <= maxKeptScratch {
+		x.Reset()
+		x.progress = progress{}
+		exchanges.Put(x)
 	}
-	x.Record, x.text = record.Record{Notes: x.Notes[:0]}, x.text[:0]
-	x.client, x.down, x.route, x.visitor, x.up, x.upload = nil, nil, nil, nil, nil, nil
-	x.sticky, x.gzip, x.leased, x.halfClosed = "", false, false, false
-	exchanges.Put(x)
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/record"
-	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
@@ -160,7 +159,7 @@ func TestNTLMConnectionsBelongToTheirClient(t *testing.T) {
 
 func TestTimeouts(t *testing.T) {
 	const short = 300 * time.Millisecond
-	impatient := func(r *table.Route) { r.Policy.ServerTimeout = short }
+	impatient := func(r *shape) { r.Policy.ServerTimeout = short }
 	for name, test := range map[string]func(t *testing.T){
 		"a silent pod": func(t *testing.T) {
 			r, _ := simple(t, Config{}, impatient)

@@ -22,18 +22,18 @@ func (x *exchange) forward() {
 	}
 	private := auth != authNone
 	want := upstream.Want{
-		Cookie: x.sticky, Client: c.Client, Dialled: c.Dialled,
+		Cookie: x.Sticky, Client: c.Client, Dialled: c.Dialled,
 		Replayable: replayable,
 		// Such a request cannot be left to the client either; see lostRace.
 		Fresh: !replayable && x.down.First(),
 		// gRPC cannot do without HTTP/2, and its Kerberos tokens stand for one call each.
 		HTTP1:   req.Upgrade != "" || auth == authNTLM || private && !isGRPC(req),
-		Timeout: x.route.Policy.ServerTimeout, Watcher: x, Start: x.Start,
+		Timeout: x.rule.ServerTimeout, Watcher: x, Start: x.Start,
 	}
 	if req.Version != message.HTTP2 {
 		want.Private = &c.private
 	}
-	x.lease.Begin(x.route.backend, want)
+	x.lease.Begin(x.target.backend, want)
 	x.leased = true
 
 	resp, err := x.roundTrip(private)
@@ -68,7 +68,7 @@ func (x *exchange) roundTrip(private bool) (*message.Response, error) {
 		if err != nil || !resp.Interim() {
 			return resp, err
 		}
-		resp.Spellings = x.server.spellings
+		resp.Spellings = x.Spellings
 		if err := x.down.WriteHead(resp); err != nil {
 			return nil, &clientError{err}
 		}
@@ -120,7 +120,6 @@ func (x *exchange) mayResend(err error) bool {
 
 // respond relays a final response.
 func (x *exchange) respond(resp *message.Response) {
-	x.route.footprint.Fetch() // other exchanges have had the cache meanwhile
 	status, podVersion := resp.Status, resp.Version
 	x.lease.Responded(status)
 	if x.upload != nil {
@@ -130,8 +129,9 @@ func (x *exchange) respond(resp *message.Response) {
 	if status == 401 && !x.mayRelayChallenge(resp) {
 		return
 	}
-	if !x.editResponse(resp) {
-		x.fail(record.CauseHeadOverflow, nil)
+	x.Pod, resp.Spellings = &x.lease, x.Spellings
+	if outcome := x.target.Response(&x.Flow, resp); outcome.Ends() {
+		x.refuse(outcome)
 		return
 	}
 	var body message.BodyWriter = x.down

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"crypto/tls"
 	"errors"
 	"net"
 	"strconv"
@@ -10,81 +11,93 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 // listener is a socket that the server accepts from.
 type listener struct {
 	*netio.Listener
-	frontend record.Frontend
-	port     string
-	route    atomic.Pointer[route] // of a TCP listener
+	port  string
+	setup atomic.Pointer[setup]
+}
+
+// setup is how a listener treats the connections that it accepts now.
+type setup struct {
+	table.Listener
+	scope *scope
+	tls   *tls.Config
+}
+
+func (s *Server) newSetup(spec table.Listener, in *scope) *setup {
+	if spec.Protocol != table.ProtocolTLS {
+		return &setup{spec, in, nil}
+	}
+	return &setup{spec, in, s.newTLSConfig(in, spec.Scope)}
 }
 
 // listeners are the open ones.
 type listeners struct {
-	mu     sync.Mutex
-	http   []*listener
-	tcp    map[string]*listener // by address
-	closed bool
+	mu       sync.Mutex
+	own      []*listener
+	ofRoutes map[string]*listener // by address
+	closed   bool
 }
 
 // ServeHTTP starts to accept from l, which the server closes at Shutdown.
-func (s *Server) ServeHTTP(l *netio.Listener) { s.serve(l, record.FrontendHTTP) }
+func (s *Server) ServeHTTP(l *netio.Listener) { s.serve(l, table.ProtocolHTTP) }
 
 // ServeHTTPS is ServeHTTP for the HTTPS port.
-func (s *Server) ServeHTTPS(l *netio.Listener) { s.serve(l, record.FrontendHTTPS) }
+func (s *Server) ServeHTTPS(l *netio.Listener) { s.serve(l, table.ProtocolTLS) }
 
-func (s *Server) serve(socket *netio.Listener, frontend record.Frontend) {
+func (s *Server) serve(socket *netio.Listener, protocol table.Protocol) {
 	s.listeners.mu.Lock()
 	defer s.listeners.mu.Unlock()
 	if s.listeners.closed {
 		socket.Close()
 		return
 	}
-	if !s.config.ProxyProtocol { // a PROXY header gets no answer
-		socket.DelayAcks()
-	}
-	s.listeners.http = append(s.listeners.http, s.startListener(socket, frontend, nil))
+	spec := table.Listener{Protocol: protocol, AcceptProxy: s.config.ProxyProtocol}
+	s.listeners.own = append(s.listeners.own, s.startListener(socket, s.newSetup(spec, s.routes.own)))
 }
 
-func (s *Server) startListener(socket *netio.Listener, frontend record.Frontend, r *route) *listener {
-	l := &listener{Listener: socket, frontend: frontend, port: strconv.Itoa(int(socket.Addr().Port()))}
-	l.route.Store(r)
+func (s *Server) startListener(socket *netio.Listener, setup *setup) *listener {
+	if setup.Protocol != table.ProtocolTCP && !setup.AcceptProxy { // the first bytes get an answer
+		socket.DelayAcks()
+	}
+	l := &listener{Listener: socket, port: strconv.Itoa(int(socket.Addr().Port()))}
+	l.setup.Store(setup)
 	s.running.Go(func() { s.accept(l) })
 	return l
 }
 
-// syncTCP opens and closes listeners to match the TCP routes, given by address.
-// Connections outlive their listener.
-func (s *Server) syncTCP(wanted map[string]*route) (err error) {
-	ls := &s.listeners
+// syncListeners opens and closes listeners to match those of the routes, whose
+// lock is held. Connections outlive their listener.
+func (s *Server) syncListeners() (err error) {
+	ls, wanted := &s.listeners, s.routes.listening
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.closed {
 		return nil
 	}
-	open := map[string]*listener{}
-	for address, l := range ls.tcp {
-		if r := wanted[address]; r != nil {
-			l.route.Store(r)
-			open[address] = l
-		} else {
+	for address, l := range ls.ofRoutes {
+		if wanted[address] == nil {
 			l.Close()
 		}
 	}
-	for address, r := range wanted {
-		if open[address] != nil {
-			continue
-		}
-		if socket, failure := s.config.Listen(address); failure != nil {
+	open := map[string]*listener{}
+	for address, spec := range wanted {
+		setup := s.newSetup(*spec, s.routes.scopes[spec.Scope])
+		if l := ls.ofRoutes[address]; l != nil {
+			l.setup.Store(setup)
+			open[address] = l
+		} else if socket, failure := s.config.Listen(address); failure != nil {
 			err = errors.Join(err, failure)
 		} else {
-			open[address] = s.startListener(socket, record.FrontendTCP, r)
+			open[address] = s.startListener(socket, setup)
 		}
 	}
-	ls.tcp = open
+	ls.ofRoutes = open
 	return err
 }
 
@@ -93,10 +106,10 @@ func (ls *listeners) end(f func(*listener)) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	ls.closed = true
-	for _, l := range ls.http {
+	for _, l := range ls.own {
 		f(l)
 	}
-	for _, l := range ls.tcp {
+	for _, l := range ls.ofRoutes {
 		f(l)
 	}
 }

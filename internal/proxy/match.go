@@ -1,51 +1,79 @@
 package proxy
 
 import (
+	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
-// match finds the request's route, or says why it has none to go on with.
+// match finds the request's rule, or says why it has none to go on with.
 func (x *exchange) match() record.Cause {
-	req, routes := x.Request, &x.server.routes
-	req.Host = x.lower(req.Host)
+	req, in := x.Request, x.client.scope
+	req.Host = x.Lower(req.Host)
 	host, path := hostKey(req.Host), req.Path()
 
-	var r *route
-	if x.client.Secure {
-		if identity := x.client.identity; identity != nil && !identity.Allowed {
-			return record.CauseClientCertificate
+	var r *rule
+	switch {
+	case !x.client.Secure:
+		if r = in.find(table.Clear, host, path, req); r != nil && r.Serves&table.Clear == 0 {
+			r = in.find(table.ClearAgain, host, path, req)
 		}
-		if req.Version == message.HTTP2 && !x.server.config.StockALPN && routes.passthrough(host) != nil {
-			return record.CauseMisdirected
-		}
-		r = routes.lookup(host, path, classSecure)
-	} else if r = routes.lookup(host, path, classAny); r != nil && !r.servedInClear() {
-		if r.redirects() {
-			x.Route = r.Route
-			return record.CauseRedirect
-		}
-		r = routes.lookup(host, path, classClear)
+	case x.Identity != nil && !x.Identity.Allowed:
+		return record.CauseClientCertificate
+	case req.Version == message.HTTP2 && !x.server.config.StockALPN && in.relayed(host) != nil:
+		return record.CauseMisdirected
+	default:
+		r = in.find(table.Secure, host, path, req)
 	}
-	if r == nil {
+	if x.rule = r; r == nil {
 		return record.CauseNoRoute
 	}
-	x.route, x.Route = r, r.Route
 	return record.CauseNone
 }
 
 // hostKey returns a Host header as the index knows it.
-func hostKey(host string) string { return strings.TrimSuffix(withoutPort(host), ".") }
+func hostKey(host string) string { return strings.TrimSuffix(message.WithoutPort(host), ".") }
 
-func withoutPort(host string) string {
-	i := len(host) - 1
-	for i >= 0 && host[i]-'0' <= 9 {
-		i--
+// holds reports whether a request meets all conditions.
+func holds(conditions []table.Condition, path string, req *message.Request) bool {
+	for i := range conditions {
+		c := &conditions[i]
+		value, found := path, true
+		switch c.Of {
+		case table.PartMethod:
+			value = req.Method
+		case table.PartHeader:
+			value, found = req.Fields.Last(c.Name)
+		case table.PartQuery:
+			_, query, _ := strings.Cut(req.Target, "?")
+			if value, found = pairValue(query, "&", c.Name); strings.ContainsAny(value, "%+") {
+				value, _ = url.QueryUnescape(value) // a malformed one is empty
+			}
+		case table.PartCookie:
+			found = slices.ContainsFunc(req.Fields, func(f message.Field) (found bool) {
+				if f.Name == "cookie" {
+					value, found = pairValue(f.Value, ";", c.Name)
+				}
+				return found
+			})
+		}
+		if !found || c.Pattern == nil && value != c.Value || c.Pattern != nil && !c.Pattern.MatchString(value) {
+			return false
+		}
 	}
-	if i >= 0 && i < len(host)-1 && host[i] == ':' {
-		return host[:i]
+	return true
+}
+
+// pairValue returns the first value of that name in a list of name=value.
+func pairValue(list, separator, name string) (string, bool) {
+	for pair := range strings.SplitSeq(list, separator) {
+		if key, value, _ := strings.Cut(message.TrimBlanks(pair), "="); key == name {
+			return value, true
+		}
 	}
-	return host
+	return "", false
 }

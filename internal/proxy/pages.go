@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"net/http"
 
@@ -44,10 +43,9 @@ func (s *Server) SetErrorPages(unavailable, notFound *Page) {
 }
 
 var (
-	noCache      = message.Field{Name: "cache-control", Value: "no-cache"}
-	html         = message.Field{Name: "content-type", Value: "text/html"}
-	redirectPage = newPage(302, "", noCache)
-	healthyPage  = newPage(200, "<html><body><h1>200 OK</h1>\nThe router is running.\n</body></html>\n", html, noCache)
+	noCache     = message.Field{Name: "cache-control", Value: "no-cache"}
+	html        = message.Field{Name: "content-type", Value: "text/html"}
+	healthyPage = newPage(200, "<html><body><h1>200 OK</h1>\nThe router is running.\n</body></html>\n", html, noCache)
 )
 
 func newPage(status int, body string, fields ...message.Field) Page {
@@ -86,6 +84,7 @@ var builtinPages = func() map[int]*Page {
 		408: "The request did not arrive in time.",
 		414: "The address is too long.",
 		421: "This host needs a connection of its own.",
+		422: "The request's transfer coding is not supported.",
 		429: "This client has sent too many requests.",
 		431: "The request's headers are too large.",
 		500: "The router could not complete the message.",
@@ -101,4 +100,10 @@ var builtinPages = func() map[int]*Page {
 	return pages
 }()
 
-func builtinPage(status int) *Page { return cmp.Or(builtinPages[status], builtinPages[400]) }
+// builtinPage has no body for a status that it does not know.
+func builtinPage(status int) *Page {
+	if page := builtinPages[status]; page != nil {
+		return page
+	}
+	return new(newPage(status, ""))
+}

@@ -38,7 +38,7 @@ func (r *rig) client(http2 bool) *http.Client {
 }
 
 func (r testRoute) h2c(on bool) testRoute {
-	r.Backend.Services[0].Endpoints[0].H2C = on
+	r.Backends[0].Services[0].Endpoints[0].H2C = on
 	return r
 }
 

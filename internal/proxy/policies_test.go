@@ -4,19 +4,22 @@ import (
 	"compress/gzip"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/filter/allowlist"
+	"github.com/zonerouter/zonerouter/internal/filter/connlimit"
+	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
+	"github.com/zonerouter/zonerouter/internal/filter/headers"
+	"github.com/zonerouter/zonerouter/internal/filter/rewrite"
+	"github.com/zonerouter/zonerouter/internal/filter/sticky"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
-	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 // fields reads "name: value" lines that are joined by |.
@@ -30,10 +33,10 @@ func fields(text string) (all message.Fields) {
 }
 
 func TestRewrite(t *testing.T) {
-	root, bar := &table.Rewrite{Parts: []string{"/", ""}, TrimSlash: true}, &table.Rewrite{Parts: []string{"/bar", ""}}
+	root, bar := &rewrite.Prefix{Parts: []string{"/", ""}, TrimSlash: true}, &rewrite.Prefix{Parts: []string{"/bar", ""}}
 	for _, c := range []struct {
 		path    string
-		rewrite *table.Rewrite
+		rewrite *rewrite.Prefix
 		in, out string
 	}{
 		{"/api", root, "/api", "/"},
@@ -41,9 +44,10 @@ func TestRewrite(t *testing.T) {
 		{"/foo/", bar, "/foo/x", "/barx"},
 		{"", bar, "/x", "/bar/x"},
 		{"/c++(", bar, "/c++(/x", "/bar/x"},
-		{"/a", &table.Rewrite{Parts: []string{"/fixed"}}, "/a/x?q", "/fixed?q"},
+		{"/a", &rewrite.Prefix{Parts: []string{"/fixed"}}, "/a/x?q", "/fixed?q"},
 	} {
-		r := start(t, Config{}, to(nowhere, at("a", "a.test", c.path), func(r *table.Route) { r.Policy.Rewrite = c.rewrite }))
+		c.rewrite.Path = c.path
+		r := start(t, Config{}, to(nowhere, at("a", "a.test", c.path), func(r *shape) { r.Policy.Rewrite = c.rewrite }))
 		if _, req := r.trace(false, "a.test", c.in); req.Target != c.out {
 			t.Errorf("%s under %q became %s, want %s", c.in, c.path, req.Target, c.out)
 		}
@@ -51,7 +55,7 @@ func TestRewrite(t *testing.T) {
 }
 
 func TestTheStickyCookieIsHiddenFromThePod(t *testing.T) {
-	r := start(t, Config{}, to(nowhere, func(r *table.Route) { r.Policy.Cookie = &table.Cookie{Name: "s"} }))
+	r := start(t, Config{}, to(nowhere, func(r *shape) { r.Policy.Cookie = &sticky.Cookie{Name: "s"} }))
 	for in, out := range map[string]string{
 		"cookie: s=v":                   "",
 		"cookie: s=v; a=1":              "cookie: a=1",
@@ -66,7 +70,7 @@ func TestTheStickyCookieIsHiddenFromThePod(t *testing.T) {
 }
 
 func TestThePodCannotSetTheStickyCookie(t *testing.T) {
-	r, p := simple(t, Config{}, func(r *table.Route) { r.Policy.Cookie = &table.Cookie{Name: "s"} })
+	r, p := simple(t, Config{}, func(r *shape) { r.Policy.Cookie = &sticky.Cookie{Name: "s"} })
 	client := r.dial().send(get)
 	p.accept().expect(get).send("HTTP/1.1 204 No Content|set-cookie: s=app|set-cookie: ss=1||")
 	header, _, _ := client.response()
@@ -75,49 +79,23 @@ func TestThePodCannotSetTheStickyCookie(t *testing.T) {
 	}
 }
 
-func TestCacheable(t *testing.T) {
-	for _, c := range []struct {
-		method string
-		status int
-		fields string
-		want   bool
-	}{
-		{"GET", 200, "", false},
-		{"GET", 404, `etag: "a"`, true},
-		{"GET", 500, `etag: "a"`, false},
-		{"POST", 200, "expires: soon", false},
-		{"POST", 500, "cache-control: Public, max-age=5", true},
-		{"GET", 200, "cache-control: public", false},
-		{"GET", 200, "cache-control: max-age=0", false},
-		{"GET", 200, "cache-control: max-age=0|cache-control: s-maxage=5", true},
-		{"GET", 200, "cache-control: max-age=5, s-maxage=0", false},
-		{"GET", 200, "cache-control: max-age=5, private", false},
-		{"GET", 200, "last-modified: then|pragma: no-cache", false},
-	} {
-		resp := &message.Response{Status: c.status, Head: message.Head{Fields: fields(c.fields)}}
-		if cacheable(c.method, resp) != c.want {
-			t.Errorf("%+v", c)
-		}
-	}
+func set(name string, parts ...headers.ValuePart) headers.Action {
+	return headers.Action{Name: name, Value: parts}
 }
 
-func set(name string, parts ...table.ValuePart) table.HeaderAction {
-	return table.HeaderAction{Name: name, Value: parts}
-}
-
-func fetch(name string, converters ...table.Converter) table.ValuePart {
-	return table.ValuePart{Fetch: table.FetchHeader, Text: name, Converters: converters}
+func fetch(name string, converters ...headers.Converter) headers.ValuePart {
+	return headers.ValuePart{Fetch: headers.FetchHeader, Text: name, Converters: converters}
 }
 
 func TestActionsChangeNeitherFramingNorLines(t *testing.T) {
 	id := func(dst []byte, _ *record.Record) []byte { return append(dst, "a\r\nb: c"...) }
-	r, p := simple(t, Config{UniqueID: id, UniqueIDHeader: "ID"}, func(r *table.Route) {
-		r.Policy.RequestActions = []table.HeaderAction{
-			set("transfer-encoding", table.ValuePart{Text: "chunked"}),
+	r, p := simple(t, Config{Filters: []table.Filter{&headers.UniqueID{Name: "id", Append: id}}}, func(r *shape) {
+		r.Policy.RequestActions = []headers.Action{
+			set("transfer-encoding", headers.ValuePart{Text: "chunked"}),
 			{Name: "content-length", Delete: true},
 			set("length", fetch("content-length")),
-			set("a", table.ValuePart{Fetch: table.FetchHeader, Text: "a", Escape: true}),
-			set("b", fetch("host", table.ConvertBase64, table.ConvertLower), table.ValuePart{Text: " "}),
+			set("a", headers.ValuePart{Fetch: headers.FetchHeader, Text: "a", Escape: true}),
+			set("b", fetch("host", headers.ConvertBase64, headers.ConvertLower), headers.ValuePart{Text: " "}),
 		}
 	})
 	r.dial().send(`PUT / HTTP/1.1|host: a.test|a: 1, "x,]"|content-length: 1||z`)
@@ -125,11 +103,11 @@ func TestActionsChangeNeitherFramingNorLines(t *testing.T) {
 }
 
 func TestEditsThatOverflowTheBufferGive500(t *testing.T) {
-	r, p := simple(t, Config{}, func(r *table.Route) {
-		r.Policy.RequestActions = slices.Repeat([]table.HeaderAction{set("a", fetch("a"), fetch("a"), fetch("a"))}, 20)
+	r, p := simple(t, Config{}, func(r *shape) {
+		r.Policy.RequestActions = slices.Repeat([]headers.Action{set("a", fetch("a"), fetch("a"), fetch("a"))}, 20)
 	})
 	r.dial().send("GET / HTTP/1.1|host: a.test|a: 1||").expectStatus(500)
-	r.apply(to(p.addr, func(r *table.Route) { r.Policy.Forwarded = table.ForwardedAppend }))
+	r.apply(to(p.addr, func(r *shape) { r.Policy.Forwarded = forwarded.Append }))
 	r.dial().send("GET / HTTP/1.1|host: a.test:" + strings.Repeat("1", 20000) + "||").expectStatus(500)
 	p.expectNoConnection()
 }
@@ -168,88 +146,25 @@ func TestCompression(t *testing.T) {
 }
 
 func TestDeniedClientsAreDroppedOrTold(t *testing.T) {
-	for _, c := range []struct {
-		policy table.Policy
-		status int
-	}{
-		{table.Policy{Allowlist: &table.Allowlist{}}, 403},
-		{table.Policy{RateLimits: &table.RateLimits{HTTPRate: table.Limit{Set: true}}}, 429},
+	for status, policy := range map[int]func(status int) annotations.Policy{
+		403: func(status int) annotations.Policy {
+			return annotations.Policy{Allowlist: &allowlist.List{Status: status}}
+		},
+		429: func(status int) annotations.Policy {
+			return annotations.Policy{RateLimits: &connlimit.Limits{HTTPRate: connlimit.Limit{Set: true}, Status: status}}
+		},
 	} {
-		with := func(r *table.Route) { r.Policy = c.policy }
-		r, p := simple(t, Config{}, with)
+		r, p := simple(t, Config{}, func(r *shape) { r.Policy = policy(0) })
 		_ = r.dial().send(get).expectEnd()
-		c.policy.RejectWithStatus = true
-		r.apply(to(p.addr, with))
-		r.dial().send(get).expectStatus(c.status)
+		r.apply(to(p.addr, func(r *shape) { r.Policy = policy(status) }))
+		r.dial().send(get).expectStatus(status)
 		p.expectNoConnection()
 	}
 }
 
-func TestAllowlistAgreesWithAPlainScan(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	address := func() netip.Addr {
-		if b := byte(random.UintN(256)); random.UintN(2) == 0 {
-			return netip.AddrFrom4([4]byte{b})
-		}
-		return netip.AddrFrom16([16]byte{byte(random.UintN(256))})
-	}
-	for range 500 {
-		var spec table.Allowlist
-		for range random.IntN(8) {
-			spec.Prefixes = append(spec.Prefixes, netip.PrefixFrom(address(), random.IntN(10)))
-		}
-		list := newAllowlist(&spec)
-		for range 50 {
-			ip := address()
-			if list.contains(ip) != slices.ContainsFunc(spec.Prefixes, func(p netip.Prefix) bool { return p.Contains(ip) }) {
-				t.Fatalf("%v in %v", ip, spec.Prefixes)
-			}
-		}
-	}
-}
-
-func TestRateLimitsSlideAndCountIPv6(t *testing.T) {
-	var l limiter
-	now, ip := netio.Now(), netip.MustParseAddr("2001:db8::1")
-	limits := &table.RateLimits{HTTPRate: table.Limit{Set: true, N: 10}}
-	for _, step := range []struct {
-		after    time.Duration
-		admitted int
-	}{{0, 10}, {9 * time.Second, 0}, {6 * time.Second, 5}, {20 * time.Second, 10}} {
-		now = now.Add(step.after)
-		admitted := 0
-		for range 20 {
-			if v := l.enter(ip, limits, true, now); v != nil {
-				admitted++
-				l.leave(v)
-			}
-		}
-		if admitted != step.admitted {
-			t.Fatalf("after %v more, %d were admitted, want %d", step.after, admitted, step.admitted)
-		}
-	}
-}
-
-func TestTheRateTableIsBoundedAndKeepsActiveClients(t *testing.T) {
-	var l limiter
-	now, limits := netio.Now(), &table.RateLimits{Concurrent: table.Limit{Set: true, N: 2}}
-	active := netip.MustParseAddr("::1")
-	held := l.enter(active, limits, true, now)
-	for i := range maxVisitors + 100 {
-		l.leave(l.enter(netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)}), limits, true, now))
-	}
-	if len(l.visitors) != maxVisitors || l.enter(active, limits, true, now) != nil {
-		t.Fatalf("%d clients are remembered, or the active one is not", len(l.visitors))
-	}
-	l.leave(held)
-	if l.sweep(now.Add(time.Minute)); l.visitors != nil {
-		t.Fatalf("%d clients outlived their time", len(l.visitors))
-	}
-}
-
 func TestRateCountersOutliveAnEdit(t *testing.T) {
-	limited := func(r *table.Route) {
-		r.Policy.RateLimits = &table.RateLimits{Concurrent: table.Limit{Set: true, N: 2}}
+	limited := func(r *shape) {
+		r.Policy.RateLimits = &connlimit.Limits{Concurrent: connlimit.Limit{Set: true, N: 2}}
 	}
 	r, p := simple(t, Config{}, limited)
 	r.dial().send(get)

@@ -3,6 +3,7 @@ package proxy
 import (
 	"errors"
 
+	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
@@ -14,75 +15,73 @@ func (x *exchange) fail(cause record.Cause, err error) {
 	// An HTTP/2 client, of gRPC above all, understands a pod's reset better than a page.
 	_, wasReset := errors.AsType[message.ResetError](err)
 	passReset := wasReset && x.Request.Version == message.HTTP2 && !errors.Is(err, message.ErrRefused)
-	if page := x.pageFor(cause); page != nil && x.Status == 0 && !passReset {
+	if page := x.pageFor(filter.Outcome{Cause: cause, Status: x.statusAfter(cause)}); page != nil && x.Status == 0 && !passReset {
 		x.send(page)
 	} else {
 		abort(x.down, err)
 	}
 }
 
-// pageFor returns nil where the client gets no response at all.
-func (x *exchange) pageFor(cause record.Cause) *Page {
-	status := 503
+// refuse ends an exchange as a filter or the match has decided.
+func (x *exchange) refuse(outcome filter.Outcome) {
+	x.Cause = outcome.Cause
+	if page := x.pageFor(outcome); page != nil {
+		x.send(page)
+	} else {
+		x.down.Abort()
+	}
+}
+
+// statusFor returns zero where the client gets no response at all.
+func statusFor(cause record.Cause) int {
 	switch cause {
 	case record.CauseClientAbort:
-		return nil
-	case record.CauseAllowlist, record.CauseRateLimit:
-		if !x.route.Policy.RejectWithStatus {
-			return nil
-		}
-		if status = 403; cause == record.CauseRateLimit {
-			status = 429
-		}
-	case record.CauseRedirect:
-		return &redirectPage
-	case record.CauseNoRoute:
-		if page := x.server.pages.Load().notFound; page != nil {
-			return page
-		}
+		return 0
 	case record.CauseBadRequest:
-		status = 400
+		return 400
 	case record.CauseClientCertificate:
-		status = 403
+		return 403
 	case record.CauseClientTimeout:
-		status = 408
+		return 408
 	case record.CauseMisdirected:
-		status = 421
-	case record.CauseHeadOverflow:
-		status = 500
+		return 421
 	case record.CausePodClosed, record.CauseBadResponse:
-		status = 502
+		return 502
 	case record.CausePodTimeout:
-		status = 504
+		return 504
 	}
+	return 503
+}
+
+// statusAfter is statusFor, but not 503 once a pod may have got the request.
+func (x *exchange) statusAfter(cause record.Cause) int {
+	status := statusFor(cause)
 	if status == 503 && (x.Phase >= record.PhaseResponse || errors.Is(x.Err, message.ErrNoResponse)) {
-		status = 502 // a pod may have got the request
+		return 502
 	}
-	if page := x.server.pages.Load().unavailable; page != nil && status == 503 {
-		return page
-	}
-	return builtinPage(status)
+	return status
 }
 
-// location is where a redirect leads.
-func (x *exchange) location() string {
-	target := x.Request.Target
-	if target == "*" {
-		target = "/"
+// pageFor returns nil where the client gets no response at all.
+func (x *exchange) pageFor(outcome filter.Outcome) *Page {
+	switch custom := x.server.pages.Load(); {
+	case outcome.Status == 0:
+		return nil
+	case outcome.Cause == record.CauseNoRoute && custom.notFound != nil:
+		return custom.notFound
+	case outcome.Status == 503 && custom.unavailable != nil:
+		return custom.unavailable
 	}
-	return x.join("https://", withoutPort(x.Request.Host), target)
+	return builtinPage(outcome.Status)
 }
 
-// send answers with a page. If that fails, the stream is aborted when the
-// handler returns.
+// send answers with a page, and the headers that filters have for it. If that
+// fails, the stream is aborted when the handler returns.
 func (x *exchange) send(page *Page) {
 	resp, fields := &x.own, x.own.Fields[:0]
-	fields = append(fields, page.head.Fields...)
 	*resp = page.head
-	if resp.Fields = fields; page == &redirectPage {
-		resp.Fields.Add("location", x.location())
-	}
-	resp.Length, resp.Spellings = int64(len(page.body)), x.server.spellings
+	resp.Fields = append(append(fields, page.head.Fields...), x.Reply...)
+	resp.Length, resp.Spellings = int64(len(page.body)), x.Spellings
 	resp.HasBody = resp.Length > 0 && message.AllowsBody(x.Request.Method, resp.Status)
 	x.Status = resp.Status
 	if x.down.WriteHead(resp) == nil && (!resp.HasBody || x.down.WriteBody(page.body) == nil) {

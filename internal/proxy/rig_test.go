@@ -14,6 +14,10 @@ import (
 	"testing"
 	"time"
 
+	routeapi "github.com/zonerouter/zonerouter/internal/api/route"
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
@@ -75,7 +79,7 @@ func start(t testing.TB, config Config, routes ...testRoute) *rig {
 }
 
 // simple starts a proxy with the route a.test, on both ports, to a scripted pod.
-func simple(t testing.TB, config Config, edits ...func(*table.Route)) (*rig, *pod) {
+func simple(t testing.TB, config Config, edits ...func(*shape)) (*rig, *pod) {
 	p := newPod(t)
 	return start(t, config, to(p.addr, append(edits, both)...)), p
 }
@@ -102,24 +106,32 @@ func (r *rig) wantCause(want record.Cause) {
 
 type testRoute table.Change
 
+// shape is a route as OpenShift has them.
+type shape struct {
+	compile.Verdict
+	Insecure    annotations.Insecure
+	Certificate *table.Certificate
+	Policy      annotations.Policy
+}
+
 // to returns a plain route for a.test that adds no header.
-func to(addr netip.AddrPort, edits ...func(*table.Route)) testRoute {
-	r := &table.Route{ID: table.ID{Namespace: "ns", Name: "a"}, Host: "a.test"}
-	r.Policy = table.Policy{ServerTimeout: testkit.Patience, TunnelTimeout: testkit.Patience, Forwarded: table.ForwardedNever}
+func to(addr netip.AddrPort, edits ...func(*shape)) testRoute {
+	r := &shape{Verdict: compile.Verdict{ID: table.ID{Namespace: "ns", Name: "a"}, Host: "a.test"}}
+	r.Policy = annotations.Policy{ServerTimeout: testkit.Patience, TunnelTimeout: testkit.Patience, Forwarded: forwarded.Never}
 	for _, edit := range edits {
 		edit(r)
 	}
-	return testRoute{ID: r.ID, Route: r, Backend: &table.Backend{
+	return testRoute{ID: r.ID, Route: routeapi.WithCertificate(routeapi.Lower(&r.Verdict, r.Insecure, &r.Policy), r.Certificate), Backends: []*table.Backend{{
 		Algorithm: table.RoundRobin, Check: table.Check{Interval: time.Hour},
 		Services: []table.Service{{Name: "s", Weight: 1, Endpoints: []table.Endpoint{{ID: addr.String(), Addr: addr}}}},
-	}}
+	}}}
 }
 
-func both(r *table.Route)        { r.Termination, r.Insecure = table.Edge, table.InsecureAllow }
-func passthrough(r *table.Route) { r.Termination = table.Passthrough }
+func both(r *shape)        { r.Termination, r.Insecure = table.Edge, annotations.InsecureAllow }
+func passthrough(r *shape) { r.Termination = table.Passthrough }
 
-func at(name, host, path string) func(*table.Route) {
-	return func(r *table.Route) { r.Name, r.Host, r.Path = name, host, path }
+func at(name, host, path string) func(*shape) {
+	return func(r *shape) { r.ID.Name, r.Host, r.Path = name, host, path }
 }
 
 // peer is one end of a connection that a test scripts. In its texts, | is CRLF.

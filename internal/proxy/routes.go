@@ -1,249 +1,207 @@
 package proxy
 
 import (
-	"cmp"
-	"maps"
+	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
-	"sync/atomic"
 
-	"github.com/zonerouter/zonerouter/internal/prefetch"
+	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"
-	"github.com/zonerouter/zonerouter/routeindex"
 )
 
 // route is one version of a route, with the live state that all versions share.
 type route struct {
 	*table.Route
-	backend   *upstream.Backend
-	counters  *record.Counters
-	limiter   *limiter // nil until a version has rate limits
-	allowlist allowlist
-	// footprint is what a request for the route goes on to read.
-	footprint prefetch.Set
+	*kept
+	backends []*upstream.Backend
+	rules    []rule
 }
 
-func (r *route) update(spec *table.Backend) {
-	r.backend.Update(spec)
-	hints := append(make([]prefetch.Hint, 0, 16), prefetch.Of(r.Route), prefetch.Of(r.counters))
-	hints = r.backend.AppendFootprint(hints)
-	if c := r.Policy.Cookie; c != nil {
-		hints = append(hints, prefetch.Of(c), prefetch.String(c.Name), prefetch.String(c.Attributes))
+// kept is what outlives a route's edits.
+type kept struct {
+	counters record.Counters
+	filters  filter.State
+}
+
+// rule is a rule of a route, ready to be run.
+type rule struct {
+	*table.Rule
+	route *route
+	// first is the only target, unless there are others.
+	first  target
+	others []target
+}
+
+// target has no backend if its rule has no targets.
+type target struct {
+	filter.Chain
+	backend *upstream.Backend
+	upTo    int // the sum of its weight and of those before it
+}
+
+// pick chooses a target by weight.
+func (r *rule) pick() *target {
+	if len(r.others) == 0 {
+		return &r.first
 	}
-	r.footprint.Store(hints)
+	lot := rand.IntN(max(1, r.others[len(r.others)-1].upTo))
+	if i := slices.IndexFunc(r.others, func(t target) bool { return lot < t.upTo }); i >= 0 && lot >= r.first.upTo {
+		return &r.others[i]
+	}
+	return &r.first
 }
 
-// routes is the routing table. Requests read the index, and nothing else.
+// routes is the routing table. Requests read their listener's scope, and nothing else.
 type routes struct {
-	index  atomic.Pointer[routeindex.Index[*route]]
-	census census
+	// own is the scope of the HTTP and HTTPS ports.
+	own *scope
 
-	mu   sync.Mutex
-	byID map[table.ID]*route
-	tcp  map[table.ID]*route
+	mu     sync.Mutex
+	byID   map[table.ID]*route
+	scopes map[string]*scope
+	// listening holds the listeners that routes ask for, by address.
+	listening map[string]*table.Listener
 }
 
-// The lookups that an index entry takes part in.
-const (
-	classAny         = 1 << iota // on the HTTP port, to find a redirect
-	classClear                   // served on the HTTP port
-	classSecure                  // served after TLS termination
-	classSNI                     // decides between passthrough and termination
-	classCertificate             // has the host's certificate
-)
-
-// Apply puts changes into effect. Its cost follows the hosts that they touch.
+// Apply puts changes into effect. Its cost follows the rules that they touch.
 // The only errors are those of Config.Listen, and the rest applies regardless.
 func (s *Server) Apply(changes []table.Change) error {
 	t := &s.routes
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.byID == nil {
-		t.byID, t.tcp = map[table.ID]*route{}, map[table.ID]*route{}
+	var retired []*upstream.Backend
+	touched, listeners := map[string]*scope{}, false
+	scopeOf := func(name string) *scope {
+		if t.scopes[name] == nil {
+			t.scopes[name] = new(scope)
+		}
+		touched[name] = t.scopes[name]
+		return touched[name]
 	}
-	edit := tableEdit{routes: t, hosts: map[string]map[table.ID]*route{}}
+	// enter adds a route's entries, or with -1 takes them away.
+	enter := func(r *route, delta int) {
+		for i := range r.rules {
+			scopeOf(r.rules[i].Scope).editRule(&r.rules[i], delta)
+		}
+		for i := range r.Certificates {
+			scopeOf(r.Certificates[i].Scope).editCertificate(&r.Certificates[i], delta)
+		}
+		for i := range r.Listeners {
+			l := &r.Listeners[i]
+			if scopeOf(l.Scope).entries, listeners = scopeOf(l.Scope).entries+delta, true; delta > 0 {
+				t.listening[l.Address] = l
+			} else if t.listening[l.Address] == l {
+				delete(t.listening, l.Address)
+			}
+		}
+	}
 	for _, change := range changes {
-		old := t.byID[change.ID]
-		if old != nil && old.Route == change.Route {
-			old.update(change.Backend)
-			continue
+		old, next := t.byID[change.ID], t.byID[change.ID]
+		if old == nil || old.Route != change.Route {
+			if next = s.nextVersion(old, change); old != nil {
+				delete(t.byID, change.ID)
+				enter(old, -1)
+				retired = append(retired, old.backends[sharedBackends(old, change):]...)
+			}
+			if next != nil {
+				t.byID[change.ID] = next
+				enter(next, +1)
+			}
 		}
-		var next *route
-		if change.Route != nil {
-			next = s.nextVersion(old, change.Route)
-			next.update(change.Backend)
-		}
-		edit.replace(old, next)
-	}
-	edit.publish()
-	if !edit.touchedTCP {
-		return nil
-	}
-	byAddress := map[string]*route{}
-	for _, r := range t.tcp {
-		byAddress[r.Listener.Address] = r
-	}
-	return s.syncTCP(byAddress)
-}
-
-func (s *Server) nextVersion(old *route, spec *table.Route) *route {
-	r := &route{Route: spec, allowlist: newAllowlist(spec.Policy.Allowlist)}
-	if old != nil && old.Termination == spec.Termination {
-		r.backend, r.counters, r.limiter = old.backend, old.counters, old.limiter
-	} else {
-		r.backend, r.counters = s.config.Registry.NewBackend(spec.ID, spec.Termination), new(record.Counters)
-	}
-	if r.limiter == nil && spec.Policy.RateLimits != nil {
-		r.limiter = new(limiter)
-	}
-	return r
-}
-
-// tableEdit gathers the changes of one Apply.
-type tableEdit struct {
-	*routes
-	hosts      map[string]map[table.ID]*route // the new routes of each host touched
-	retired    []*upstream.Backend
-	touchedTCP bool
-}
-
-func (e *tableEdit) replace(old, next *route) {
-	if old != nil {
-		delete(e.byID, old.ID)
-		delete(e.group(old), old.ID)
-		e.census.count(old.Route, -1)
-		if next == nil || next.backend != old.backend {
-			e.retired = append(e.retired, old.backend)
+		for i, spec := range change.Backends {
+			next.backends[i].Update(spec)
 		}
 	}
-	if next != nil {
-		e.byID[next.ID], e.group(next)[next.ID] = next, next
-		e.census.count(next.Route, +1)
-	}
-}
-
-// group returns the routes that share r's place in the table, for editing.
-func (e *tableEdit) group(r *route) map[table.ID]*route {
-	if r.Termination == table.TCP {
-		e.touchedTCP = true
-		return e.tcp
-	}
-	host := r.Host
-	if r.Wildcard {
-		host = table.WildcardOver(host)
-	}
-	group := e.hosts[host]
-	if group == nil {
-		entries := e.index.Load().Entries(host)
-		group = make(map[table.ID]*route, len(entries)+1)
-		for _, entry := range entries {
-			group[entry.Value.ID] = entry.Value
+	for name, scope := range touched {
+		if scope.publish(); scope.entries == 0 && scope != t.own {
+			delete(t.scopes, name)
 		}
-		e.hosts[host] = group
 	}
-	return group
-}
-
-func (e *tableEdit) publish() {
-	if len(e.hosts) > 0 {
-		editor := e.index.Load().Edit()
-		for host, group := range e.hosts {
-			editor.Set(host, entriesOf(slices.Collect(maps.Values(group))))
-		}
-		e.index.Store(editor.Index())
-	}
-	for _, backend := range e.retired {
+	for _, backend := range retired {
 		backend.Close()
 	}
+	if !listeners {
+		return nil
+	}
+	return s.syncListeners()
 }
 
-// entriesOf lays out the routes of one host. Among equal paths the first entry
-// wins, so the order is the stock router's way of breaking ties.
-func entriesOf(group []*route) (entries []routeindex.Entry[*route]) {
-	add := func(r *route, path string, classes uint8) {
-		entries = append(entries, routeindex.Entry[*route]{Path: path, Classes: classes, Value: r})
+// sharedBackends returns how many of its backends a route keeps through a change.
+func sharedBackends(old *route, change table.Change) int {
+	if old == nil || change.Route == nil || old.Termination != change.Route.Termination {
+		return 0
 	}
-	slices.SortFunc(group, func(a, b *route) int {
-		if a.Namespace == b.Namespace { // the same order, without building strings
-			return strings.Compare(b.Name, a.Name)
-		}
-		return strings.Compare(b.Namespace+":"+b.Name, a.Namespace+":"+a.Name)
-	})
-	if i := slices.IndexFunc(group, func(r *route) bool { return r.Certificate != nil }); i >= 0 {
-		add(group[i], "", classCertificate)
-	}
-	rank := [...]int{table.Reencrypt: 0, table.Plain: 1, table.Edge: 2, table.Passthrough: 3}
-	slices.SortStableFunc(group, func(a, b *route) int { return cmp.Compare(rank[a.Termination], rank[b.Termination]) })
-	for _, r := range group {
-		if r.redirects() {
-			add(r, r.Path, classAny)
-		}
-	}
-	for _, r := range group {
-		add(r, r.Path, r.classes())
-	}
-	return entries
+	return min(len(old.backends), len(change.Backends))
 }
 
-func (r *route) redirects() bool { return r.Insecure == table.InsecureRedirect }
-
-func (r *route) servedInClear() bool {
-	return r.Termination == table.Plain || r.Insecure == table.InsecureAllow && r.Termination.IsHTTP()
-}
-
-func (r *route) classes() uint8 {
-	classes := uint8(classAny)
-	if r.servedInClear() {
-		classes |= classClear
+func (s *Server) nextVersion(old *route, change table.Change) *route {
+	if change.Route == nil {
+		return nil
 	}
-	if r.Termination == table.Edge || r.Termination == table.Reencrypt {
-		classes |= classSecure
+	r := &route{Route: change.Route, backends: make([]*upstream.Backend, len(change.Backends)), rules: make([]rule, len(change.Route.Rules))}
+	if old != nil && old.Termination == r.Termination {
+		r.kept = old.kept
+		copy(r.backends, old.backends)
+	} else {
+		r.kept = new(kept)
 	}
-	// A wildcard passthrough route captures the hosts of edge routes, as in the
-	// stock router, but not those that have a whole re-encrypt route.
-	if r.Path == "" && (r.Termination == table.Passthrough || r.Termination == table.Reencrypt && !r.Wildcard) {
-		classes |= classSNI
+	for i := sharedBackends(old, change); i < len(r.backends); i++ {
+		r.backends[i] = s.config.Registry.NewBackend(r.ID, r.Termination)
 	}
-	return classes
-}
-
-func (t *routes) lookup(host, path string, classes uint8) *route {
-	r, _ := t.index.Load().Lookup(host, path, classes)
-	if r != nil {
-		r.footprint.Fetch()
+	for i := range r.rules {
+		r.rules[i] = s.newRule(r, &r.Rules[i])
 	}
 	return r
 }
 
-// passthrough returns the route that takes a TLS connection unopened, if any.
-func (t *routes) passthrough(serverName string) *route {
-	if r := t.lookup(serverName, "", classSNI); r != nil && r.Termination == table.Passthrough {
-		return r
+func (s *Server) newRule(r *route, spec *table.Rule) rule {
+	wanted := func(p filter.Phase) bool { return p == filter.Admit || spec.Serves&table.Relay == 0 }
+	built, weight := rule{Rule: spec, route: r}, 0
+	if len(spec.Targets) == 0 {
+		built.first.Chain = filter.NewChain(&r.filters, wanted, spec.Filters)
 	}
-	return nil
+	for i, to := range spec.Targets {
+		weight += to.Weight
+		t := target{filter.NewChain(&r.filters, wanted, s.config.Filters, spec.Filters, to.Filters), r.backends[to.Backend], weight}
+		if i == 0 {
+			built.first = t
+		} else {
+			built.others = append(built.others, t)
+		}
+	}
+	return built
 }
 
 func (t *routes) close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, r := range t.byID {
-		r.backend.Close()
+		for _, backend := range r.backends {
+			backend.Close()
+		}
 	}
-	t.byID = nil
-	t.index.Store(nil)
+	clear(t.byID)
+	t.own.indexes.Store(nil)
 }
 
 // LiveRoute is a route in service, with its live state.
 type LiveRoute struct {
 	*table.Route
-	Backend  *upstream.Backend
+	Backends []*upstream.Backend
 	Counters *record.Counters
 }
 
-func (r *route) live() LiveRoute { return LiveRoute{r.Route, r.backend, r.counters} }
+func (r *route) live() LiveRoute { return LiveRoute{r.Route, r.backends, &r.counters} }
+
+// AppendEndpoints appends those of all its backends.
+func (r LiveRoute) AppendEndpoints(all []upstream.EndpointStatus) []upstream.EndpointStatus {
+	for _, backend := range r.Backends {
+		all = backend.AppendEndpoints(all)
+	}
+	return all
+}
 
 // Routes returns the routes in service, in no order.
 func (s *Server) Routes() []LiveRoute {

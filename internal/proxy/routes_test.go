@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"testing"
 
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
@@ -12,11 +13,11 @@ import (
 
 var nowhere = netip.MustParseAddrPort("127.0.0.1:1") // traced, never dialled
 
-func kind(termination table.Termination, insecure table.Insecure) func(*table.Route) {
-	return func(r *table.Route) { r.Termination, r.Insecure = termination, insecure }
+func kind(termination table.Termination, insecure annotations.Insecure) func(*shape) {
+	return func(r *shape) { r.Termination, r.Insecure = termination, insecure }
 }
 
-func wildcard(r *table.Route) { r.Wildcard = true }
+func wildcard(r *shape) { r.Wildcard = true }
 
 func (r *rig) trace(secure bool, host, target string, fields ...message.Field) (Trace, *message.Request) {
 	req := &message.Request{Method: "GET", Host: host, Target: target, Head: message.Head{Fields: fields}}
@@ -28,16 +29,16 @@ func (r *rig) trace(secure bool, host, target string, fields ...message.Field) (
 
 func TestPrecedence(t *testing.T) {
 	r := start(t, Config{},
-		to(nowhere, at("redirect", "a.test", "/"), kind(table.Edge, table.InsecureRedirect)),
+		to(nowhere, at("redirect", "a.test", "/"), kind(table.Edge, annotations.InsecureRedirect)),
 		to(nowhere, at("tied-plain", "a.test", "")),
-		to(nowhere, at("hidden", "a.test", "/admin"), kind(table.Edge, table.InsecureNone)),
+		to(nowhere, at("hidden", "a.test", "/admin"), kind(table.Edge, annotations.InsecureNone)),
 		to(nowhere, at("tie-edge", "b.test", ""), both),
-		to(nowhere, at("tie-reencrypt", "b.test", "/"), kind(table.Reencrypt, table.InsecureAllow)),
+		to(nowhere, at("tie-reencrypt", "b.test", "/"), kind(table.Reencrypt, annotations.InsecureAllow)),
 		to(nowhere, at("x", "c.test", "")), to(nowhere, at("y", "c.test", "/")),
 		to(nowhere, at("slash", "c.test", "/a/")), to(nowhere, at("escape", "c.test", "/a/%41")),
 		to(nowhere, at("pass", "any.p.test", ""), passthrough, wildcard),
 		to(nowhere, at("captured", "edge.p.test", ""), both),
-		to(nowhere, at("spared", "re.p.test", ""), kind(table.Reencrypt, table.InsecureNone)),
+		to(nowhere, at("spared", "re.p.test", ""), kind(table.Reencrypt, annotations.InsecureNone)),
 		to(nowhere, at("pass-path", "d.test", "/a"), passthrough),
 		to(nowhere, at("wild", "any.w.test", ""), wildcard),
 	)
@@ -60,7 +61,7 @@ func TestPrecedence(t *testing.T) {
 	} {
 		trace, _ := r.trace(c.secure, c.host, c.target)
 		name := ""
-		if trace.Route.Route != nil {
+		if trace.Route != nil {
 			name = trace.Route.Name
 		}
 		if name != c.route || trace.Status != c.status {
@@ -70,7 +71,7 @@ func TestPrecedence(t *testing.T) {
 }
 
 func TestARedirectUsesPathAndQueryOfAnAbsoluteTarget(t *testing.T) {
-	r := start(t, Config{}, to(nowhere, kind(table.Edge, table.InsecureRedirect)))
+	r := start(t, Config{}, to(nowhere, kind(table.Edge, annotations.InsecureRedirect)))
 	client := r.dial().send("POST http://A.test:81/x?y HTTP/1.1|host: a.test:81|content-length: 1||z" + get)
 	client.expect("HTTP/1.1 302 Found|cache-control: no-cache|location: https://a.test/x?y|content-length: 0||").expectStatus(302)
 }
@@ -100,8 +101,8 @@ func TestEachRequestUsesTheCurrentTable(t *testing.T) {
 	}
 }
 
-func own(c *table.Certificate) func(*table.Route) {
-	return func(r *table.Route) { r.Termination, r.Certificate = table.Edge, c }
+func own(c *table.Certificate) func(*shape) {
+	return func(r *shape) { r.Termination, r.Certificate = table.Edge, c }
 }
 
 func TestALPN(t *testing.T) {

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"context"
-	"crypto/tls"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,7 +22,6 @@ type Server struct {
 	config    Config
 	http1     http1.Config
 	http2     http2.Config
-	tls       *tls.Config
 	spellings map[string]string
 	// rareLog is for what clients can bring about again and again.
 	rareLog *zap.Logger
@@ -44,7 +42,6 @@ type Server struct {
 // New returns a server with no routes and no listeners.
 func New(config Config) *Server {
 	config.setDefaults()
-	config.UniqueIDHeader = strings.ToLower(config.UniqueIDHeader)
 	s := &Server{
 		config:  config,
 		rareLog: rarely(config.Log),
@@ -75,7 +72,8 @@ func New(config Config) *Server {
 			s.spellings[strings.ToLower(name)] = name
 		}
 	}
-	s.tls = s.newTLSConfig()
+	s.routes.own = new(scope)
+	s.routes.byID, s.routes.scopes, s.routes.listening = map[table.ID]*route{}, map[string]*scope{"": s.routes.own}, map[string]*table.Listener{}
 	s.pages.Store(new(customPages))
 	return s
 }

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
 	"github.com/zonerouter/zonerouter/internal/record"
-	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 )
 
@@ -124,7 +124,7 @@ func TestTheExcessOverTheConnectionLimitWaits(t *testing.T) {
 }
 
 func TestProxyProtocol(t *testing.T) {
-	r, p := simple(t, Config{ProxyProtocol: true}, func(r *table.Route) { r.Policy.Forwarded = table.ForwardedReplace })
+	r, p := simple(t, Config{ProxyProtocol: true}, func(r *shape) { r.Policy.Forwarded = forwarded.Replace })
 	client := r.dial().send("PROXY TCP6 2001:db8::1 ")
 	time.Sleep(10 * time.Millisecond)
 	client.send("2001:db8::2 5 8443|GET / HTTP/1.1|host: a.test|x-forwarded-proto-version: h2|forwarded: for=liar||")

@@ -1,10 +1,10 @@
 package proxy
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -28,52 +28,56 @@ var errNoCertificate = errors.New("no certificate for that server name")
 // SetDefaultCertificate sets the certificate of the hosts that have none of their own.
 func (s *Server) SetDefaultCertificate(c *table.Certificate) { s.defaultCertificate.Store(c) }
 
-func (s *Server) newTLSConfig() *tls.Config {
-	base := s.config.TLS.Clone()
-	if base == nil {
-		base = new(tls.Config)
-	}
+// TicketKeys is the part of a [tls.Config] that holds its ticket keys.
+type TicketKeys interface {
+	EncryptTicket(tls.ConnectionState, *tls.SessionState) ([]byte, error)
+	DecryptTicket([]byte, tls.ConnectionState) (*tls.SessionState, error)
+}
+
+// newTLSConfig returns the TLS of a listener whose scope has that name.
+func (s *Server) newTLSConfig(in *scope, scopeName string) *tls.Config {
+	base := cmp.Or(s.config.TLS.Clone(), new(tls.Config))
 	// Small first records would cost a system call each.
 	base.DynamicRecordSizingDisabled = true
 	base.GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-		if certificate, _ := s.certificateFor(message.Lower(hello.ServerName)); certificate != nil {
-			return certificate.TLS, nil
+		if offer := s.offerFor(in, message.Lower(hello.ServerName)); offer.certificate != nil {
+			return offer.certificate.TLS, nil
 		}
 		return nil, errNoCertificate
 	}
-	bindTicketsToNames(base)
+	bindTicketsToNames(base, s.config.Tickets, scopeName)
 	var offering [len(alpnOffers)]*tls.Config
 	for offer, protocols := range alpnOffers {
 		offering[offer] = base.Clone()
 		offering[offer].NextProtos = protocols
 	}
 	base.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		certificate, own := s.certificateFor(message.Lower(hello.ServerName))
+		offer := s.offerFor(in, message.Lower(hello.ServerName))
 		switch {
-		case certificate == nil: // checked here too, since a resumption asks for none
+		case offer.certificate == nil: // checked here too, since a resumption asks for none
 			return nil, errNoCertificate
 		case !slices.Contains(hello.SupportedProtos, "h2") && !slices.Contains(hello.SupportedProtos, "http/1.1"):
 			return offering[offerNothing], nil // crypto/tls would refuse such a client; the stock router does not
 		case !fitForHTTP2(base, hello):
 			return offering[offerNothing], nil
 		}
-		return offering[s.alpnFor(certificate, own)], nil
+		return offering[s.alpnFor(in, offer)], nil
 	}
 	s.config.ClientAuth.Apply(base)
 	return base
 }
 
-// bindTicketsToNames has a session resumed only under the server name that it
-// began with (RFC 6066, 3), which crypto/tls does not check. Clones of config
-// share its ticket keys.
-func bindTicketsToNames(config *tls.Config) {
+// bindTicketsToNames has a session resumed only in the scope and under the server
+// name that it began with (RFC 6066, 3), which crypto/tls does not check.
+func bindTicketsToNames(config *tls.Config, keys TicketKeys, scope string) {
 	config.WrapSession = func(state tls.ConnectionState, session *tls.SessionState) ([]byte, error) {
-		session.Extra = [][]byte{[]byte(message.Lower(state.ServerName))}
-		return config.EncryptTicket(state, session)
+		session.Extra = [][]byte{[]byte(message.Lower(state.ServerName)), []byte(scope)}
+		return keys.EncryptTicket(state, session)
 	}
 	config.UnwrapSession = func(ticket []byte, state tls.ConnectionState) (*tls.SessionState, error) {
-		session, err := config.DecryptTicket(ticket, state)
-		if session == nil || len(session.Extra) != 1 || string(session.Extra[0]) != message.Lower(state.ServerName) {
+		session, err := keys.DecryptTicket(ticket, state)
+		if session == nil || len(session.Extra) != 2 ||
+			string(session.Extra[0]) != message.Lower(state.ServerName) || string(session.Extra[1]) != scope {
 			return nil, err
 		}
 		return session, nil
@@ -100,85 +104,49 @@ func fitForHTTP2(config *tls.Config, hello *tls.ClientHelloInfo) bool {
 	})
 }
 
-// certificateFor returns nil if the handshake must fail.
-func (s *Server) certificateFor(name string) (certificate *table.Certificate, own bool) {
-	if r := s.routes.lookup(name, "", classCertificate); r != nil {
-		return r.Certificate, true
+// offer is what a handshake presents. Without a certificate it must fail.
+type offer struct {
+	certificate *table.Certificate
+	// own means that it is a route's, and shared that another route has it too.
+	own, shared bool
+}
+
+func (s *Server) offerFor(in *scope, name string) offer {
+	if certificate, shared := in.certificateOf(name); certificate != nil {
+		return offer{certificate, true, shared}
 	}
-	certificate = s.defaultCertificate.Load()
-	if s.config.StrictSNI && name != "" && certificate != nil &&
-		!table.Covers(certificate, name) {
-		return nil, false
+	fallback := s.defaultCertificate.Load()
+	if s.config.StrictSNI && name != "" && fallback != nil && !table.Covers(fallback, name) {
+		return offer{}
 	}
-	return certificate, false
+	return offer{certificate: fallback}
 }
 
 // alpnFor decides about HTTP/2. A browser reuses an HTTP/2 connection for every
 // host that its certificate covers, but a passthrough host can only be reached
 // on a connection of its own, and not every browser retries a 421.
-func (s *Server) alpnFor(certificate *table.Certificate, own bool) alpn {
-	census := &s.routes.census
+func (s *Server) alpnFor(in *scope, o offer) alpn {
 	switch {
 	case s.config.DisableHTTP2:
 		return offerNothing
 	case s.config.StockALPN:
 		fallback := s.defaultCertificate.Load()
-		if !own || census.shared(certificate) || fallback != nil && fallback.Digest == certificate.Digest {
+		if !o.own || o.shared || fallback != nil && fallback.Digest == o.certificate.Digest {
 			return offerNothing
 		}
-	case slices.ContainsFunc(certificate.Names, func(name string) bool {
-		return census.hasPassthroughUnder(name) || s.routes.passthrough(name) != nil
+	case slices.ContainsFunc(o.certificate.Names, func(name string) bool {
+		return in.hasRelayedUnder(name) || in.relayed(name) != nil
 	}):
 		return preferHTTP1
 	}
 	return preferHTTP2
 }
 
-// census counts what the choice of ALPN needs to know about all routes.
-type census struct {
-	mu           sync.RWMutex
-	passthroughs map[string]int // by "*.parent"
-	certificates map[[32]byte]int
-}
-
-// count adds a route, or with -1 takes it away.
-func (c *census) count(r *table.Route, delta int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if r.Termination == table.Passthrough {
-		addCount(&c.passthroughs, table.WildcardOver(r.Host), delta)
-	}
-	if r.Certificate != nil {
-		addCount(&c.certificates, r.Certificate.Digest, delta)
-	}
-}
-
-func addCount[K comparable](counts *map[K]int, key K, delta int) {
-	if *counts == nil {
-		*counts = map[K]int{}
-	}
-	if (*counts)[key] += delta; (*counts)[key] == 0 {
-		delete(*counts, key)
-	}
-}
-
-func (c *census) hasPassthroughUnder(wildcard string) bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.passthroughs[wildcard] > 0
-}
-
-func (c *census) shared(certificate *table.Certificate) bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.certificates[certificate.Digest] > 1
-}
-
 // handshake terminates the client's TLS.
-func (c *client) handshake() bool {
+func (c *client) handshake(config *tls.Config) bool {
 	s := c.server
 	c.Socket.SetDeadline(netio.Now().Add(s.config.HeadTimeout))
-	if c.Socket.ServerTLS(s.tls) != nil {
+	if c.Socket.ServerTLS(config) != nil {
 		return c.failEarly(record.CauseClientHandshake)
 	}
 	state, _ := c.Socket.TLS()

@@ -1,12 +1,16 @@
 package proxy
 
 import (
+	"cmp"
 	"crypto/tls"
 	"net/netip"
+	"slices"
 	"strconv"
 
+	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -23,11 +27,14 @@ type Probe struct {
 
 // Trace is what would happen to a [Probe], up to the choice of a pod.
 type Trace struct {
-	// Route.Route is nil if none matched. A passthrough route takes the
+	// Route and Rule are nil if none matched. A passthrough route takes the
 	// connection unopened, so the request is left as it was.
-	Route LiveRoute
-	// Candidates are all routes of that host and of the wildcard over it.
-	Candidates []*table.Route
+	Route *table.Route
+	Rule  *table.Rule
+	// Backend is where the request would go on to.
+	Backend *upstream.Backend
+	// Candidates are all routes of that host and of the wildcard over it, each with a rule there.
+	Candidates []Candidate
 
 	// Certificate is nil unless the router terminates TLS.
 	Certificate        *table.Certificate
@@ -46,61 +53,59 @@ type Trace struct {
 	NoEndpointStatus int
 }
 
-// Trace runs the request path's own matching and policies, and changes nothing.
+// Candidate is a rule with its route.
+type Candidate struct {
+	*table.Route
+	Rule *table.Rule
+}
+
+// Trace is a dry run of the request path's own match and filters. It changes nothing.
 func (s *Server) Trace(p Probe) (t Trace) {
-	c := &client{server: s, ip: p.Client.Addr().String(), port: strconv.Itoa(int(p.Dialled.Port()))}
+	in := s.routes.own
+	c := &client{server: s, setup: &setup{scope: in}, ip: p.Client.Addr().String(), port: strconv.Itoa(int(p.Dialled.Port()))}
 	c.Connection = record.Connection{Client: p.Client, Dialled: p.Dialled, SNI: message.Lower(p.SNI), Accepted: netio.Now()}
-	x := &exchange{server: s, client: c}
-	x.Conn, x.Request, x.Start = &c.Connection, p.Request, c.Accepted
-	x.Target, x.Host = p.Request.Target, p.Request.Host
-	t.Candidates = s.routes.candidates(hostKey(message.Lower(p.Request.Host)))
-
+	t.Candidates = in.candidates(hostKey(message.Lower(p.Request.Host)))
+	var relayed *rule
 	if p.Secure {
-		if r := s.routes.passthrough(c.SNI); r != nil {
-			if t.Route = r.live(); !r.allows(p.Client.Addr()) {
-				t.Cause = record.CauseAllowlist
+		if relayed = in.relayed(c.SNI); relayed == nil {
+			offer := s.offerFor(in, c.SNI)
+			if offer.certificate == nil {
+				t.Cause = record.CauseClientHandshake
+				return t
 			}
-			return t
+			t.Certificate, t.DefaultCertificate, t.ALPN = offer.certificate, !offer.own, alpnOffers[s.alpnFor(in, offer)]
+			c.Frontend, c.Secure, c.alpnH2 = record.FrontendHTTPS, true, p.Request.Version == message.HTTP2
+			c.identify(tls.ConnectionState{})
 		}
-		certificate, own := s.certificateFor(c.SNI)
-		if certificate == nil {
-			t.Cause = record.CauseClientHandshake
-			return t
-		}
-		t.Certificate, t.DefaultCertificate, t.ALPN = certificate, !own, alpnOffers[s.alpnFor(certificate, own)]
-		c.Frontend, c.Secure, c.alpnH2 = record.FrontendHTTPS, true, p.Request.Version == message.HTTP2
-		c.identify(tls.ConnectionState{})
-	} else if x.Target == healthPath {
-		t.Status = healthyPage.head.Status
-		return t
 	}
 
-	if t.Cause = x.match(); x.route != nil {
-		if t.Route, t.Cause = x.route.live(), record.CauseAllowlist; x.route.allows(p.Client.Addr()) {
-			t.Cause = x.editRequest()
-		}
+	x := c.newExchange(nil) // never released, since the request keeps its strings
+	var outcome filter.Outcome
+	if x.Dry, x.rule = true, relayed; relayed != nil {
+		outcome.Cause = x.runFilters().Cause
+	} else if x.take(p.Request); x.asksForHealth() {
+		t.Status = healthyPage.head.Status
+	} else {
+		outcome = x.prepare()
+		t.NoEndpointStatus = x.pageFor(filter.Outcome{Status: statusFor(record.CauseNoEndpoint)}).head.Status
 	}
-	t.Route.Route, t.Cookie = x.Route, x.sticky
-	t.NoEndpointStatus = x.pageFor(record.CauseNoEndpoint).head.Status
-	if t.Cause == record.CauseNone {
-		return t
+	if x.target != nil {
+		t.Route, t.Rule, t.Backend = x.Route, x.rule.Rule, x.target.backend
 	}
-	if page := x.pageFor(t.Cause); page != nil {
+	if page := x.pageFor(outcome); page != nil {
 		t.Status = page.head.Status
 	}
-	if t.Cause == record.CauseRedirect {
-		t.Location = x.location()
-	}
+	t.Cause, t.Cookie = outcome.Cause, x.Sticky
+	t.Location, _ = x.Reply.Last("location")
 	return t
 }
 
-func (t *routes) candidates(host string) (all []*table.Route) {
-	index := t.index.Load()
+func (s *scope) candidates(host string) (all []Candidate) {
 	seen := map[*route]bool{}
-	for _, key := range []string{host, table.WildcardOver(host)} {
-		for _, entry := range index.Entries(key) {
-			if !seen[entry.Value] {
-				seen[entry.Value], all = true, append(all, entry.Value.Route)
+	for _, index := range cmp.Or(s.indexes.Load(), &indexes{}) {
+		for _, entry := range slices.Concat(index.Entries(host), index.Entries(table.WildcardOver(host))) {
+			if r := entry.Value; !seen[r.route] && len(r.Targets) > 0 {
+				seen[r.route], all = true, append(all, Candidate{r.route.Route, r.Rule})
 			}
 		}
 	}

@@ -7,24 +7,25 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 // relay carries a passthrough or TCP connection to a pod, unopened.
-func (c *client) relay(r *route) {
+func (c *client) relay(r *rule) {
 	x := c.newExchange(nil)
 	defer x.end()
-	x.route, x.Route = r, r.Route
-	if x.Cause = x.admit(); x.Cause != record.CauseNone {
+	x.rule = r
+	if x.Cause = x.runFilters().Cause; x.Cause != record.CauseNone {
 		return
 	}
 	want := upstream.Want{Client: c.Client, Dialled: c.Dialled, Watcher: x, Start: x.Start}
-	if r.Listener != nil { // a PROXY header may have to give it
+	if c.Protocol == table.ProtocolTCP { // a PROXY header may have to give it
 		want.Dialled = c.DialledAddr()
 	}
-	x.lease.Begin(r.backend, want)
+	x.lease.Begin(x.target.backend, want)
 	x.leased, x.Phase = true, record.PhaseConnect
 	pod, err := x.lease.Dial()
 	if err != nil {
@@ -51,8 +52,8 @@ func (x *exchange) tunnel(client, pod *netio.Conn, fromClient, fromPod []byte) {
 	defer pod.Close()
 	x.client.tunnelled.Store(pod)
 	x.Phase = record.PhaseData
-	client.SetTimeout(x.route.Policy.TunnelTimeout)
-	pod.SetTimeout(x.route.Policy.TunnelTimeout)
+	client.SetTimeout(x.rule.TunnelTimeout)
+	pod.SetTimeout(x.rule.TunnelTimeout)
 
 	t := &tunnel{server: x.server}
 	t.up = flow{tunnel: t, src: client, dst: pod, first: fromClient, fin: x.server.config.ServerFinTimeout}

@@ -40,7 +40,7 @@ func TestATunnelPassesAHalfCloseOn(t *testing.T) {
 }
 
 func TestAHalfClosedTunnelTimesOutSooner(t *testing.T) {
-	r, p := simple(t, Config{ServerFinTimeout: 50 * time.Millisecond}, func(r *table.Route) { r.Policy.TunnelTimeout = time.Hour })
+	r, p := simple(t, Config{ServerFinTimeout: 50 * time.Millisecond}, func(r *shape) { r.Policy.TunnelTimeout = time.Hour })
 	client := r.dial()
 	openTunnel(client, p)
 	client.closeWrite()
@@ -49,7 +49,7 @@ func TestAHalfClosedTunnelTimesOutSooner(t *testing.T) {
 
 func TestAResetEndsATunnelThatIsJammedBothWays(t *testing.T) {
 	r, p := simple(t, Config{ServerFinTimeout: 50 * time.Millisecond, ClientFinTimeout: 50 * time.Millisecond},
-		func(r *table.Route) { r.Policy.TunnelTimeout = time.Hour })
+		func(r *shape) { r.Policy.TunnelTimeout = time.Hour })
 	client := r.dial()
 	openTunnel(client, p).jam()
 	client.jam()
@@ -65,7 +65,7 @@ func TestALateClientHelloIsStillTerminated(t *testing.T) {
 
 func TestTrafficOneWayKeepsATunnelOpen(t *testing.T) {
 	t.Parallel()
-	r, p := simple(t, Config{}, func(r *table.Route) { r.Policy.TunnelTimeout = time.Second })
+	r, p := simple(t, Config{}, func(r *shape) { r.Policy.TunnelTimeout = time.Second })
 	client := r.dial()
 	server := openTunnel(client, p)
 	for range 75 {
@@ -139,7 +139,9 @@ func TestPassthroughReadsASplitClientHello(t *testing.T) {
 
 func TestATCPRouteOwnsItsListener(t *testing.T) {
 	p, address := newPod(t), testkit.FreeAddr(t)
-	raw := to(p.addr, func(r *table.Route) { r.Termination, r.Listener = table.TCP, &table.Listener{Address: address} })
+	raw := to(p.addr, func(r *shape) { r.Termination = table.TCP })
+	raw.Route.Listeners = []table.Listener{{Address: address, Protocol: table.ProtocolTCP, Scope: address}}
+	raw.Route.Rules[0].Scope, raw.Route.Rules[0].Match = address, table.Match{Host: table.AnyHost, AnyDepth: true}
 	r := start(t, Config{}, raw)
 	client := dial(t, address)
 	server := p.accept()

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/secret"
+	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/tls/profile"
 )
 
@@ -69,8 +69,9 @@ func (s *Settings) chooseSource() error {
 }
 
 func (s *Settings) completeShard() (err error) {
-	if s.Admission.Shard, err = admit.ParseShard(s.Selectors); err == nil {
-		err = s.Admission.Validate()
+	a := &s.Admission
+	if a.Shard, err = shard.Parse(s.Selectors); err == nil && a.HostTemplate == "" && (a.OverrideHostname || len(a.OverrideDomains) > 0) {
+		err = errors.New("ROUTER_OVERRIDE_HOSTNAME and ROUTER_OVERRIDE_DOMAINS need a host template: set ROUTER_SUBDOMAIN")
 	}
 	return s.rephrased(err)
 }

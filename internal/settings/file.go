@@ -8,9 +8,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/secret"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/yamldoc"
 )
@@ -26,7 +26,7 @@ type file struct {
 	// path is empty unless it was a RouterConfig.
 	path    string
 	entries map[string]entry // by row name
-	direct  direct.Spec
+	direct  routespec.Spec
 }
 
 func readFile(path string, rows []row) (file, error) {
@@ -45,7 +45,7 @@ func readFile(path string, rows []row) (file, error) {
 	if err := f.read(root, rows); err != nil {
 		return file{}, placed(path, err)
 	}
-	f.direct, err = direct.FromFile(root, path)
+	f.direct, err = routespec.FromFile(root, path)
 	return f, err
 }
 
@@ -81,7 +81,7 @@ func (f *file) read(root *yamldoc.Node, rows []row) error {
 		return fault("apiVersion", "is %.40q; expected %s", version, fileVersion)
 	}
 
-	keys := slices.Concat([]string{"apiVersion", "kind"}, direct.Keys)
+	keys := slices.Concat([]string{"apiVersion", "kind"}, routespec.Keys)
 	others := len(keys)
 	for _, r := range rows {
 		keys = append(keys, r.key())

@@ -13,7 +13,7 @@ import (
 )
 
 // flagsOnly are the flags that the table does not hold: the config file's own
-// name, and those whose keys in it belong to package direct.
+// name, and those whose keys in it belong to package routespec.
 var flagsOnly = []row{
 	{"route", "", "", kind{placeholder: "HOST[/PATH]=ADDR[@ZONE],..."},
 		"A route that needs no file. https:// before an address re-encrypts; h2c:// speaks HTTP/2. Repeatable."},

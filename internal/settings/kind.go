@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/zonerouter/zonerouter/internal/filter/headers"
 	"github.com/zonerouter/zonerouter/internal/grammar"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -205,7 +206,7 @@ func algorithm(field **table.Algorithm) kind {
 	}).among("random", "roundrobin", "leastconn", "source")
 }
 
-func actions(field *[]table.HeaderAction, side grammar.Direction) kind {
+func actions(field *[]headers.Action, side grammar.Direction) kind {
 	return kind{shape: listShape, placeholder: "ACTION,...", set: func(text string) error {
 		more, err := grammar.RouterActions(text, side)
 		*field = append(*field, more...)

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/secret"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 )
 
 // entry is the text in force for one row.
@@ -101,7 +101,7 @@ func parse(flags *Flags, env environment) (*Settings, error) {
 		}
 	}
 
-	given, err := direct.FromFlags(direct.Flags{Routes: flags.given["route"], TCP: flags.given["tcp"], CAFile: flags.last("route-ca")})
+	given, err := routespec.FromFlags(routespec.Flags{Routes: flags.given["route"], TCP: flags.given["tcp"], CAFile: flags.last("route-ca")})
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 
-	"github.com/zonerouter/zonerouter/internal/api/direct"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 )
 
 // schema is as much of JSON Schema as the config file needs.
@@ -32,7 +32,7 @@ func configSchema() []byte {
 		Schema: "http://json-schema.org/draft-07/schema#", Title: "zonerouter " + fileKind,
 		Type: []string{"object"}, Required: []string{"kind"}, AdditionalProperties: closed, Properties: map[string]json.RawMessage{},
 	}
-	for _, f := range direct.FieldsOf(reflect.TypeFor[direct.Spec]()) {
+	for _, f := range routespec.FieldsOf(reflect.TypeFor[routespec.Spec]()) {
 		list := schemaOf(f.Type)
 		list.Description, list.Type = f.Doc, append(list.Type, "null")
 		root.Properties[f.Name] = encode(list)
@@ -70,21 +70,21 @@ func (r row) schema() schema {
 	return s
 }
 
-// schemaOf describes a part of [direct.Spec].
+// schemaOf describes a part of [routespec.Spec].
 func schemaOf(t reflect.Type) schema {
 	switch t {
-	case reflect.TypeFor[direct.PEM]():
+	case reflect.TypeFor[routespec.PEM]():
 		return schema{Type: []string{"string", "object"}, AdditionalProperties: closed, Properties: map[string]json.RawMessage{
 			"file": encode(schema{Type: []string{"string"}, Description: "A path, relative to this file. Changes apply live."}),
 			"env":  encode(schema{Type: []string{"string"}, Description: "The name of an environment variable."}),
 		}}
-	case reflect.TypeFor[direct.Addresses]():
+	case reflect.TypeFor[routespec.Addresses]():
 		return schema{Type: []string{"array", "string", "integer"}, Items: &schema{Type: []string{"string", "integer"}}}
 	}
 	switch t.Kind() {
 	case reflect.Struct:
 		s := schema{Type: []string{"object"}, Properties: map[string]json.RawMessage{}, AdditionalProperties: closed}
-		for _, f := range direct.FieldsOf(t) {
+		for _, f := range routespec.FieldsOf(t) {
 			property := schemaOf(f.Type)
 			property.Description, property.Enum = f.Doc, f.Enum
 			if s.Properties[f.Name] = encode(property); f.Required {

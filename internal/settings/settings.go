@@ -17,9 +17,10 @@ import (
 	"go.uber.org/zap/zapcore"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/zonerouter/zonerouter/internal/api/direct"
-	"github.com/zonerouter/zonerouter/internal/api/route/admit"
-	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
+	"github.com/zonerouter/zonerouter/internal/filter/headers"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
+	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/tls/certs"
 	"github.com/zonerouter/zonerouter/tls/clientauth"
@@ -35,12 +36,12 @@ type Settings struct {
 	Manifests  []string
 	// Direct holds the routes, TCP listeners and certificates of the flags and
 	// the config file.
-	Direct direct.Spec
+	Direct routespec.Spec
 
-	Admission admit.Options
-	Defaults  annotations.Defaults
+	Admission Admission
+	Defaults  Defaults
 	// Selectors are the text of Admission.Shard.
-	Selectors admit.Selectors
+	Selectors shard.Selectors
 
 	Cluster  Cluster
 	Listen   Listen
@@ -61,6 +62,27 @@ type Settings struct {
 	entries map[string]entry // by row name
 	flags   *Flags
 	env     environment
+}
+
+// Admission has the fields of the Route API's options of admission.
+type Admission struct {
+	Shard                         shard.Shard
+	Domain, HostTemplate          string
+	OverrideHostname              bool
+	OverrideDomains               []string
+	AllowedDomains, DeniedDomains []string
+
+	AllowWildcards, ShareHosts, SkipExtendedValidation, IgnoreExternalCertificates bool
+}
+
+// Defaults has the fields of what annotations override.
+type Defaults struct {
+	ServerTimeout, TunnelTimeout, CheckInterval time.Duration
+	Algorithm, PassthroughAlgorithm             *table.Algorithm
+	Forwarded                                   forwarded.Mode
+	CookieName                                  string
+	ZonePolicy                                  table.ZonePolicy
+	StockAllowlists                             bool
 }
 
 // Note says that a setting does not do what its author may expect.
@@ -125,7 +147,7 @@ type HTTP struct {
 	BufferSize, RewriteSize         int
 	DisableHTTP2, StockALPN         bool
 	HashedCookies                   bool
-	RequestActions, ResponseActions []table.HeaderAction
+	RequestActions, ResponseActions []headers.Action
 	// HeaderCase holds names in the case in which they are to be written.
 	HeaderCase []string
 	// UniqueIDHeader and UniqueIDFormat are both set, or neither.

@@ -24,44 +24,57 @@ func (t Termination) String() string {
 // IsHTTP reports whether the router reads the route's traffic as HTTP.
 func (t Termination) IsHTTP() bool { return t <= Reencrypt }
 
-// Insecure says what a TLS route does on the HTTP port.
-type Insecure uint8
-
-// The values of insecureEdgeTerminationPolicy.
-const (
-	InsecureNone Insecure = iota
-	InsecureAllow
-	InsecureRedirect
-)
-
-// Route is an admitted route. Router-wide defaults are already filled in.
+// Route is all that one owner has in service. Router-wide defaults are already filled in.
 type Route struct {
 	ID
-	// Host is the effective host. With Wildcard, the route serves every name
-	// that differs from it in the first label only.
-	Host     string
-	Wildcard bool
-	// Path is spec.path as written.
-	Path        string
-	Termination Termination
-	Insecure    Insecure
-	// Certificate is nil when the route relies on the default certificate.
-	Certificate *Certificate
-	// Listener is set for a TCP route only.
-	Listener *Listener
-	Policy   Policy
+	// Termination is the kind of route that logs and metrics show.
+	Termination  Termination
+	Rules        []Rule
+	Certificates []HostCertificate
+	Listeners    []Listener
+}
+
+// HostCertificate is what a handshake presents for a server name.
+type HostCertificate struct {
+	// Scope, Host and Priority are as in a [Rule].
+	Scope, Host, Priority string
+	*Certificate
+}
+
+// Certificate returns the route's certificate that expires first, or nil if it has none.
+func (r *Route) Certificate() (first *Certificate) {
+	for _, c := range r.Certificates {
+		if first == nil || c.NotAfter.Before(first.NotAfter) {
+			first = c.Certificate
+		}
+	}
+	return first
 }
 
 // Certificate is a chain with its key, ready to be served.
 type Certificate = certs.Chain
 
-// Listener is where a TCP route accepts connections.
+// Listener is a port that is open while its route is in service.
 type Listener struct {
-	// Address is [host]:port.
-	Address string
+	// Address is [host]:port. No two listeners have the same.
+	Address  string
+	Protocol Protocol
+	// Scope names the rules and certificates that it serves.
+	Scope string
 	// AcceptProxy requires a PROXY header from every client.
 	AcceptProxy bool
 }
+
+// Protocol is what a listener expects of its clients.
+type Protocol uint8
+
+// The protocols.
+const (
+	ProtocolHTTP Protocol = iota
+	// ProtocolTLS is relayed by its server name, or else opened and read as HTTP.
+	ProtocolTLS
+	ProtocolTCP
+)
 
 // Authority is a set of CA certificates.
 type Authority = certs.Authority

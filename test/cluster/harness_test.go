@@ -17,9 +17,10 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 	"k8s.io/client-go/rest"
 
-	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	routeapi "github.com/zonerouter/zonerouter/internal/api/route"
 	"github.com/zonerouter/zonerouter/internal/api/route/status"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
@@ -159,9 +160,9 @@ type setup struct {
 	status status.Config
 }
 
-func (s *setup) shard(t testing.TB, selectors admit.Selectors) {
+func (s *setup) shard(t testing.TB, selectors shard.Selectors) {
 	var err error
-	if s.kube.Admission.Shard, err = admit.ParseShard(selectors); err != nil {
+	if s.kube.Admission.Shard, err = shard.Parse(selectors); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -204,7 +205,8 @@ func (s *story) launch(changes ...func(*setup)) *replica {
 	cfg.kube.RouteSeen, cfg.kube.Log = writer.RouteSeen, zap.New(core)
 	r.source = kube.NewSource(r.client, cfg.kube)
 	r.engine = compile.NewEngine(compile.Config{
-		Admission: cfg.kube.Admission, Log: zap.New(core), Sources: 1, Publish: r.publish, Verdicts: writer.SetVerdicts,
+		APIs: []compile.API{&routeapi.API{Admission: cfg.kube.Admission}}, Shard: cfg.kube.Admission.Shard,
+		Log: zap.New(core), Sources: 1, Publish: r.publish, Verdicts: writer.SetVerdicts,
 	})
 
 	ctx, cancel := context.WithCancel(context.Background())
@@ -288,10 +290,10 @@ func (r *replica) served() string {
 	var routes []string
 	for id, c := range r.table {
 		words := []string{id.Name}
-		if c.Route.Certificate != nil {
-			words = append(words, c.Route.Certificate.Names...)
+		if c.Route.Certificate() != nil {
+			words = append(words, c.Route.Certificate().Names...)
 		}
-		for _, e := range c.Backend.Services[0].Endpoints {
+		for _, e := range c.Backends[0].Services[0].Endpoints {
 			words = append(words, e.Addr.String())
 		}
 		routes = append(routes, strings.Join(words, " "))

@@ -6,8 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	routeapi "github.com/zonerouter/zonerouter/internal/api/route"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/testkit/apiserver"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
@@ -68,7 +69,7 @@ func shards(s *story) {
 		routeYAML("both, labels: {public: a, private: a}", "subdomain: shop"), routeYAML("inner, labels: {private: a}", "host: inner.test"))
 	shard := func(name string) *replica {
 		return s.start(func(c *setup) {
-			c.shard(s, admit.Selectors{RouteLabels: name, RouteFields: "spec.to.name=web", NamespaceLabels: "story=" + s.ns})
+			c.shard(s, shard.Selectors{RouteLabels: name, RouteFields: "spec.to.name=web", NamespaceLabels: "story=" + s.ns})
 			c.status.Name, c.status.CanonicalHostname, c.kube.Admission.Domain = name, "router."+name+".test", name+".test"
 		})
 	}
@@ -93,7 +94,7 @@ func shards(s *story) {
 
 func projects(s *story) {
 	selectProjects := func(c *setup) {
-		c.shard(s, admit.Selectors{ProjectLabels: "team=a"})
+		c.shard(s, shard.Selectors{ProjectLabels: "team=a"})
 		c.kube.Resync = 50 * time.Millisecond
 	}
 	s.apply(clusterWide(grantYAML("projects", string(apiserver.Router), "{apiGroups: [project.openshift.io], resources: [projects], verbs: [list]}")))
@@ -209,10 +210,10 @@ func snapshot(s *story) {
 	s.shareSecret("open", "a.test")
 	s.apply(routeWithSecret("a", "open"), routeWithSecret("b", "locked"), routeYAML("c, labels: {skip: a}", "host: c.test"))
 	cfg := setup{}
-	cfg.shard(s, admit.Selectors{RouteLabels: "!skip", NamespaceLabels: "kubernetes.io/metadata.name=" + s.ns})
+	cfg.shard(s, shard.Selectors{RouteLabels: "!skip", NamespaceLabels: "kubernetes.io/metadata.name=" + s.ns})
 	events, err := s.client(apiserver.Router).Snapshot(s.Context(), cfg.kube)
 	s.must(err)
-	c := compile.New(compile.Config{Admission: cfg.kube.Admission})
+	c := compile.New(compile.Config{APIs: []compile.API{&routeapi.API{Admission: cfg.kube.Admission}}, Shard: cfg.kube.Admission.Shard})
 	c.Apply(events...)
 	c.Flush()
 	if v := c.Verdicts(); len(v) != 2 || !v[0].Admitted || !strings.Contains(v[1].Message, "may not read") {
@@ -238,7 +239,7 @@ func locality(s *story) {
 		sliceYAML("strangers", "others", routerPod("s1", "c", true), routerPod("s2", "c", true), routerPod("s3", "c", true), routerPod("s4", "c", true)))
 	var located atomic.Value
 	s.start(func(c *setup) {
-		c.shard(s, admit.Selectors{Namespace: "default"})
+		c.shard(s, shard.Selectors{Namespace: "default"})
 		c.kube.Self = kube.Self{Namespace: s.ns, Pod: "me", Located: func(zone string, all []string) { located.Store(fmt.Sprint(zone, all)) }}
 	})
 	if got := located.Load(); got != "a[a b]" {

@@ -14,8 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/api/route/status"
+	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit/apiserver"
@@ -258,7 +258,7 @@ func statusWithdrawn(s *story) {
 	s.apply(routeYAML("leaves, labels: {shard: a}", "host: a.test"), routeYAML("stays, labels: {shard: a}", "host: b.test"))
 	s.setStatus("leaves", entry("other", "a.test", admitted))
 	for range 2 {
-		s.start(func(c *setup) { c.shard(s, admit.Selectors{Namespace: s.ns, RouteLabels: "shard=a"}) })
+		s.start(func(c *setup) { c.shard(s, shard.Selectors{Namespace: s.ns, RouteLabels: "shard=a"}) })
 	}
 	const both = "other a.test Admitted=True; r a.test Admitted=True"
 	s.awaitStatus("leaves", both)
@@ -280,7 +280,7 @@ func statusSwept(s *story) {
 		s.setStatus(name, entry("r", name[:1]+".test", admitted))
 	}
 	r := s.start(func(c *setup) {
-		c.shard(s, admit.Selectors{Namespace: s.ns, RouteLabels: "shard=a"})
+		c.shard(s, shard.Selectors{Namespace: s.ns, RouteLabels: "shard=a"})
 		c.status.Resync = time.Second
 	})
 	s.awaitStatus("c-left", "")

@@ -1,3 +1,7 @@
+// Package direct lowers the routes and listeners that the operator gives the
+// router directly, and keeps them up to date with the files and names that they
+// refer to. They are served by the rules of Routes. Unlike a tenant's mistake,
+// the operator's is an error: a [routespec.Spec] applies whole or not at all.
 package direct
 
 import (
@@ -10,28 +14,37 @@ import (
 	"slices"
 	"strings"
 
-	routev1 "github.com/openshift/api/route/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/grammar"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/verdict"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
+
+// Namespace holds the direct routes. No cluster can have one of this name.
+const Namespace = "_direct"
 
 // entry is a route or a listener that has been checked. It still lacks what
 // changes by itself: the text of its certificates and the addresses of its names.
 type entry struct {
-	at        place
-	route     *routev1.Route
-	targets   []target
-	listener  *table.Listener
-	sendProxy uint8
+	at routespec.Place
+	// name is what the route's verdict says of it.
+	name     compile.Verdict
+	insecure annotations.Insecure
+	settings annotations.Settings
+	targets  []target
+	listener *table.Listener
+	// A listener may name a service and its port, and have no targets.
+	service, port string
 
 	certificate string
-	verify      Verify
-	check       Check
+	verify      routespec.Verify
+	check       routespec.Check
 
 	err error
 }
@@ -46,7 +59,7 @@ type target struct {
 // fail keeps the entry's first fault.
 func (e *entry) fail(field, format string, args ...any) {
 	if e.err == nil {
-		e.err = e.at.errorf(field, format, args...)
+		e.err = e.at.Errorf(field, format, args...)
 	}
 }
 
@@ -62,18 +75,24 @@ func (e *entry) choice(field, value string, choices ...string) string {
 // maxErrors bounds a message about a file that is wrong throughout.
 const maxErrors = 20
 
-// entries checks s, without reading anything else.
-func (s Spec) entries() ([]*entry, error) {
+// Check returns the faults of a spec, each a line that starts with its place.
+func Check(s routespec.Spec) error {
+	_, err := entriesOf(s, &annotations.Defaults{})
+	return err
+}
+
+// entriesOf checks s, without reading anything else.
+func entriesOf(s routespec.Spec, defaults *annotations.Defaults) ([]*entry, error) {
 	var errs []error
 	var names []string
 	for _, c := range s.Certificates {
 		switch {
 		case c.Name == "":
-			errs = append(errs, c.at.errorf("name", "required"))
+			errs = append(errs, c.At().Errorf("name", "required"))
 		case slices.Contains(names, c.Name):
-			errs = append(errs, c.at.errorf("name", "there is already a certificate named %q", c.Name))
-		case c.Certificate == PEM{}:
-			errs = append(errs, c.at.errorf("certificate", "required"))
+			errs = append(errs, c.At().Errorf("name", "there is already a certificate named %q", c.Name))
+		case c.Certificate == routespec.PEM{}:
+			errs = append(errs, c.At().Errorf("certificate", "required"))
 		}
 		names = append(names, c.Name)
 	}
@@ -83,17 +102,17 @@ func (s Spec) entries() ([]*entry, error) {
 	claims := map[string]*entry{}
 	claim := func(e *entry, field, what string) {
 		if other := claims[what]; other != nil {
-			e.fail(field, "%s is already given at %s", what, other.at.origin)
+			e.fail(field, "%s is already given at %s", what, other.at.Origin)
 		}
 		claims[what] = e
 	}
 	relayed := map[string]bool{}
 	for _, r := range s.Routes {
-		e := routeEntry(r, names)
-		spec := e.route.Spec
+		e := routeEntry(r, names, defaults)
+		spec := &e.name
 		claim(e, "host", "the route "+spec.Host+strings.TrimRight(spec.Path, "/"))
-		if spec.TLS != nil {
-			passthrough := spec.TLS.Termination == routev1.TLSTerminationPassthrough
+		if spec.Termination != table.Plain {
+			passthrough := spec.Termination == table.Passthrough
 			if was, seen := relayed[spec.Host]; seen && was != passthrough {
 				e.fail("host", "a passthrough route cannot share its host with one that ends TLS")
 			}
@@ -101,30 +120,27 @@ func (s Spec) entries() ([]*entry, error) {
 		}
 		entries = append(entries, e)
 	}
-	var bound []listenAddress
+	var bound []routespec.ListenAddress
 	for _, l := range s.Listeners {
-		e, address := listenerEntry(l)
-		if i := slices.IndexFunc(bound, address.overlaps); i >= 0 {
-			e.fail("listen", "port %d is already given at %s", address.port, s.Listeners[i].at.origin)
+		e, address := listenerEntry(l, defaults)
+		if i := slices.IndexFunc(bound, address.Overlaps); i >= 0 {
+			e.fail("listen", "port %d is already given at %s", address.Port, s.Listeners[i].At().Origin)
 		}
 		entries, bound = append(entries, e), append(bound, address)
 	}
 	for _, e := range entries {
-		if claim(e, "name", "the name "+e.route.Name); e.err != nil && len(errs) < maxErrors {
+		if claim(e, "name", "the name "+e.name.ID.Name); e.err != nil && len(errs) < maxErrors {
 			errs = append(errs, e.err)
 		}
 	}
 	return entries, errors.Join(errs...)
 }
 
-func newEntry(at place, name, fallback string) *entry {
-	e := &entry{at: at, route: &routev1.Route{}}
+func newEntry(at routespec.Place, name, fallback string) *entry {
+	e := &entry{at: at, name: compile.Verdict{ID: table.ID{Namespace: Namespace, Name: cmp.Or(name, fallback)}, Origin: at.Origin, Direct: true}}
 	if name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
 		e.fail("name", "%.60q is not a valid name; use lower-case letters, digits, '-' and '.'", name)
 	}
-	e.route.Namespace, e.route.Name = Namespace, cmp.Or(name, fallback)
-	e.route.Spec.To = routev1.RouteTargetReference{Kind: "Service", Name: e.route.Name, Weight: new(int32(100))}
-	e.route.Spec.WildcardPolicy = routev1.WildcardPolicyNone
 	return e
 }
 
@@ -139,17 +155,14 @@ func routeName(host, path string) string {
 	return host + strings.ReplaceAll(path, "/", "_")
 }
 
-func routeEntry(r Route, certificates []string) *entry {
+func routeEntry(r routespec.Route, certificates []string, defaults *annotations.Defaults) *entry {
 	host := strings.TrimSuffix(strings.ToLower(r.Host), ".")
 	parent, wildcard := strings.CutPrefix(host, "*.")
 	if wildcard {
 		host = "wildcard." + parent
 	}
-	e := newEntry(r.at, r.Name, routeName(host, r.Path))
-	spec := &e.route.Spec
-	if spec.Host, spec.Path = host, r.Path; wildcard {
-		spec.WildcardPolicy = routev1.WildcardPolicySubdomain
-	}
+	e := newEntry(r.At(), r.Name, routeName(host, r.Path))
+	e.name.Host, e.name.Path, e.name.Wildcard, e.service = host, r.Path, wildcard, e.name.ID.Name
 	switch {
 	case host == "":
 		e.fail("host", "a host is required")
@@ -161,20 +174,20 @@ func routeEntry(r Route, certificates []string) *entry {
 		e.fail("path", "the path %.80q must start with / and have no blank, ?, # or *; it covers all that lies below it", r.Path)
 	}
 
-	traits := e.routeTLS(r, certificates)
-	e.backend(r.Backend, traits)
+	e.routeTLS(r, certificates)
+	e.backend(r.Backend, defaults)
 	if len(r.To) == 0 {
 		e.fail("to", "an address is required")
 	}
 	e.verify = r.Verify
 	e.checkVerify("", r.Verify)
-	if r.Verify != (Verify{}) && !slices.ContainsFunc(e.targets, func(t target) bool { return t.scheme == "https" }) {
+	if r.Verify != (routespec.Verify{}) && !slices.ContainsFunc(e.targets, func(t target) bool { return t.scheme == "https" }) {
 		e.fail("to", "ca, serverName and insecureSkipVerify need an address that starts with https://")
 	}
 	return e
 }
 
-func (e *entry) routeTLS(r Route, certificates []string) annotations.Traits {
+func (e *entry) routeTLS(r routespec.Route, certificates []string) {
 	termination := cmp.Or(e.choice("termination", r.Termination, "edge", "passthrough", "none"), "edge")
 	http := e.choice("http", r.HTTP, "allow", "redirect", "none")
 	switch e.certificate = r.Certificate; {
@@ -190,13 +203,11 @@ func (e *entry) routeTLS(r Route, certificates []string) annotations.Traits {
 		if http != "" && http != "allow" {
 			e.fail("http", "with the termination none, only the HTTP port can serve the route")
 		}
-		return annotations.Traits{Termination: table.Plain}
+		return
 	}
-	tls := &routev1.TLSConfig{Termination: routev1.TLSTerminationType(termination)}
-	e.route.Spec.TLS = tls
-	traits := annotations.Traits{Termination: table.Edge}
+	e.name.Termination = table.Edge
 	if termination == "passthrough" {
-		traits.Termination = table.Passthrough
+		e.name.Termination = table.Passthrough
 		if http = cmp.Or(http, "none"); http == "allow" {
 			e.fail("http", "allow is not possible with passthrough")
 		}
@@ -204,25 +215,20 @@ func (e *entry) routeTLS(r Route, certificates []string) annotations.Traits {
 			e.fail("path", "not possible with passthrough, which sees only the host")
 		}
 	}
-	switch http {
-	case "", "allow":
-		tls.InsecureEdgeTerminationPolicy, traits.Insecure = routev1.InsecureEdgeTerminationPolicyAllow, table.InsecureAllow
-	case "redirect":
-		tls.InsecureEdgeTerminationPolicy, traits.Insecure = routev1.InsecureEdgeTerminationPolicyRedirect, table.InsecureRedirect
-	}
-	return traits
+	e.insecure = map[string]annotations.Insecure{"allow": annotations.InsecureAllow, "redirect": annotations.InsecureRedirect}[cmp.Or(http, "allow")]
 }
 
-func listenerEntry(l Listener) (*entry, listenAddress) {
-	address, err := parseListen(l.Listen)
-	e := newEntry(l.at, l.Name, strings.TrimPrefix(address.String(), ":"))
+func listenerEntry(l routespec.Listener, defaults *annotations.Defaults) (*entry, routespec.ListenAddress) {
+	address, err := routespec.ParseListen(l.Listen)
+	e := newEntry(l.At(), l.Name, strings.TrimPrefix(address.String(), ":"))
 	if err != nil {
 		e.fail("listen", "%w", err)
 	}
-	e.route.Name = "tcp:" + e.route.Name
-	e.listener = &table.Listener{Address: address.String(), AcceptProxy: l.AcceptProxy}
-	e.sendProxy = map[string]uint8{"v1": 1, "v2": 2}[e.choice("sendProxy", l.SendProxy, "v1", "v2")]
-	e.backend(l.Backend, annotations.Traits{Termination: table.TCP})
+	e.service = e.name.ID.Name
+	e.name.ID.Name, e.name.Termination = "tcp:"+e.service, table.TCP
+	e.listener = &table.Listener{Address: address.String(), Protocol: table.ProtocolTCP, Scope: address.String(), AcceptProxy: l.AcceptProxy}
+	e.backend(l.Backend, defaults)
+	e.settings.Backend.SendProxy = map[string]uint8{"v1": 1, "v2": 2}[e.choice("sendProxy", l.SendProxy, "v1", "v2")]
 	switch m := serviceReference.FindStringSubmatch(l.Service); {
 	case l.Service == "" && len(l.To) == 0:
 		e.fail("to", "an address or a service is required")
@@ -232,13 +238,12 @@ func listenerEntry(l Listener) (*entry, listenAddress) {
 	case len(e.targets) > 0:
 		e.fail("service", "cannot be given together with addresses")
 	default:
-		e.route.Namespace, e.route.Spec.To.Name = m[1], m[2]
-		e.route.Spec.Port = &routev1.RoutePort{TargetPort: intstr.Parse(m[3])}
+		e.name.ID.Namespace, e.service, e.port = m[1], m[2], m[3]
 	}
 	return e, address
 }
 
-func (e *entry) backend(b Backend, traits annotations.Traits) {
+func (e *entry) backend(b routespec.Backend, defaults *annotations.Defaults) {
 	for i, text := range slices.Concat(b.To, b.Backup) {
 		t := target{field: fmt.Sprintf("to[%d]", i), backup: i >= len(b.To)}
 		if t.backup {
@@ -247,7 +252,7 @@ func (e *entry) backend(b Backend, traits annotations.Traits) {
 		var err error
 		if t.address, err = parseAddress(text); err != nil {
 			e.fail(t.field, "%.80q: %w", text, err)
-		} else if t.scheme != "" && !traits.Termination.IsHTTP() {
+		} else if t.scheme != "" && !e.name.Termination.IsHTTP() {
 			e.fail(t.field, "%.80q: bytes are relayed as they are, so an address takes no scheme", text)
 		}
 		e.targets = append(e.targets, t)
@@ -255,17 +260,17 @@ func (e *entry) backend(b Backend, traits annotations.Traits) {
 
 	e.check = b.Check
 	e.checkVerify("check.", b.Check.Verify)
-	switch verified := b.Check.Verify != (Verify{}); {
+	switch verified := b.Check.Verify != (routespec.Verify{}); {
 	case b.Check.HTTPS && !verified:
 		e.fail("check.https", "needs ca, serverName or insecureSkipVerify beside it")
 	case verified && !b.Check.HTTPS:
 		e.fail("check", "ca, serverName and insecureSkipVerify need https: true")
 	}
-	e.annotate(b, traits)
+	e.readSettings(b, defaults)
 }
 
-func (e *entry) checkVerify(prefix string, v Verify) {
-	if v.InsecureSkipVerify && v.CA != (PEM{}) {
+func (e *entry) checkVerify(prefix string, v routespec.Verify) {
+	if v.InsecureSkipVerify && v.CA != (routespec.PEM{}) {
 		e.fail(prefix+"insecureSkipVerify", "cannot be given together with ca")
 	}
 	if v.ServerName != "" && !hostName.MatchString(strings.ToLower(v.ServerName)) {
@@ -273,38 +278,43 @@ func (e *entry) checkVerify(prefix string, v Verify) {
 	}
 }
 
-// annotate turns the fields that are short for annotations into those, and
-// has the compiler's own parser judge them all.
-func (e *entry) annotate(b Backend, traits annotations.Traits) {
-	e.route.Annotations = map[string]string{}
-	maps.Copy(e.route.Annotations, b.Annotations)
+// readSettings reads the annotations, and the keys that stand in for some of them.
+func (e *entry) readSettings(b routespec.Backend, defaults *annotations.Defaults) {
 	for _, name := range slices.Sorted(maps.Keys(b.Annotations)) {
 		if !strings.Contains(name, "/") {
 			e.fail("annotations["+name+"]", "needs its prefix, such as haproxy.router.openshift.io/")
 		}
 	}
-	fields := map[string]string{}
-	for _, short := range []struct{ field, value, annotation string }{
-		{"balance", e.choice("balance", b.Balance, "random", "roundrobin", "leastconn", "source"), "haproxy.router.openshift.io/balance"},
-		{"timeout", b.Timeout, "haproxy.router.openshift.io/timeout"},
-		{"check.path", b.Check.Path, "zonerouter.io/health-check-path"},
-		{"check.interval", b.Check.Interval, "router.openshift.io/haproxy.health.check.interval"},
-	} {
-		if short.value == "" {
-			continue
-		}
-		if _, both := b.Annotations[short.annotation]; both {
-			e.fail(short.field, "is also given as the annotation %s", short.annotation)
-		}
-		// An annotation would take 30 for milliseconds, which few would mean.
-		if isDigits(short.value) && short.field != "check.path" {
-			e.fail(short.field, "%.20s needs a unit, as in %[1]ss or %[1]sms", short.value)
-		}
-		e.route.Annotations[short.annotation], fields[short.annotation] = short.value, short.field
+	t := annotations.Traits{ID: e.name.ID, Path: e.name.Path, Termination: e.name.Termination, Insecure: e.insecure}
+	if balance := e.choice("balance", b.Balance, "random", "roundrobin", "leastconn", "source"); balance != "" {
+		t.Algorithm = new(key(e, b, "balance", balance, "haproxy.router.openshift.io/balance", grammar.Algorithm))
 	}
-	for _, w := range annotations.Parse(e.route, traits, &annotations.Defaults{}).Warnings {
-		if w.Kind == annotations.BadValue || w.Kind == annotations.Unknown {
-			e.fail(cmp.Or(fields[w.Field], "annotations["+w.Field+"]"), "%s", strings.Replace(w.Message, " is ignored: ", ": ", 1))
+	t.Timeout = key(e, b, "timeout", b.Timeout, "haproxy.router.openshift.io/timeout", grammar.TimeWithUnit)
+	t.Check = table.Check{
+		Path:     key(e, b, "check.path", b.Check.Path, "zonerouter.io/health-check-path", grammar.ProbePath),
+		Interval: key(e, b, "check.interval", b.Check.Interval, "router.openshift.io/haproxy.health.check.interval", grammar.TimeWithUnit),
+		Port:     b.Check.Port, Always: b.Check.Port != 0 || b.Check.HTTPS,
+	}
+	e.settings = annotations.Parse(b.Annotations, t, defaults)
+	e.name.Warnings = e.settings.Warnings
+	for _, w := range e.name.Warnings {
+		if w.Kind == verdict.BadValue || w.Kind == verdict.Unknown {
+			e.fail("annotations["+w.Field+"]", "%s", strings.Replace(w.Message, " is ignored: ", ": ", 1))
 		}
 	}
+}
+
+// key parses the text of a key that stands in for an annotation. Without text it gives zero.
+func key[T any](e *entry, b routespec.Backend, field, text, annotation string, parse func(string) (T, error)) (value T) {
+	if text == "" {
+		return value
+	}
+	if _, both := b.Annotations[annotation]; both {
+		e.fail(field, "is also given as the annotation %s", annotation)
+	}
+	value, err := parse(text)
+	if err != nil {
+		e.fail(field, "%.80q: %w", text, err)
+	}
+	return value
 }

@@ -7,31 +7,36 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zonerouter/zonerouter/internal/api/route"
+	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/tls/certs"
 )
 
 // plan is a Spec that has been checked and whose references have been read.
 type plan struct {
-	spec    Spec
+	spec    routespec.Spec
 	entries []*entry
 	material
+	zonePolicy table.ZonePolicy
 }
 
-func newPlan(spec Spec, inCluster bool, old material) (*plan, error) {
-	entries, err := spec.entries()
+func newPlan(spec routespec.Spec, config *Config) (*plan, error) {
+	entries, err := entriesOf(spec, &config.Defaults)
 	if err != nil {
 		return nil, err
 	}
 	for _, e := range entries {
 		for _, t := range e.targets {
-			if inCluster && t.name != "" {
-				return nil, e.at.errorf(t.field, "names such as %s are resolved only outside a cluster; give an IP address or a Service", t.name)
+			if config.InCluster && t.name != "" {
+				return nil, e.at.Errorf(t.field, "names such as %s are resolved only outside a cluster; give an IP address or a Service", t.name)
 			}
 		}
 	}
-	p := &plan{spec: spec, entries: entries}
-	if p.material, err = load(spec.Certificates, entries, old); err != nil {
+	p := &plan{spec: spec, entries: entries, zonePolicy: config.Defaults.ZonePolicy}
+	if p.material, err = load(spec.Certificates, entries, material{}); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -43,7 +48,7 @@ func (p *plan) names() map[string]object.Origin {
 	for _, e := range slices.Backward(p.entries) {
 		for _, t := range e.targets {
 			if t.name != "" {
-				names[t.name] = e.at.origin
+				names[t.name] = e.at.Origin
 			}
 		}
 	}
@@ -54,20 +59,21 @@ func (p *plan) names() map[string]object.Origin {
 func (p *plan) events(answers map[string][]netip.Addr) []object.Event {
 	events := make([]object.Event, 0, len(p.entries))
 	for _, e := range p.entries {
-		route := e.route
-		if e.certificate != "" {
-			route = route.DeepCopy()
-			pair := p.pairs[e.certificate]
-			route.Spec.TLS.Certificate, route.Spec.TLS.Key = pair.certificate, pair.key
+		pair := p.pairs[e.certificate]
+		certificate, _ := compile.Chain(certs.Input{Certificate: pair.certificate, Key: pair.key}, true) // load has checked it
+		l := &Lowered{
+			Verdict: e.name, Port: e.port, Backend: e.settings.Backend, zonePolicy: e.settings.ZonePolicy,
+			Route: route.WithCertificate(route.Lower(&e.name, e.insecure, &e.settings.Policy), certificate),
 		}
-		direct := &object.Direct{Endpoints: p.endpoints(e, answers), Listener: e.listener, SendProxy: e.sendProxy, CheckPort: e.check.Port}
+		l.Backend.Services = []table.Service{{Name: e.service, Weight: 100, Endpoints: p.endpoints(e, answers), ZonePolicy: *cmp.Or(l.zonePolicy, &p.zonePolicy)}}
 		if e.check.HTTPS {
-			direct.CheckTrust = p.trust(e.check.Verify, "")
+			l.Backend.Check.Trust = p.trust(e.check.Verify, "")
 		}
-		events = append(events, object.Event{
-			Key:    object.Key{Kind: object.Route, Namespace: route.Namespace, Name: route.Name},
-			Origin: e.at.origin, Route: route, Direct: direct,
-		})
+		if rule := &l.Route.Rules[0]; e.listener != nil {
+			l.Route.Listeners, rule.Scope, rule.Match = []table.Listener{*e.listener}, e.listener.Scope, table.Match{Host: table.AnyHost, AnyDepth: true}
+		}
+		id := e.name.ID
+		events = append(events, object.Event{Key: object.Key{Kind: object.Direct, Namespace: id.Namespace, Name: id.Name}, Origin: e.at.Origin, Direct: l})
 	}
 	return events
 }
@@ -85,7 +91,7 @@ func (p *plan) endpoints(e *entry, answers map[string][]netip.Addr) []table.Endp
 		}
 		for _, ip := range ips {
 			endpoints = append(endpoints, table.Endpoint{
-				ID:   fmt.Sprintf("ept:%s::%s:%d", e.route.Spec.To.Name, ip, t.port),
+				ID:   fmt.Sprintf("ept:%s::%s:%d", e.service, ip, t.port),
 				Addr: netip.AddrPortFrom(ip, t.port), Zone: t.zone,
 				H2C: t.scheme == "h2c", Backup: t.backup, Trust: trust,
 			})
@@ -96,14 +102,14 @@ func (p *plan) endpoints(e *entry, answers map[string][]netip.Addr) []table.Endp
 	return slices.CompactFunc(endpoints, func(a, b table.Endpoint) bool { return a.ID == b.ID })
 }
 
-func (p *plan) trust(v Verify, host string) *table.Trust {
+func (p *plan) trust(v routespec.Verify, host string) *table.Trust {
 	t := &table.Trust{Roots: table.RootsSystem, Name: strings.TrimSuffix(strings.ToLower(cmp.Or(v.ServerName, host)), ".")}
 	// An address is no server name (RFC 6066, 3).
 	_, err := netip.ParseAddr(t.Name)
 	t.SendSNI = err != nil && t.Name != ""
 	if v.InsecureSkipVerify {
 		t.Roots = table.RootsNone
-	} else if v.CA != (PEM{}) {
+	} else if v.CA != (routespec.PEM{}) {
 		t.Roots, t.CA = table.RootsOwn, p.cas[v.CA]
 	}
 	return t

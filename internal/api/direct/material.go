@@ -2,9 +2,9 @@ package direct
 
 import (
 	"errors"
-	"slices"
 	"strings"
 
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/tls/certs"
 )
@@ -12,14 +12,14 @@ import (
 // material is the text that a Spec's references stood for when they were read.
 type material struct {
 	pairs map[string]keyPair
-	cas   map[PEM]*table.Authority
+	cas   map[routespec.PEM]*table.Authority
 }
 
 type keyPair struct{ certificate, key string }
 
 // load reads every reference. Where one fails, it keeps what old has.
-func load(certificates []Certificate, entries []*entry, old material) (material, error) {
-	m := material{pairs: map[string]keyPair{}, cas: map[PEM]*table.Authority{}}
+func load(certificates []routespec.Certificate, entries []*entry, old material) (material, error) {
+	m := material{pairs: map[string]keyPair{}, cas: map[routespec.PEM]*table.Authority{}}
 	var errs []error
 	for _, c := range certificates {
 		pair, err := readPair(c)
@@ -28,13 +28,13 @@ func load(certificates []Certificate, entries []*entry, old material) (material,
 		}
 		m.pairs[c.Name] = pair
 	}
-	loadCA := func(at place, field string, source PEM) {
-		if _, done := m.cas[source]; done || source == (PEM{}) {
+	loadCA := func(at routespec.Place, field string, source routespec.PEM) {
+		if _, done := m.cas[source]; done || source == (routespec.PEM{}) {
 			return
 		}
 		ca, err := readCA(source)
 		if err != nil {
-			errs = append(errs, at.errorf(field, "%w", err))
+			errs = append(errs, at.Errorf(field, "%w", err))
 		}
 		if was := old.cas[source]; err != nil || was != nil && was.Digest == ca.Digest {
 			ca = was
@@ -48,7 +48,7 @@ func load(certificates []Certificate, entries []*entry, old material) (material,
 	return m, errors.Join(errs...)
 }
 
-func readPEM(source PEM) (string, error) {
+func readPEM(source routespec.PEM) (string, error) {
 	text, err := source.Read()
 	switch {
 	case err != nil:
@@ -61,41 +61,26 @@ func readPEM(source PEM) (string, error) {
 	return "", errors.New(source.String() + " holds no PEM text (expected UTF-8 with a BEGIN line)")
 }
 
-func readPair(c Certificate) (pair keyPair, err error) {
+func readPair(c routespec.Certificate) (pair keyPair, err error) {
 	if pair.certificate, err = readPEM(c.Certificate); err != nil {
-		return pair, c.at.errorf("certificate", "%w", err)
+		return pair, c.At().Errorf("certificate", "%w", err)
 	}
-	if c.Key != (PEM{}) {
+	if c.Key != (routespec.PEM{}) {
 		if pair.key, err = readPEM(c.Key); err != nil {
-			return pair, c.at.errorf("key", "%w", err)
+			return pair, c.At().Errorf("key", "%w", err)
 		}
 	}
 	// What admission would refuse must not replace a pair that is being served.
 	if _, err := certs.Validate(certs.Input{Certificate: pair.certificate, Key: pair.key}); err != nil {
-		return pair, c.at.errorf("", "%s", strings.ReplaceAll(err.Error(), "spec.tls.", ""))
+		return pair, c.At().Errorf("", "%s", strings.ReplaceAll(err.Error(), "spec.tls.", ""))
 	}
 	return pair, nil
 }
 
-func readCA(source PEM) (*table.Authority, error) {
+func readCA(source routespec.PEM) (*table.Authority, error) {
 	text, err := readPEM(source)
 	if err != nil {
 		return nil, err
 	}
 	return certs.ParseAuthority(source.String(), text)
-}
-
-// Files returns the files that s refers to.
-func (s Spec) Files() []string {
-	var files []string
-	for _, r := range s.Routes {
-		files = append(files, r.CA.File, r.Check.CA.File)
-	}
-	for _, l := range s.Listeners {
-		files = append(files, l.Check.CA.File)
-	}
-	for _, c := range s.Certificates {
-		files = append(files, c.Certificate.File, c.Key.File)
-	}
-	return slices.DeleteFunc(files, func(file string) bool { return file == "" })
 }

@@ -13,13 +13,16 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/watch"
 )
 
 // Config configures a [Source].
 type Config struct {
-	Sink object.Sink
+	Sink     object.Sink
+	Defaults annotations.Defaults
 	// InCluster refuses names as addresses.
 	InCluster bool
 	// Log may be nil.
@@ -51,8 +54,8 @@ func NewSource(config Config) *Source {
 
 // Set replaces the Spec, or returns an error and changes nothing. The new one
 // takes effect, as a whole, once each of its new names has been looked up.
-func (s *Source) Set(spec Spec) error {
-	p, err := newPlan(spec, s.config.InCluster, material{})
+func (s *Source) Set(spec routespec.Spec) error {
+	p, err := newPlan(spec, &s.config)
 	if err != nil {
 		return err
 	}
@@ -196,11 +199,7 @@ func (r *run) publish() {
 	var events []object.Event
 	now := map[object.Key]object.Event{}
 	for _, e := range r.served.events(r.answers) {
-		old := r.sent[e.Key]
-		if reflect.DeepEqual(old.Route, e.Route) {
-			e.Route = old.Route // The compiler then sees that only endpoints changed.
-		}
-		if now[e.Key] = e; !reflect.DeepEqual(old, e) {
+		if now[e.Key] = e; !reflect.DeepEqual(r.sent[e.Key], e) {
 			events = append(events, e)
 		}
 	}
@@ -239,8 +238,8 @@ func (r *run) settle() bool {
 }
 
 // Read returns a Spec's routes as they are now, and the names that do not resolve.
-func Read(ctx context.Context, spec Spec, inCluster bool) ([]object.Event, []object.Problem, error) {
-	p, err := newPlan(spec, inCluster, material{})
+func Read(ctx context.Context, spec routespec.Spec, config Config) ([]object.Event, []object.Problem, error) {
+	p, err := newPlan(spec, &config)
 	if err != nil {
 		return nil, nil, err
 	}

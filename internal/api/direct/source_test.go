@@ -1,6 +1,7 @@
 package direct
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -121,7 +122,7 @@ func (r *running) want(want string) []object.Event {
 			if e.Deleted {
 				got = append(got, "-"+e.Key.Name)
 			} else {
-				got = append(got, e.Key.Name+"="+describe(e.Direct.Endpoints))
+				got = append(got, e.Key.Name+"="+describe(e.Direct.(*Lowered).Backend.Services[0].Endpoints))
 			}
 		}
 		if strings.Join(got, " ") != want {
@@ -208,7 +209,7 @@ certificates: [{name: a, certificate: {file: a.crt}, key: {file: a.key}}, {name:
 	testkit.WriteFile(t, "b.pem", next.PEM())
 	r.want("b=127.0.0.1:1")
 	testkit.WriteFile(t, "a.key", next.KeyPEM)
-	if tls := r.want("a=127.0.0.1:1")[0].Route.Spec.TLS; tls.Certificate != next.CertPEM || tls.Key != next.KeyPEM {
+	if served := r.want("a=127.0.0.1:1")[0].Direct.(*Lowered).Route.Certificate(); !bytes.Equal(served.TLS.Certificate[0], next.X509.Raw) {
 		t.Error("the new pair is not in use")
 	}
 }

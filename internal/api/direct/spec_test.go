@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/filter/redirect"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
@@ -18,15 +20,26 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-func fromText(text string) (Spec, error) {
+func fromText(text string) (routespec.Spec, error) {
 	root, err := yamldoc.Document{Text: []byte(text), Line: 1}.Parse()
 	if err != nil {
-		return Spec{}, err
+		return routespec.Spec{}, err
 	}
-	return FromFile(root, "router.yaml")
+	return checked(routespec.FromFile(root, "router.yaml"))
 }
 
-func mustText(t *testing.T, text string) Spec {
+func checked(spec routespec.Spec, err error) (routespec.Spec, error) {
+	if err == nil {
+		err = Check(spec)
+	}
+	return spec, err
+}
+
+func FromFlags(flags routespec.Flags) (routespec.Spec, error) {
+	return checked(routespec.FromFlags(flags))
+}
+
+func mustText(t *testing.T, text string) routespec.Spec {
 	t.Helper()
 	spec, err := fromText(text)
 	if err != nil {
@@ -36,13 +49,13 @@ func mustText(t *testing.T, text string) Spec {
 }
 
 // compiled returns what the router would serve, by name.
-func compiled(t *testing.T, spec Spec) map[string]table.Change {
+func compiled(t *testing.T, spec routespec.Spec) map[string]table.Change {
 	t.Helper()
-	p, err := newPlan(spec, false, material{})
+	p, err := newPlan(spec, &Config{InCluster: false})
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := compile.New(compile.Config{})
+	c := compile.New(compile.Config{APIs: []compile.API{API{}}})
 	c.Apply(p.events(nil)...)
 	changes, _ := c.Flush()
 	for _, v := range c.Verdicts() {
@@ -79,7 +92,7 @@ func describe(endpoints []table.Endpoint) string {
 }
 
 func TestFlags(t *testing.T) {
-	spec, err := FromFlags(Flags{
+	spec, err := FromFlags(routespec.Flags{
 		Routes: []string{
 			"Shop.test=127.0.0.1:3001@a, 127.0.0.1:3000@b,",
 			"shop.test/api/v=1=h2c://[::1]:50051,https://192.0.2.1/,3000,:3000",
@@ -97,19 +110,19 @@ func TestFlags(t *testing.T) {
 		"_direct/wildcard.shop.test":                    "192.0.2.2:80",
 		"_direct/tcp:6443":                              "192.0.2.1:6443@a",
 	} {
-		if got := describe(got[name].Backend.Services[0].Endpoints); got != want {
+		if got := describe(got[name].Backends[0].Services[0].Endpoints); got != want {
 			t.Errorf("%s: got %s, want %s", name, got, want)
 		}
 	}
-	if r := got["_direct/shop.test"].Route; r.Termination != table.Edge || r.Insecure != table.InsecureAllow {
+	if r := got["_direct/shop.test"].Route; r.Termination != table.Edge || r.Rules[0].Serves&table.Clear == 0 {
 		t.Errorf("both ports should serve %+v", r)
 	}
-	if !got["_direct/wildcard.shop.test"].Route.Wildcard {
+	if got["_direct/wildcard.shop.test"].Route.Rules[0].Host != "*.shop.test" {
 		t.Error("not a wildcard")
 	}
 	db := got["shop/tcp:127.0.0.1:5432"]
-	if db.Route.Listener.Address != "127.0.0.1:5432" || db.Backend.Algorithm != table.LeastConn || db.Backend.Services[0].Name != "db" || !spec.NeedsServices() {
-		t.Errorf("got %+v, %+v", db.Route, db.Backend)
+	if db.Route.Listeners[0].Address != "127.0.0.1:5432" || db.Backends[0].Algorithm != table.LeastConn || db.Backends[0].Services[0].Name != "db" || !spec.NeedsServices() {
+		t.Errorf("got %+v, %+v", db.Route, db.Backends[0])
 	}
 }
 
@@ -139,9 +152,9 @@ func TestBadFlags(t *testing.T) {
 		"tcp 80=shop/db":             "expected one NAMESPACE/SERVICE:PORT",
 		"tcp 80=:1 127.0.0.1:80=:2":  "port 80 is already given",
 	} {
-		flags := Flags{Routes: strings.Fields(values)}
+		flags := routespec.Flags{Routes: strings.Fields(values)}
 		if flags.Routes[0] == "tcp" {
-			flags = Flags{TCP: flags.Routes[1:]}
+			flags = routespec.Flags{TCP: flags.Routes[1:]}
 		}
 		if _, err := FromFlags(flags); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", values, err, want)
@@ -189,19 +202,19 @@ func TestConfigFile(t *testing.T) {
 	writePKI(t)
 	got := compiled(t, mustText(t, everything))
 	shop, api := got["_direct/shop"], got["_direct/tcp:api"]
-	if r := shop.Route; r.Certificate.Names[0] != "shop.test" || r.Insecure != table.InsecureRedirect || r.Policy.Cookie != nil || r.Policy.ServerTimeout.Seconds() != 90 {
+	if r := shop.Route; r.Certificate().Names[0] != "shop.test" || r.Rules[1].Filters[0] != (redirect.ToHTTPS{}) || len(r.Rules[0].Filters) != 2 || r.Rules[0].ServerTimeout.Seconds() != 90 {
 		t.Errorf("got %+v", r)
 	}
-	if got := describe(shop.Backend.Services[0].Endpoints); got != "192.0.2.1:8443 own CA, shop.internal, SNI true" {
+	if got := describe(shop.Backends[0].Services[0].Endpoints); got != "192.0.2.1:8443 own CA, shop.internal, SNI true" {
 		t.Errorf("got %s", got)
 	}
 	if r := got["_direct/db.test"].Route; r.Termination != table.Passthrough {
 		t.Errorf("got %+v", r)
 	}
-	if r := api.Route; *r.Listener != (table.Listener{Address: ":6443", AcceptProxy: true}) || r.Policy.TunnelTimeout.Hours() != 24 {
+	if r := api.Route; r.Listeners[0] != (table.Listener{Address: ":6443", Protocol: table.ProtocolTCP, Scope: ":6443", AcceptProxy: true}) || r.Rules[0].TunnelTimeout.Hours() != 24 {
 		t.Errorf("got %+v", r)
 	}
-	b := api.Backend
+	b := api.Backends[0]
 	if c := b.Check; c.Path != "/readyz" || c.Port != 6444 || c.Interval.Seconds() != 2 || c.Trust.CA == nil || b.SendProxy != 2 || b.Algorithm != table.Source {
 		t.Errorf("got %+v", b)
 	}
@@ -218,7 +231,7 @@ func TestBadConfigFile(t *testing.T) {
 		{"  serverName", "  servername", `router.yaml:6: routes[0].servername: unknown field; did you mean "serverName"?`},
 		{"https://192.0.2.1:8443", "192.0.2.1:8443", "router.yaml:5: routes[0].to: ca, serverName and insecureSkipVerify need"},
 		{"certificate: shop", "certificate: shpo", `router.yaml:8: routes[0].certificate: none of certificates is named "shpo"; did you mean "shop"?`},
-		{"90s", "90", "router.yaml:10: routes[0].timeout: 90 needs a unit"},
+		{"90s", "90", `router.yaml:10: routes[0].timeout: "90": needs a unit, as in 90s`},
 		{"90s", "1m30s", `router.yaml:10: routes[0].timeout: "1m30s": expected`},
 		{"disable_cookies", "disable_cookie", `router.yaml:11: routes[0].annotations[haproxy.router.openshift.io/disable_cookie]: is not a known annotation; did you mean`},
 		{"haproxy.router.openshift.io/", "", "needs its prefix"},
@@ -243,10 +256,10 @@ func TestBadConfigFile(t *testing.T) {
 }
 
 func TestFlagsBeatTheFile(t *testing.T) {
-	flags, _ := FromFlags(Flags{Routes: []string{"a.test=:1"}, TCP: []string{":80=:1"}})
+	flags, _ := FromFlags(routespec.Flags{Routes: []string{"a.test=:1"}, TCP: []string{":80=:1"}})
 	got := compiled(t, flags.Over(mustText(t, "routes: [{host: A.test, to: 2}, {host: b.test, to: 2}]\nlisteners: [{listen: 80, to: 2}]")))
 	for name, port := range map[string]uint16{"_direct/a.test": 1, "_direct/b.test": 2, "_direct/tcp:80": 1} {
-		if e := got[name].Backend.Services[0].Endpoints; e[0].Addr.Port() != port {
+		if e := got[name].Backends[0].Services[0].Endpoints; e[0].Addr.Port() != port {
 			t.Errorf("%s: got %s", name, describe(e))
 		}
 	}
@@ -256,7 +269,7 @@ func TestWrittenConfigReadsBackAndHoldsNoKey(t *testing.T) {
 	leaf := writePKI(t)
 	spec := mustText(t, everything+fmt.Sprintf("- {name: inline, certificate: %q, key: %q}\n- {name: both, certificate: %q}\n", leaf.CertPEM, leaf.KeyPEM, leaf.PEM()))
 	text := string(spec.YAML())
-	if strings.Contains(text, "PRIVATE") || !strings.Contains(text, withheld) || !strings.Contains(text, "BEGIN CERTIFICATE") {
+	if strings.Contains(text, "PRIVATE") || !strings.Contains(text, "KEY_WAS_NOT_WRITTEN") || !strings.Contains(text, "BEGIN CERTIFICATE") {
 		t.Errorf("got\n%s", text)
 	}
 	again := mustText(t, text)
@@ -266,7 +279,7 @@ func TestWrittenConfigReadsBackAndHoldsNoKey(t *testing.T) {
 	if wd, _ := os.Getwd(); !slices.Contains(again.Files(), filepath.Join(wd, "shop.crt")) {
 		t.Errorf("got %q", again.Files())
 	}
-	if empty := (Spec{}).YAML(); !strings.Contains(string(empty), "\nroutes: []\n") || !reflect.DeepEqual(mustText(t, string(empty)).YAML(), empty) {
+	if empty := (routespec.Spec{}).YAML(); !strings.Contains(string(empty), "\nroutes: []\n") || !reflect.DeepEqual(mustText(t, string(empty)).YAML(), empty) {
 		t.Errorf("got\n%s", empty)
 	}
 }
@@ -277,7 +290,7 @@ func FuzzFlags(f *testing.F) {
 	f.Add("shop.test/api=h2c://[::1]:80@a,https://web,3000", "127.0.0.1:80=web:80@b")
 	f.Add("*.a=1", "80=shop/db:5432")
 	f.Fuzz(func(t *testing.T, route, tcp string) {
-		spec, err := FromFlags(Flags{Routes: []string{route}, TCP: []string{tcp}})
+		spec, err := FromFlags(routespec.Flags{Routes: []string{route}, TCP: []string{tcp}})
 		if err != nil {
 			return
 		}

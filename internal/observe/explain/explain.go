@@ -8,6 +8,7 @@ package explain
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/observe/live"
@@ -81,7 +82,7 @@ func Explain(router *live.Router, q Query) (*Report, error) {
 	}
 	sent := *probe.Request // the trace edits it
 	trace := router.Proxy.Trace(probe)
-	if trace.Route.Route != nil {
+	if trace.Route != nil {
 		r.Route = Describe(router, trace.Route.ID)
 	}
 	if trace.Certificate != nil {
@@ -93,7 +94,7 @@ func Explain(router *live.Router, q Query) (*Report, error) {
 	case trace.Cause != record.CauseNone:
 		r.Location = trace.Location
 		r.refuse(trace.Cause, trace.Status)
-	case trace.Route.Route == nil:
+	case trace.Route == nil:
 		r.Outcome, r.Status = Answered, trace.Status
 		r.Summary = fmt.Sprintf("The router answers %s: this is its own health path.", statusText(r.Status))
 	default:
@@ -119,7 +120,7 @@ func (r *Report) refuse(cause record.Cause, status int) {
 
 func (r *Report) forward(trace *proxy.Trace, probe proxy.Probe) {
 	route := trace.Route
-	choice, ok := route.Backend.WouldPick(trace.Cookie, probe.Client.Addr())
+	choice, ok := trace.Backend.WouldPick(trace.Cookie, probe.Client.Addr())
 	if !ok {
 		r.refuse(record.CauseNoEndpoint, trace.NoEndpointStatus)
 		return
@@ -138,7 +139,7 @@ func (r *Report) forward(trace *proxy.Trace, probe proxy.Probe) {
 		r.Summary = fmt.Sprintf("The route %s has no healthy pod. It tries one that is %s, so expect a failure.", route.ID, choice.State)
 		r.Fails, r.Fix = true, Advise(record.CauseConnectFailed).Fix
 	}
-	if route.Policy.RateLimits != nil {
+	if slices.ContainsFunc(trace.Rule.Filters, func(f table.Filter) bool { name, _ := f.Describe(); return name == "rate limit" }) {
 		r.Notes = append(r.Notes, "This assumes that the client is within the route's rate limits.")
 	}
 }

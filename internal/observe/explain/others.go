@@ -27,7 +27,7 @@ type Other struct {
 
 // others lists the host's other routes, those that match the path first.
 func others(router *live.Router, trace *proxy.Trace, secure bool, request *message.Request) []Other {
-	if trace.Route.Route == nil && trace.Cause != record.CauseNoRoute {
+	if trace.Route == nil && trace.Cause != record.CauseNoRoute {
 		return nil // no route was looked for
 	}
 	var near, far []Other
@@ -46,12 +46,12 @@ func others(router *live.Router, trace *proxy.Trace, secure bool, request *messa
 		}
 	}
 	for _, candidate := range trace.Candidates {
-		winner := trace.Route.Route
-		if v := router.Compiler.Verdict(candidate.ID); v != nil && (winner == nil || winner.ID != v.ID) {
+		winner := proxy.Candidate{Route: trace.Route, Rule: trace.Rule}
+		if v := router.Compiler.Verdict(candidate.ID); v != nil && (winner.Route == nil || winner.ID != v.ID) {
 			add(v, whyNot(candidate, winner, secure, request.Path()))
 		}
 	}
-	if all := append(near, far...); len(all) > 0 || trace.Route.Route != nil { //nolint:gocritic // near is not used again.
+	if all := append(near, far...); len(all) > 0 || trace.Route != nil { //nolint:gocritic // near is not used again.
 		return all[:min(len(all), maxOthers)]
 	}
 	return similarHost(verdicts, host)
@@ -65,33 +65,37 @@ func coversPath(routePath, path string) bool {
 	return found
 }
 
-func whyNot(loser, winner *table.Route, secure bool, path string) string {
-	length := func(r *table.Route) int {
-		if strings.Trim(r.Path, "/") == "" {
-			return 0
+func whyNot(loser, winner proxy.Candidate, secure bool, path string) string {
+	// closeness orders two rules that both match, as the index does.
+	closeness := func(r *table.Rule) (exact bool, length int) {
+		if strings.Trim(r.Path, "/") != "" {
+			length = len(r.Path)
 		}
-		return len(r.Path)
+		return !strings.HasPrefix(r.Host, "*."), length
 	}
+	const hidden = "it would redirect, but a closer route that is served over HTTPS only hides it"
 	switch {
-	case secure && winner != nil && winner.Termination == table.Passthrough:
+	case secure && winner.Route != nil && winner.Termination == table.Passthrough:
 		return "a passthrough route takes the whole connection by its server name"
-	case !coversPath(loser.Path, path):
-		return fmt.Sprintf("its path %s does not cover %s", loser.Path, path)
+	case !coversPath(loser.Rule.Path, path):
+		return fmt.Sprintf("its path %s does not cover %s", loser.Rule.Path, path)
 	case secure && loser.Termination == table.Plain:
 		return "it has no spec.tls, so it is served over plain HTTP only"
 	case secure && loser.Termination == table.Passthrough:
 		return "it is passthrough, and this connection's server name has its TLS ended by the router"
-	case !secure && loser.Termination != table.Plain && loser.Insecure == table.InsecureNone:
+	case !secure && inClear(loser.Route) == notServed:
 		return "it is served over HTTPS only; set insecureEdgeTerminationPolicy to Redirect or Allow"
-	case winner == nil || !secure && loser.Insecure == table.InsecureRedirect && winner.Insecure != table.InsecureRedirect &&
-		!loser.Wildcard && (winner.Wildcard || length(loser) >= length(winner)):
-		return "it would redirect, but a closer route that is served over HTTPS only hides it"
-	case loser.Wildcard && !winner.Wildcard:
+	case winner.Route == nil:
+		return hidden
+	}
+	loserExact, loserLength := closeness(loser.Rule)
+	switch winnerExact, winnerLength := closeness(winner.Rule); {
+	case winnerExact && !loserExact:
 		return "an exact host comes before a wildcard"
-	case loser.Wildcard && !secure && loser.Insecure == table.InsecureRedirect && length(loser) > length(winner):
-		return "it would redirect, but a closer route that is served over HTTPS only hides it"
-	case length(loser) < length(winner):
-		return "the longer path " + winner.Path + " wins"
+	case winnerExact == loserExact && loserLength < winnerLength:
+		return "the longer path " + winner.Rule.Path + " wins"
+	case !secure && inClear(loser.Route) == redirected && inClear(winner.Route) != redirected:
+		return hidden
 	}
 	return "its path is the same, and ties go to a redirect, then re-encrypt, plain and edge, then the greater name"
 }

@@ -2,14 +2,12 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/table"
 )
-
-// maxPrefixes bounds how much of an allowlist is spelt out.
-const maxPrefixes = 8
 
 // Policy is one thing that a route does to its traffic.
 type Policy struct {
@@ -24,83 +22,42 @@ func (l *policyList) add(name, format string, args ...any) {
 }
 
 // policies are in the order in which a request meets them.
-func policies(route *table.Route, backend *table.Backend) []Policy {
+func policies(route *table.Route, backends []*table.Backend) []Policy {
 	var l policyList
-	if route.Listener != nil {
-		l.add("listener", "%s", route.Listener.Address)
-	} else if route.Termination != table.Plain {
-		l.add("plain HTTP", "%s", [...]string{"not served", "served too", "redirected to HTTPS"}[route.Insecure])
+	for _, listener := range route.Listeners {
+		l.add("listener", "%s", listener.Address)
 	}
-	l.addAccess(&route.Policy)
-	if route.Termination.IsHTTP() {
-		l.addEdits(&route.Policy)
+	if route.Termination != table.Plain && route.Listeners == nil {
+		l.add("plain HTTP", "%s", inClear(route))
 	}
-	l.addBackend(backend)
+	rule := &route.Rules[0]
+	for _, f := range rule.Filters {
+		if name, text := f.Describe(); name != "" {
+			l.add(name, "%s", text)
+		}
+	}
+	for _, backend := range backends {
+		l.addBackend(backend)
+	}
 	if route.Termination.IsHTTP() {
-		l.add("timeouts", "%s of silence from the pod; %s after an upgrade", brief(route.Policy.ServerTimeout), brief(route.Policy.TunnelTimeout))
+		l.add("timeouts", "%s of silence from the pod; %s after an upgrade", brief(rule.ServerTimeout), brief(rule.TunnelTimeout))
 	} else {
-		l.add("timeouts", "%s of silence", brief(route.Policy.TunnelTimeout))
+		l.add("timeouts", "%s of silence", brief(rule.TunnelTimeout))
 	}
 	return l
 }
 
-func (l *policyList) addAccess(p *table.Policy) {
-	if p.Allowlist != nil {
-		prefixes := p.Allowlist.Prefixes
-		switch list := strings.Trim(fmt.Sprint(prefixes[:min(len(prefixes), maxPrefixes)]), "[]"); {
-		case len(prefixes) == 0:
-			l.add("allowlist", "admits no one, since it has no valid entry")
-		case len(prefixes) > maxPrefixes:
-			l.add("allowlist", "%s and %d more", list, len(prefixes)-maxPrefixes)
-		default:
-			l.add("allowlist", "%s", list)
-		}
-	}
-	if limits := p.RateLimits; limits != nil {
-		// The first two count the request that they judge.
-		if limits.Concurrent.Set {
-			l.add("rate limit", "%d at once for each client", max(0, limits.Concurrent.N-1))
-		}
-		if limits.TCPRate.Set {
-			l.add("rate limit", "%d in 3s for each client", max(0, limits.TCPRate.N-1))
-		}
-		if limits.HTTPRate.Set {
-			l.add("rate limit", "%d in 10s for each client", max(0, limits.HTTPRate.N))
-		}
-	}
-}
+// What a route does without TLS.
+const notServed, servedToo, redirected = "not served", "served too", "redirected to HTTPS"
 
-func (l *policyList) addEdits(p *table.Policy) {
-	l.add("forwarded headers", "%s", [...]string{"append", "replace", "if-none", "never"}[p.Forwarded])
-	if p.Rewrite != nil {
-		l.add("rewrite", "the path becomes %s", strings.Join(p.Rewrite.Parts, "{rest}"))
+func inClear(route *table.Route) string {
+	switch i := slices.IndexFunc(route.Rules, func(r table.Rule) bool { return r.Serves&table.Clear != 0 }); {
+	case i < 0:
+		return notServed
+	case len(route.Rules[i].Targets) == 0:
+		return redirected
 	}
-	l.addActions("request headers", p.RequestActions)
-	l.addActions("response headers", p.ResponseActions)
-	if p.AdjustCase {
-		l.add("header case", "adjusted on requests")
-	}
-	if p.HSTS != "" {
-		l.add("HSTS", "%s", p.HSTS)
-	}
-	if p.Cookie != nil {
-		l.add("sticky cookie", "keeps a client on its pod, in any zone; named %s", p.Cookie.Name)
-	}
-}
-
-// addActions gives no values, which may be credentials.
-func (l *policyList) addActions(name string, actions []table.HeaderAction) {
-	var steps []string
-	for _, action := range actions {
-		if action.Delete {
-			steps = append(steps, "delete "+action.Name)
-		} else {
-			steps = append(steps, "set "+action.Name)
-		}
-	}
-	if steps != nil {
-		l.add(name, "%s", strings.Join(steps, ", "))
-	}
+	return servedToo
 }
 
 func (l *policyList) addBackend(b *table.Backend) {
@@ -138,7 +95,7 @@ func (l *policyList) addBackend(b *table.Backend) {
 
 func describeTrust(t *table.Trust) string {
 	text := [...]string{
-		table.RootsDefault: "TLS against the default destination CA, if there is one", table.RootsOwn: "TLS against its own CA",
+		table.RootsDefault: "TLS against the default destination CA, or else the system's CAs", table.RootsOwn: "TLS against its own CA",
 		table.RootsSystem: "TLS against the system's CAs", table.RootsNone: "TLS without verification",
 	}[t.Roots]
 	if t.Name != "" && t.Roots != table.RootsNone {

@@ -135,14 +135,14 @@ func Describe(router *live.Router, id table.ID) *Route {
 	for _, warning := range v.Warnings {
 		r.Warnings = append(r.Warnings, warning.String())
 	}
-	route, backend := router.Compiler.Served(id)
+	route, backends := router.Compiler.Served(id)
 	served, ok := router.Proxy.Route(id)
 	if route == nil || !ok {
 		return r
 	}
-	r.Policies = policies(route, backend)
+	r.Policies = policies(route, backends)
 	r.RouterZone, _ = router.Registry.Locality()
-	r.addPods(served.Backend.AppendEndpoints(nil), router.Offline)
+	r.addPods(served.AppendEndpoints(nil), router.Offline)
 	if !router.Offline {
 		r.Traffic, r.Failures = TrafficOf(served.Counters), FailuresOf(served.Counters)
 	}

@@ -39,5 +39,5 @@ type Router struct {
 type Compiler interface {
 	Verdicts() []*compile.Verdict
 	Verdict(table.ID) *compile.Verdict
-	Served(table.ID) (*table.Route, *table.Backend)
+	Served(table.ID) (*table.Route, []*table.Backend)
 }

@@ -102,7 +102,7 @@ func (s *snapshot) writeRoutes(t *text) {
 		t.sample(float64(c.NotAfter.Unix()), labels("namespace", "", "route", ""))
 	}
 	for i := range s.routes {
-		if c := s.routes[i].route.Certificate; c != nil {
+		if c := s.routes[i].route.Certificate(); c != nil {
 			t.sample(float64(c.NotAfter.Unix()), s.routes[i].name)
 		}
 	}

@@ -106,14 +106,17 @@ func (m *Metrics) snapshot(router *live.Router) *snapshot {
 
 	var endpoints []upstream.EndpointStatus
 	for _, route := range routes {
-		endpoints = route.Backend.AppendEndpoints(endpoints[:0])
+		endpoints = route.AppendEndpoints(endpoints[:0])
 		r := routeRow{
 			route: route, name: labels("namespace", route.Namespace, "route", route.Name),
 			available: slices.ContainsFunc(endpoints, upstream.EndpointStatus.Up),
 		}
 		r.labels = `backend="` + backendKinds[route.Termination] + `",` + r.name
 		r.Totals, r.http = route.Counters.Read(s.now), route.Termination.IsHTTP()
-		r.queued, r.peakQueue = route.Backend.Queued()
+		for _, backend := range route.Backends {
+			queued, peak := backend.Queued()
+			r.queued, r.peakQueue = r.queued+queued, r.peakQueue+peak
+		}
 		r.up = r.available || len(endpoints) == 0 // as in the stock router
 
 		var perEndpoint int
@@ -131,14 +134,13 @@ func (m *Metrics) snapshot(router *live.Router) *snapshot {
 }
 
 func weightAndLimit(router *live.Router, id table.ID) (weight float64, perEndpoint int) {
-	_, backend := router.Compiler.Served(id)
-	if backend == nil {
-		return 0, 0
+	_, backends := router.Compiler.Served(id)
+	for _, backend := range backends {
+		for _, service := range backend.Services {
+			weight, perEndpoint = weight+float64(service.Weight), backend.MaxPerEndpoint
+		}
 	}
-	for _, service := range backend.Services {
-		weight += float64(service.Weight)
-	}
-	return weight, backend.MaxPerEndpoint
+	return weight, perEndpoint
 }
 
 func (s *snapshot) addServers(route *routeRow, endpoints []upstream.EndpointStatus, limit int) {

@@ -11,7 +11,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
 	"github.com/zonerouter/zonerouter/internal/proxy"
-	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -75,7 +74,7 @@ func (a *api) routes(r *http.Request) (*routeList, *refusal) {
 	for _, m := range matches[:min(limit, len(matches))] {
 		row := routeRow{Name: explain.NameOf(m.verdict), Reason: string(m.verdict.Reason), Warnings: len(m.verdict.Warnings)}
 		if m.live.Route != nil {
-			row.PodsUp, row.Pods = countPods(m.live.Backend)
+			row.PodsUp, row.Pods = countPods(m.live)
 			row.Traffic = explain.TrafficOf(m.live.Counters)
 		}
 		list.Routes = append(list.Routes, row)
@@ -108,12 +107,12 @@ func (m match) hasProblem() bool {
 	if m.live.Route == nil || len(m.verdict.Warnings) > 0 {
 		return true
 	}
-	up, all := countPods(m.live.Backend)
+	up, all := countPods(m.live)
 	return up < all || all == 0
 }
 
-func countPods(backend *upstream.Backend) (up, all int) {
-	for _, e := range backend.AppendEndpoints(nil) {
+func countPods(route proxy.LiveRoute) (up, all int) {
+	for _, e := range route.AppendEndpoints(nil) {
 		if all++; e.Up() {
 			up++
 		}

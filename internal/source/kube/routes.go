@@ -38,7 +38,7 @@ func (s *Source) Route(id table.ID) *routev1.Route {
 func (s *Source) receiveRoute(id table.ID, route *routev1.Route) {
 	inNamespace := s.routes[id.Namespace]
 	r := inNamespace[id.Name]
-	if route == nil || !s.cfg.Admission.Shard.SelectsRoute(route) {
+	if route == nil || !s.cfg.Admission.Selects(route) {
 		if r != nil {
 			s.pass(id, r, nil)
 			if delete(inNamespace, id.Name); len(inNamespace) == 0 {

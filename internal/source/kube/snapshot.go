@@ -23,7 +23,7 @@ func (c *Client) Snapshot(ctx context.Context, cfg Config) ([]object.Event, erro
 			case q.kind == object.Namespace:
 				selected[e.Key.Name] = true
 			case q.kind != object.Route:
-			case !shard.SelectsRoute(e.Route) || shard.FiltersNamespaces() && !selected[e.Key.Namespace]:
+			case !cfg.Admission.Selects(e.Route) || shard.FiltersNamespaces() && !selected[e.Key.Namespace]:
 				return
 			case cfg.Admission.SecretName(e.Route) != "":
 				wanted[table.ID{Namespace: e.Key.Namespace, Name: cfg.Admission.SecretName(e.Route)}] = true

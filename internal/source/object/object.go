@@ -8,8 +8,6 @@ import (
 	routev1 "github.com/openshift/api/route/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-
-	"github.com/zonerouter/zonerouter/internal/table"
 )
 
 // Kind is the kind of an object.
@@ -23,6 +21,7 @@ const (
 	Endpoints     Kind = "Endpoints"
 	Secret        Kind = "Secret"
 	Namespace     Kind = "Namespace"
+	Direct        Kind = "Direct"
 )
 
 // Key names an object. A Namespace has an empty Namespace.
@@ -64,23 +63,8 @@ type Event struct {
 	// Err, in place of Secret, says why a Secret cannot be read.
 	Err error
 
-	// Direct may accompany a Route that the operator gave in a flag or in the
-	// config file.
-	Direct *Direct
-}
-
-// Direct is what an operator may say about a route and a tenant may not.
-// Such a route passes the shard's selectors, and has no Service objects.
-type Direct struct {
-	// Endpoints stand in for those of spec.to.
-	Endpoints []table.Endpoint
-	// Listener makes it a TCP route, which has no host. Without Endpoints, its
-	// spec.to and spec.port name a Service in its namespace.
-	Listener  *table.Listener
-	SendProxy uint8
-	// CheckPort and CheckTrust complete the health-check annotations.
-	CheckPort  uint16
-	CheckTrust *table.Trust
+	// Direct is a route of the flags or the config file, which package direct has lowered.
+	Direct interface{ IsDirect() }
 }
 
 // Sink takes a source's events. Its methods may be called from any goroutine.

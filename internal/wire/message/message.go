@@ -91,3 +91,20 @@ func Borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b))
 func AllowsBody(method string, status int) bool {
 	return status >= 200 && status != 204 && status != 304 && method != "HEAD"
 }
+
+// WithoutPort returns a Host header without its port.
+func WithoutPort(host string) string {
+	i := len(host) - 1
+	for i >= 0 && host[i]-'0' <= 9 {
+		i--
+	}
+	if i >= 0 && i < len(host)-1 && host[i] == ':' {
+		return host[:i]
+	}
+	return host
+}
+
+// HasPrefixFold is strings.HasPrefix in any case.
+func HasPrefixFold(s, prefix string) bool {
+	return len(s) >= len(prefix) && EqualFold(s[:len(prefix)], prefix)
+}

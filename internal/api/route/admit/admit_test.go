@@ -5,6 +5,9 @@ import (
 	"testing"
 
 	routev1 "github.com/openshift/api/route/v1"
+
+	"github.com/zonerouter/zonerouter/internal/shard"
+	"github.com/zonerouter/zonerouter/internal/verdict"
 )
 
 func route(spec routev1.RouteSpec) *routev1.Route {
@@ -33,9 +36,6 @@ func TestHost(t *testing.T) {
 			t.Errorf("%+v gives %q", c, got)
 		}
 	}
-	if (&Options{OverrideHostname: true}).Validate() == nil {
-		t.Error("an override without a template passes")
-	}
 }
 
 func TestScreen(t *testing.T) {
@@ -43,7 +43,7 @@ func TestScreen(t *testing.T) {
 	for _, c := range []struct {
 		host   string
 		policy routev1.WildcardPolicyType
-		want   Reason
+		want   verdict.Reason
 	}{
 		{"a.test", "", ""},
 		{"yesno.a.test", "None", ""},
@@ -61,23 +61,8 @@ func TestScreen(t *testing.T) {
 	}
 }
 
-func TestHostSyntax(t *testing.T) {
-	label := strings.Repeat("a", 63)
-	longest := strings.Repeat(label+".", 3) + label[:61]
-	for _, host := range []string{"a", "1-a.0.test", longest} {
-		if got := checkHost(host); got.Reason != "" {
-			t.Errorf("%q: %s", host, got.Message)
-		}
-	}
-	for _, host := range []string{"A.test", "*.test", "a_b.test", "a.test.", "a..test", "-a.test", "a-.test", "a b", "a:80", label + "a.test", longest + "a"} {
-		if checkHost(host).Reason != InvalidHost {
-			t.Errorf("%q passes", host)
-		}
-	}
-}
-
 func TestShard(t *testing.T) {
-	for selectors, want := range map[Selectors]bool{
+	for selectors, want := range map[shard.Selectors]bool{
 		{}:                                  true,
 		{RouteLabels: "shard in (a,b)"}:     true,
 		{RouteLabels: "shard=b"}:            false,
@@ -86,15 +71,15 @@ func TestShard(t *testing.T) {
 		{Namespace: "shop"}:                 true,
 		{Namespace: "other"}:                false,
 	} {
-		shard, err := ParseShard(selectors)
-		if err != nil || shard.SelectsRoute(route(routev1.RouteSpec{Host: "a.test"})) != want {
+		selected, err := shard.Parse(selectors)
+		if err != nil || (&Options{Shard: selected}).Selects(route(routev1.RouteSpec{Host: "a.test"})) != want {
 			t.Errorf("%+v: want %v, error %v", selectors, want, err)
 		}
 	}
-	if all, err := ParseShard(Selectors{ProjectLabels: "*"}); err != nil || !all.Projects || !all.FiltersNamespaces() || !all.SelectsNamespace(nil) {
+	if all, err := shard.Parse(shard.Selectors{ProjectLabels: "*"}); err != nil || !all.Projects || !all.FiltersNamespaces() || !all.SelectsNamespace(nil) {
 		t.Errorf("every project gives %+v, %v", all, err)
 	}
-	for selectors, want := range map[Selectors]string{
+	for selectors, want := range map[shard.Selectors]string{
 		{RouteLabels: "a in b"}:                  "ROUTE_LABELS",
 		{NamespaceLabels: "=="}:                  "NAMESPACE_LABELS",
 		{ProjectLabels: "a b"}:                   "PROJECT_LABELS",
@@ -102,7 +87,7 @@ func TestShard(t *testing.T) {
 		{RouteFields: "spec.tls=a"}:              "use metadata.name",
 		{NamespaceLabels: "a", Namespace: "one"}: "exclude each other",
 	} {
-		if _, err := ParseShard(selectors); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := shard.Parse(selectors); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v", selectors, err)
 		}
 	}

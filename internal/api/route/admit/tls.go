@@ -5,6 +5,7 @@ import (
 
 	routev1 "github.com/openshift/api/route/v1"
 
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 
@@ -19,10 +20,10 @@ func (o *Options) SecretName(route *routev1.Route) string {
 // CheckTLS reads the kind of route from spec.tls, and lists the fields that do
 // not fit that kind. It does not look inside certificates. With extended
 // validation off, only a termination that cannot be served is a fault.
-func (o *Options) CheckTLS(route *routev1.Route) (termination table.Termination, insecure table.Insecure, faults []string) {
+func (o *Options) CheckTLS(route *routev1.Route) (termination table.Termination, insecure annotations.Insecure, faults []string) {
 	tls := route.Spec.TLS
 	if tls == nil {
-		return table.Plain, table.InsecureNone, nil
+		return table.Plain, annotations.InsecureNone, nil
 	}
 	forbid := func(field, value string) {
 		if value != "" {
@@ -43,18 +44,18 @@ func (o *Options) CheckTLS(route *routev1.Route) (termination table.Termination,
 		forbid("destinationCACertificate", tls.DestinationCACertificate)
 		forbid("externalCertificate", o.SecretName(route))
 	default:
-		return table.Edge, table.InsecureNone,
+		return table.Edge, annotations.InsecureNone,
 			[]string{fmt.Sprintf("spec.tls.termination: %q is not edge, reencrypt or passthrough", tls.Termination)}
 	}
 
 	switch policy := tls.InsecureEdgeTerminationPolicy; {
 	case policy == "" || policy == routev1.InsecureEdgeTerminationPolicyNone:
 	case policy == routev1.InsecureEdgeTerminationPolicyRedirect:
-		insecure = table.InsecureRedirect
+		insecure = annotations.InsecureRedirect
 	case termination == table.Passthrough:
 		faults = append(faults, fmt.Sprintf("spec.tls.insecureEdgeTerminationPolicy: %q is not None or Redirect", policy))
 	case policy == routev1.InsecureEdgeTerminationPolicyAllow:
-		insecure = table.InsecureAllow
+		insecure = annotations.InsecureAllow
 	default:
 		faults = append(faults, fmt.Sprintf("spec.tls.insecureEdgeTerminationPolicy: %q is not None, Allow or Redirect", policy))
 	}

@@ -1,5 +1,5 @@
-// Package annotations turns what a Route asks of its traffic, in annotations
-// and header actions, into a policy and a backend without endpoints.
+// Package annotations turns what a Route asks of its traffic in annotations
+// into a policy and a backend without endpoints.
 //
 // One table declares each annotation. It drives the parser, the warnings and
 // the reference page. A bad value acts as if it were absent, and earns a
@@ -16,9 +16,11 @@ import (
 	"slices"
 	"time"
 
-	routev1 "github.com/openshift/api/route/v1"
-
+	"github.com/zonerouter/zonerouter/internal/filter/connlimit"
+	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
+	"github.com/zonerouter/zonerouter/internal/filter/sticky"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/verdict"
 )
 
 // Defaults are the router-wide settings that annotations override. The zero
@@ -28,7 +30,7 @@ type Defaults struct {
 	// Algorithm and PassthroughAlgorithm are nil when unset. Passthrough routes
 	// fall back from the second to the first.
 	Algorithm, PassthroughAlgorithm *table.Algorithm
-	Forwarded                       table.Forwarded
+	Forwarded                       forwarded.Mode
 	// CookieName replaces the name that is derived from each route's own.
 	CookieName string
 	ZonePolicy table.ZonePolicy
@@ -38,21 +40,30 @@ type Defaults struct {
 
 // Settings is what a route asked for, with the defaults filled in.
 type Settings struct {
-	Policy table.Policy
+	Policy Policy
 	// Backend lacks its Services.
 	Backend table.Backend
 	// ZonePolicy is nil when the route leaves the choice to its Services and to
 	// the router.
 	ZonePolicy *table.ZonePolicy
-	Warnings   []Warning
+	// Unverified asks that the pods' certificates be accepted unseen.
+	Unverified bool
+	Warnings   []verdict.Warning
 }
 
 // Traits are the facts about a route that decide what its annotations mean.
 type Traits struct {
+	ID          table.ID
+	Path        string
 	Termination table.Termination
-	Insecure    table.Insecure
+	Insecure    Insecure
 	// Split means that more than one service has weight.
 	Split bool
+
+	// The rest stands in for annotations, where a source has keys of its own for them.
+	Algorithm *table.Algorithm
+	Timeout   time.Duration
+	Check     table.Check
 }
 
 // parser holds one route's annotations while they are read. What a single
@@ -60,32 +71,32 @@ type Traits struct {
 type parser struct {
 	Settings
 	Traits
-	route    *routev1.Route
+	given    map[string]string
 	defaults *Defaults
 
-	algorithm              *table.Algorithm
-	timeout, tunnelTimeout time.Duration
-	noCookie               bool
-	cookieName, sameSite   string
-	rateLimited            bool
-	limits                 table.RateLimits
+	tunnelTimeout        time.Duration
+	rejectWithStatus     bool
+	noCookie             bool
+	cookieName, sameSite string
+	rateLimited          bool
+	limits               connlimit.Limits
 }
 
-// Parse reads a route's annotations and header actions.
-func Parse(route *routev1.Route, traits Traits, defaults *Defaults) Settings {
-	p := parser{Traits: traits, route: route, defaults: defaults}
+// Parse reads a route's annotations.
+func Parse(given map[string]string, traits Traits, defaults *Defaults) Settings {
+	p := parser{Traits: traits, given: given, defaults: defaults}
 	p.Policy.Forwarded = defaults.Forwarded
-	p.Backend.Check.Interval = cmp.Or(defaults.CheckInterval, 5*time.Second)
+	p.Backend.Check = traits.Check
+	p.Backend.Check.Interval = cmp.Or(traits.Check.Interval, defaults.CheckInterval, 5*time.Second)
 
-	for _, name := range slices.Sorted(maps.Keys(route.Annotations)) {
-		p.read(name, route.Annotations[name])
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		p.read(name, given[name])
 	}
 	p.resolveAlgorithm()
 	p.resolveTimeouts()
 	p.resolveCookie()
 	p.resolveRateLimits()
 	p.resolveAllowlist()
-	p.readActions()
 	return p.Settings
 }
 
@@ -95,12 +106,12 @@ func (p *parser) read(name, value string) {
 	case !known:
 		p.warnOfStranger(name)
 	case a.kinds == 0:
-		p.warn(NoEffect, name, "has no effect: it tunes HAProxy")
+		p.warn(verdict.NoEffect, name, "has no effect: it tunes HAProxy")
 	case !a.kinds.has(p.Termination):
-		p.warn(NoEffect, name, "has no effect on %s routes, only on %s", p.Termination, a.kinds)
+		p.warn(verdict.NoEffect, name, "has no effect on %s routes, only on %s", p.Termination, a.kinds)
 	case a.read != nil:
 		if err := a.read(p, value); err != nil {
-			p.warn(BadValue, name, "%s is ignored: %v", quote(value), err)
+			p.warn(verdict.BadValue, name, "%s is ignored: %v", quote(value), err)
 		}
 	}
 }
@@ -108,8 +119,8 @@ func (p *parser) read(name, value string) {
 func (p *parser) resolveAlgorithm() {
 	d := p.defaults
 	switch {
-	case p.algorithm != nil:
-		p.Backend.Algorithm = *p.algorithm
+	case p.Algorithm != nil:
+		p.Backend.Algorithm = *p.Algorithm
 	case p.Split:
 		p.Backend.Algorithm = table.RoundRobin
 	case p.Termination == table.TCP:
@@ -120,15 +131,15 @@ func (p *parser) resolveAlgorithm() {
 		p.Backend.Algorithm = *cmp.Or(d.Algorithm, new(table.Random))
 	}
 	if p.Backend.Algorithm == table.Source && p.ZonePolicy != nil && *p.ZonePolicy != table.ZoneOff {
-		p.warn(NoEffect, zonePolicy, "has no effect while the algorithm is source, which ignores zones; set %s", balance)
+		p.warn(verdict.NoEffect, zonePolicy, "has no effect while the algorithm is source, which ignores zones; set %s", balance)
 	}
 }
 
 func (p *parser) resolveTimeouts() {
 	if !p.Termination.IsHTTP() {
-		p.tunnelTimeout = cmp.Or(p.tunnelTimeout, p.timeout)
+		p.tunnelTimeout = cmp.Or(p.tunnelTimeout, p.Timeout)
 	}
-	p.Policy.ServerTimeout = cmp.Or(p.timeout, p.defaults.ServerTimeout, 30*time.Second)
+	p.Policy.ServerTimeout = cmp.Or(p.Timeout, p.defaults.ServerTimeout, 30*time.Second)
 	p.Policy.TunnelTimeout = cmp.Or(p.tunnelTimeout, p.defaults.TunnelTimeout, time.Hour)
 }
 
@@ -142,15 +153,15 @@ func (p *parser) resolveCookie() {
 		p.warnIfSet("while cookies are disabled", cookieName, cookieSameSite)
 		return
 	}
-	cookie := &table.Cookie{Name: cmp.Or(p.cookieName, p.defaults.CookieName), Attributes: cookieAttributes}
+	cookie := &sticky.Cookie{Name: cmp.Or(p.cookieName, p.defaults.CookieName), Attributes: cookieAttributes}
 	if cookie.Name == "" {
 		// The leading blank is the stock router's, whose cookies must stay valid.
-		sum := md5.Sum([]byte(" " + p.route.Namespace + ":" + p.route.Name))
+		sum := md5.Sum([]byte(" " + p.ID.Namespace + ":" + p.ID.Name))
 		cookie.Name = hex.EncodeToString(sum[:])
 	}
 	switch {
 	case p.Termination == table.Plain:
-	case p.Insecure == table.InsecureAllow:
+	case p.Insecure == InsecureAllow:
 		p.warnIfSet("while the route allows plain HTTP, as its cookie is then not Secure", cookieSameSite)
 	default:
 		cookie.Attributes += "; Secure; SameSite=" + cmp.Or(p.sameSite, "None")
@@ -163,11 +174,14 @@ func (p *parser) resolveRateLimits() {
 	switch {
 	case !p.rateLimited:
 		p.warnIfSet("unless "+rateLimit+" is true", rateConcurrent, rateTCP, rateHTTP)
-	case limits == table.RateLimits{}:
-		p.warn(NoEffect, rateLimit, "has no effect without concurrent-tcp, rate-tcp or rate-http")
+	case limits == connlimit.Limits{}:
+		p.warn(verdict.NoEffect, rateLimit, "has no effect without concurrent-tcp, rate-tcp or rate-http")
 	default:
 		p.Policy.RateLimits = &limits
-		p.warn(Differs, rateLimit, "also limits IPv6 clients, which the stock router lets through")
+		if p.rejectWithStatus {
+			limits.Status = 429
+		}
+		p.warn(verdict.Differs, rateLimit, "also limits IPv6 clients, which the stock router lets through")
 		p.warnIfClosed(rateConcurrent, limits.Concurrent, 2)
 		p.warnIfClosed(rateTCP, limits.TCPRate, 2)
 		p.warnIfClosed(rateHTTP, limits.HTTPRate, 1)
@@ -175,8 +189,8 @@ func (p *parser) resolveRateLimits() {
 }
 
 // warnIfClosed warns of a limit below the least that lets anything through.
-func (p *parser) warnIfClosed(name string, limit table.Limit, least int) {
+func (p *parser) warnIfClosed(name string, limit connlimit.Limit, least int) {
 	if limit.Set && limit.N < least {
-		p.warn(BadValue, name, "%d turns every client away; the least that admits one is %d", limit.N, least)
+		p.warn(verdict.BadValue, name, "%d turns every client away; the least that admits one is %d", limit.N, least)
 	}
 }

@@ -8,9 +8,12 @@ import (
 	"testing"
 	"time"
 
-	routev1 "github.com/openshift/api/route/v1"
-
+	"github.com/zonerouter/zonerouter/internal/filter/connlimit"
+	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
+	"github.com/zonerouter/zonerouter/internal/filter/rewrite"
+	"github.com/zonerouter/zonerouter/internal/filter/sticky"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/verdict"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -20,21 +23,21 @@ var (
 	passthrough = Traits{Termination: table.Passthrough}
 )
 
-// annotated makes a route from names and values. A name may be short for one of the table's.
-func annotated(pairs ...string) *routev1.Route {
-	route := &routev1.Route{}
-	route.Namespace, route.Name, route.Annotations = "shop", "web", map[string]string{}
+// annotated makes annotations from names and values. A name may be short for one of the table's.
+func annotated(pairs ...string) map[string]string {
+	given := map[string]string{}
 	for pair := range slices.Chunk(pairs, 2) {
 		name := pair[0]
 		if full, ok := fullNames[name]; ok {
 			name = full
 		}
-		route.Annotations[name] = pair[1]
+		given[name] = pair[1]
 	}
-	return route
+	return given
 }
 
 func parse(traits Traits, pairs ...string) Settings {
+	traits.ID = table.ID{Namespace: "shop", Name: "web"}
 	return Parse(annotated(pairs...), traits, &Defaults{})
 }
 
@@ -48,7 +51,7 @@ func want[T any](t *testing.T, got, want T) {
 // wantWarnings takes a kind and then a piece of the text, for each warning.
 func wantWarnings(t *testing.T, s Settings, wanted ...string) {
 	t.Helper()
-	if !slices.EqualFunc(s.Warnings, wanted, func(w Warning, wanted string) bool {
+	if !slices.EqualFunc(s.Warnings, wanted, func(w verdict.Warning, wanted string) bool {
 		kind, text, _ := strings.Cut(wanted, " ")
 		return string(w.Kind) == kind && strings.Contains(w.String(), text)
 	}) {
@@ -58,9 +61,9 @@ func wantWarnings(t *testing.T, s Settings, wanted ...string) {
 
 func TestStockDefaults(t *testing.T) {
 	want(t, parse(plain), Settings{
-		Policy: table.Policy{
+		Policy: Policy{
 			ServerTimeout: 30 * time.Second, TunnelTimeout: time.Hour,
-			Cookie: &table.Cookie{Name: "4376cfb81fc9447e2fc4f7b5ba62dff0", Attributes: "; path=/; HttpOnly"},
+			Cookie: &sticky.Cookie{Name: "4376cfb81fc9447e2fc4f7b5ba62dff0", Attributes: "; path=/; HttpOnly"},
 		},
 		Backend: table.Backend{Algorithm: table.Random, Check: table.Check{Interval: 5 * time.Second}},
 	})
@@ -78,13 +81,13 @@ func TestEveryAnnotation(t *testing.T) {
 	got := parse(edge, everything...)
 	wantWarnings(t, got, "Differs IPv6")
 	got.Warnings = nil
-	limit := func(n int) table.Limit { return table.Limit{Set: true, N: n} }
+	limit := func(n int) connlimit.Limit { return connlimit.Limit{Set: true, N: n} }
 	want(t, got, Settings{
-		Policy: table.Policy{
-			ServerTimeout: 2 * time.Second, TunnelTimeout: 3 * time.Minute, Forwarded: table.ForwardedNever,
-			Cookie: &table.Cookie{Name: "sid", Attributes: "; path=/; HttpOnly; Secure; SameSite=Lax"},
-			HSTS:   "max-age=9", AdjustCase: true, Rewrite: &table.Rewrite{Parts: []string{"/x", ""}},
-			RateLimits: &table.RateLimits{Concurrent: limit(5), TCPRate: limit(6), HTTPRate: limit(7)}, RejectWithStatus: true,
+		Policy: Policy{
+			ServerTimeout: 2 * time.Second, TunnelTimeout: 3 * time.Minute, Forwarded: forwarded.Never,
+			Cookie: &sticky.Cookie{Name: "sid", Attributes: "; path=/; HttpOnly; Secure; SameSite=Lax"},
+			HSTS:   "max-age=9", AdjustCase: true, Rewrite: &rewrite.Prefix{Parts: []string{"/x", ""}},
+			RateLimits: &connlimit.Limits{Concurrent: limit(5), TCPRate: limit(6), HTTPRate: limit(7), Status: 429},
 		},
 		Backend: table.Backend{
 			Algorithm: table.LeastConn, MaxPerEndpoint: 4, SlowStart: time.Minute, Check: table.Check{Interval: 7 * time.Second, Path: "/up"},
@@ -98,7 +101,7 @@ func TestBadValuesActAsAbsent(t *testing.T) {
 		spoilt := slices.Clone(everything)
 		spoilt[i+1] = " " + spoilt[i+1]
 		got, absent := parse(edge, spoilt...), parse(edge, slices.Delete(slices.Clone(everything), i, i+2)...)
-		if !slices.ContainsFunc(got.Warnings, func(w Warning) bool { return w.Kind == BadValue && w.Field == fullNames[spoilt[i]] }) {
+		if !slices.ContainsFunc(got.Warnings, func(w verdict.Warning) bool { return w.Kind == verdict.BadValue && w.Field == fullNames[spoilt[i]] }) {
 			t.Errorf("no warning for %s", spoilt[i])
 		}
 		got.Warnings, absent.Warnings = nil, nil
@@ -134,7 +137,7 @@ func TestTimeoutCoversTunnelsOnlyWithoutHTTP(t *testing.T) {
 
 func TestCookies(t *testing.T) {
 	want(t, parse(edge).Policy.Cookie.Attributes, "; path=/; HttpOnly; Secure; SameSite=None")
-	want(t, parse(Traits{Termination: table.Edge, Insecure: table.InsecureAllow}).Policy.Cookie.Attributes, "; path=/; HttpOnly")
+	want(t, parse(Traits{Termination: table.Edge, Insecure: InsecureAllow}).Policy.Cookie.Attributes, "; path=/; HttpOnly")
 	want(t, parse(passthrough).Policy.Cookie, nil)
 	want(t, parse(edge, "disable_cookies", "true").Policy.Cookie, nil)
 	want(t, Parse(annotated(), plain, &Defaults{CookieName: "all"}).Policy.Cookie.Name, "all")
@@ -148,15 +151,15 @@ func TestAllowlists(t *testing.T) {
 		want         string
 		warnings     []string
 	}{
-		{false, "192.0.2.1", "", "&{[192.0.2.1/32]}", nil},
-		{false, "", "192.0.2.2", "&{[192.0.2.2/32]}", nil},
-		{false, "192.0.2.1", "192.0.2.2", "&{[192.0.2.1/32]}", []string{"NoEffect ip_whitelist"}},
-		{false, "192.0.2.1\n", "", "&{[192.0.2.1/32]}", []string{"Differs admits everyone"}},
-		{false, "192.0.2.1, 192.0.2.2", "", "&{[192.0.2.1/32 192.0.2.2/32]}", []string{"Differs other clients"}},
-		{false, "192.0.2.1 junk", "", "&{[192.0.2.1/32]}", []string{`BadValue skips "junk"`}},
-		{false, "junk", "", "&{[]}", []string{"BadValue no one", "Differs admits everyone"}},
+		{false, "192.0.2.1", "", "&{[192.0.2.1/32] 0}", nil},
+		{false, "", "192.0.2.2", "&{[192.0.2.2/32] 0}", nil},
+		{false, "192.0.2.1", "192.0.2.2", "&{[192.0.2.1/32] 0}", []string{"NoEffect ip_whitelist"}},
+		{false, "192.0.2.1\n", "", "&{[192.0.2.1/32] 0}", []string{"Differs admits everyone"}},
+		{false, "192.0.2.1, 192.0.2.2", "", "&{[192.0.2.1/32 192.0.2.2/32] 0}", []string{"Differs other clients"}},
+		{false, "192.0.2.1 junk", "", "&{[192.0.2.1/32] 0}", []string{`BadValue skips "junk"`}},
+		{false, "junk", "", "&{[] 0}", []string{"BadValue no one", "Differs admits everyone"}},
 		{true, "junk", "", "<nil>", []string{"BadValue everyone is admitted"}},
-		{true, "192.0.2.1\n", "192.0.2.2", "&{[192.0.2.2/32]}", nil},
+		{true, "192.0.2.1\n", "192.0.2.2", "&{[192.0.2.2/32] 0}", nil},
 	} {
 		got := Parse(annotated("ip_allowlist", c.list, "ip_whitelist", c.former), passthrough, &Defaults{StockAllowlists: c.stock})
 		want(t, fmt.Sprint(got.Policy.Allowlist), c.want)
@@ -182,7 +185,7 @@ func TestWarnings(t *testing.T) {
 		{plain, "pool-size", "3", "NoEffect HAProxy"},
 		{plain, "rate-limit-connections.rate-http", "3", "NoEffect unless"},
 		{plain, "rate-limit-connections", "true", "NoEffect without"},
-		{Traits{Termination: table.Edge, Insecure: table.InsecureAllow}, "cookie-same-site", "Lax", "NoEffect allows plain HTTP"},
+		{Traits{Termination: table.Edge, Insecure: InsecureAllow}, "cookie-same-site", "Lax", "NoEffect allows plain HTTP"},
 		{plain, "haproxy.health.check.interval", "5", "Differs raised to 100ms"},
 		{plain, "timeout", "1\x1b[2J" + strings.Repeat("x", 100), `BadValue "1\x1b[2Jxxx`},
 	} {
@@ -192,25 +195,7 @@ func TestWarnings(t *testing.T) {
 	wantWarnings(t, parse(plain, "virtual-server.f5.com/balance", "x", "openshift.io/host.generated", "true",
 		"route.openshift.io/termination", "edge", "route.openshift.io/allow-non-dns-compliant-host", "true"))
 
-	route := annotated("rewrite-target", "/")
-	route.Spec.Path = "/c++"
-	wantWarnings(t, Parse(route, plain, &Defaults{}), "Differs regular expression")
-}
-
-func TestHeaderActions(t *testing.T) {
-	set := func(name, value string) routev1.RouteHTTPHeader {
-		return routev1.RouteHTTPHeader{Name: name, Action: routev1.RouteHTTPHeaderActionUnion{Type: routev1.Set, Set: &routev1.RouteSetHTTPHeader{Value: value}}}
-	}
-	route := annotated()
-	route.Spec.HTTPHeaders = &routev1.RouteHTTPHeaders{Actions: routev1.RouteHTTPHeaderActions{
-		Request:  []routev1.RouteHTTPHeader{set("X-A", "a\nb"), set("Host", "inner"), {Name: "X-B"}},
-		Response: []routev1.RouteHTTPHeader{set("Content-Length", "1"), {Name: "Server", Action: routev1.RouteHTTPHeaderActionUnion{Type: routev1.Delete}}},
-	}}
-	got := Parse(route, edge, &Defaults{})
-	want(t, got.Policy.RequestActions, []table.HeaderAction{{Name: "host", Value: []table.ValuePart{{Text: "inner"}}}})
-	want(t, got.Policy.ResponseActions, []table.HeaderAction{{Name: "server", Delete: true}})
-	wantWarnings(t, got, "BadValue request[0]", "BadValue request[2]", "Differs response[0]")
-	wantWarnings(t, Parse(route, passthrough, &Defaults{}), "NoEffect spec.httpHeaders")
+	wantWarnings(t, parse(Traits{Path: "/c++"}, "rewrite-target", "/"), "Differs regular expression")
 }
 
 // No value may add a line to a message or to a log.

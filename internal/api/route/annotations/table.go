@@ -5,8 +5,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/filter/connlimit"
+	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
 	"github.com/zonerouter/zonerouter/internal/grammar"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/verdict"
 )
 
 const (
@@ -23,7 +26,7 @@ const (
 	cookieName     = routerPrefix + "cookie_name"
 	cookieSameSite = routerPrefix + "cookie-same-site"
 	checkInterval  = routerPrefix + "haproxy.health.check.interval"
-	allowlist      = haproxyPrefix + "ip_allowlist"
+	ipAllowlist    = haproxyPrefix + "ip_allowlist"
 	oldAllowlist   = haproxyPrefix + "ip_whitelist"
 	rateLimit      = haproxyPrefix + "rate-limit-connections"
 	rateConcurrent = rateLimit + ".concurrent-tcp"
@@ -50,7 +53,7 @@ const (
 func (k kinds) has(t table.Termination) bool { return k&(1<<t) != 0 }
 
 func (k kinds) String() string {
-	return map[kinds]string{0: "none", secureKinds: "edge and reencrypt", httpKinds: "plain, edge and reencrypt", allKinds: "all"}[k]
+	return map[kinds]string{0: "none", 1 << table.Reencrypt: "reencrypt", secureKinds: "edge and reencrypt", httpKinds: "plain, edge and reencrypt", allKinds: "all"}[k]
 }
 
 // annotation is one row of the table.
@@ -83,9 +86,9 @@ func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
 	}
 }
 
-func parseLimit(s string) (table.Limit, error) {
+func parseLimit(s string) (connlimit.Limit, error) {
 	n, err := grammar.Int(s)
-	return table.Limit{Set: true, N: n}, err
+	return connlimit.Limit{Set: true, N: n}, err
 }
 
 func parseCount(s string) (int, error) {
@@ -102,20 +105,20 @@ func readCheckInterval(p *parser, value string) error {
 		return err
 	}
 	if interval < minCheckInterval {
-		p.warn(Differs, checkInterval, "%s is raised to %s, a floor that the stock router lacks", interval, minCheckInterval)
+		p.warn(verdict.Differs, checkInterval, "%s is raised to %s, a floor that the stock router lacks", interval, minCheckInterval)
 	}
 	p.Backend.Check.Interval = max(interval, minCheckInterval)
 	return nil
 }
 
 func readRewrite(p *parser, value string) (err error) {
-	path := p.route.Spec.Path
+	path := p.Path
 	if p.Policy.Rewrite, err = grammar.Rewrite(value, path); err != nil {
 		return err
 	}
 	// A dot is missing from this list because it matches itself.
 	if strings.ContainsAny(path, `\+*?()|[]{}^$`) {
-		p.warn(Differs, rewriteTarget, "takes the path %s literally, where the stock router reads it as a regular expression", quote(path))
+		p.warn(verdict.Differs, rewriteTarget, "takes the path %s literally, where the stock router reads it as a regular expression", quote(path))
 	}
 	return nil
 }
@@ -124,12 +127,12 @@ var rows = []annotation{{
 	name: balance, kinds: allKinds,
 	value: "`roundrobin`, `leastconn`, `source`, `random`", fallback: "[see below](#the-default-algorithm)",
 	effect: "How an endpoint is chosen. A valid sticky cookie overrides it.",
-	read:   into(optional(grammar.Algorithm), func(p *parser) **table.Algorithm { return &p.algorithm }),
+	read:   into(optional(grammar.Algorithm), func(p *parser) **table.Algorithm { return &p.Algorithm }),
 }, {
 	name: timeout, kinds: allKinds,
 	value: "time", fallback: "`ROUTER_DEFAULT_SERVER_TIMEOUT`, 30s",
 	effect: "How long a pod may stay silent during an HTTP exchange. On a passthrough route it stands in for `timeout-tunnel`.",
-	read:   into(grammar.Time, func(p *parser) *time.Duration { return &p.timeout }),
+	read:   into(grammar.Time, func(p *parser) *time.Duration { return &p.Timeout }),
 }, {
 	name: haproxyPrefix + "timeout-tunnel", kinds: allKinds,
 	value: "time", fallback: "`ROUTER_DEFAULT_TUNNEL_TIMEOUT`, 1h",
@@ -161,7 +164,7 @@ var rows = []annotation{{
 	effect: "Requests or connections in flight to each pod, from each router. The excess waits for up to the connect timeout, then gets 503.",
 	read:   into(parseCount, func(p *parser) *int { return &p.Backend.MaxPerEndpoint }),
 }, {
-	name: allowlist, kinds: allKinds,
+	name: ipAllowlist, kinds: allKinds,
 	value: "addresses and ranges", fallback: "everyone",
 	effect: "Turns other clients away, by their TCP or PROXY address. Blanks, commas and line breaks separate entries. A list with no valid entry admits no one.",
 }, {
@@ -177,22 +180,22 @@ var rows = []annotation{{
 	name: rateConcurrent, kinds: allKinds,
 	value: "number N", fallback: "no limit",
 	effect: "Lets N−1 requests, or passthrough connections, be in flight.",
-	read:   into(parseLimit, func(p *parser) *table.Limit { return &p.limits.Concurrent }),
+	read:   into(parseLimit, func(p *parser) *connlimit.Limit { return &p.limits.Concurrent }),
 }, {
 	name: rateTCP, kinds: allKinds,
 	value: "number N", fallback: "no limit",
 	effect: "Lets N−1 requests, or passthrough connections, through in 3 s. Refused ones count too.",
-	read:   into(parseLimit, func(p *parser) *table.Limit { return &p.limits.TCPRate }),
+	read:   into(parseLimit, func(p *parser) *connlimit.Limit { return &p.limits.TCPRate }),
 }, {
 	name: rateHTTP, kinds: httpKinds,
 	value: "number N", fallback: "no limit",
 	effect: "Lets N requests through in 10 s.",
-	read:   into(parseLimit, func(p *parser) *table.Limit { return &p.limits.HTTPRate }),
+	read:   into(parseLimit, func(p *parser) *connlimit.Limit { return &p.limits.HTTPRate }),
 }, {
 	name: haproxyPrefix + "set-forwarded-headers", kinds: httpKinds,
 	value: "`append`, `replace`, `if-none`, `never`", fallback: "`ROUTER_SET_FORWARDED_HEADERS`, `append`",
 	effect: "What becomes of `Forwarded` and `X-Forwarded-*`.",
-	read:   into(grammar.Forwarded, func(p *parser) *table.Forwarded { return &p.Policy.Forwarded }),
+	read:   into(grammar.Forwarded, func(p *parser) *forwarded.Mode { return &p.Policy.Forwarded }),
 }, {
 	name: hstsHeader, kinds: secureKinds,
 	value: "`max-age=N`, with `;includeSubDomains` and `;preload` if wanted", fallback: "none",
@@ -228,10 +231,15 @@ var rows = []annotation{{
 	effect: "How long a new endpoint takes to reach its full share.",
 	read:   into(grammar.Time, func(p *parser) *time.Duration { return &p.Backend.SlowStart }),
 }, {
+	name: ownPrefix + "insecure-skip-verify", kinds: 1 << table.Reencrypt,
+	value: "boolean", fallback: "false",
+	effect: "Accepts any certificate from the pods, unless the route has a `destinationCACertificate`.",
+	read:   into(grammar.Bool, func(p *parser) *bool { return &p.Unverified }),
+}, {
 	name: ownPrefix + "reject-with-status", kinds: httpKinds,
 	value: "boolean", fallback: "false",
 	effect: "Answers 403 or 429 to a client that the allowlist or a rate limit turns away, instead of hanging up.",
-	read:   into(grammar.Bool, func(p *parser) *bool { return &p.Policy.RejectWithStatus }),
+	read:   into(grammar.Bool, func(p *parser) *bool { return &p.rejectWithStatus }),
 }}
 
 var byName = func() map[string]*annotation {

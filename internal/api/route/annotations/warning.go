@@ -6,51 +6,23 @@ import (
 	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
+	"github.com/zonerouter/zonerouter/internal/verdict"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
-)
-
-// Warning is something about a route that its author would want to know.
-type Warning struct {
-	Kind Kind
-	// Field is an annotation's name, or a path that starts with "spec.".
-	Field string
-	// Message continues a sentence that Field begins.
-	Message string
-}
-
-// String returns the whole sentence.
-func (w Warning) String() string { return w.Field + " " + w.Message }
-
-// Kind sorts warnings.
-type Kind string
-
-// The kinds of warning.
-const (
-	// BadValue is a value that is ignored, or that cannot be what was meant.
-	BadValue Kind = "BadValue"
-	// Unknown is a name that looks like one of the router's, but is not.
-	Unknown Kind = "UnknownAnnotation"
-	// NoEffect is a setting that does nothing on this route.
-	NoEffect Kind = "NoEffect"
-	// Foreign is an annotation for another ingress controller.
-	Foreign Kind = "ForeignAnnotation"
-	// Differs marks a route that the stock router treats differently.
-	Differs Kind = "Differs"
 )
 
 // maxStrangers bounds the warnings that one route's unknown names can cause.
 const maxStrangers = 32
 
-func (p *parser) warn(kind Kind, field, format string, args ...any) {
-	p.Warnings = append(p.Warnings, Warning{Kind: kind, Field: field, Message: fmt.Sprintf(format, args...)})
+func (p *parser) warn(kind verdict.Kind, field, format string, args ...any) {
+	p.Warnings = append(p.Warnings, verdict.Warning{Kind: kind, Field: field, Message: fmt.Sprintf(format, args...)})
 }
 
 // warnIfSet warns of those annotations that the route has in vain, unless
 // they have a warning already for being on the wrong kind of route.
 func (p *parser) warnIfSet(circumstance string, names ...string) {
 	for _, name := range names {
-		if p.route.Annotations[name] != "" && byName[name].kinds.has(p.Termination) {
-			p.warn(NoEffect, name, "has no effect %s", circumstance)
+		if p.given[name] != "" && byName[name].kinds.has(p.Termination) {
+			p.warn(verdict.NoEffect, name, "has no effect %s", circumstance)
 		}
 	}
 }
@@ -68,7 +40,7 @@ func quote(s string) string {
 var equivalents = map[string]map[string]string{
 	"nginx.ingress.kubernetes.io/": {
 		"affinity":                "the sticky cookie, which is on by default",
-		"allowlist-source-range":  allowlist,
+		"allowlist-source-range":  ipAllowlist,
 		"backend-protocol":        "spec.tls.termination: reencrypt, or appProtocol: h2c on the Service's port",
 		"canary":                  "spec.alternateBackends",
 		"canary-weight":           "spec.alternateBackends",
@@ -87,7 +59,7 @@ var equivalents = map[string]map[string]string{
 		"ssl-redirect":            redirect,
 		"upstream-hash-by":        balance + ": source",
 		"upstream-vhost":          "a spec.httpHeaders action that sets Host",
-		"whitelist-source-range":  allowlist,
+		"whitelist-source-range":  ipAllowlist,
 	},
 	"ingress.bluemix.net/": {
 		"global-rate-limit":       rateLimit,
@@ -135,9 +107,9 @@ func (p *parser) warnOfStranger(name string) {
 	prefix, short := splitName(name)
 	if known, foreign := equivalents[prefix]; foreign {
 		if equivalent, ok := known[short]; ok {
-			p.warn(Foreign, name, "is for another ingress controller, and is not supported; use %s", equivalent)
+			p.warn(verdict.Foreign, name, "is for another ingress controller, and is not supported; use %s", equivalent)
 		} else {
-			p.warn(Foreign, name, "is for another ingress controller, and is not supported")
+			p.warn(verdict.Foreign, name, "is for another ingress controller, and is not supported")
 		}
 		return
 	}
@@ -147,8 +119,8 @@ func (p *parser) warnOfStranger(name string) {
 		return
 	}
 	if meant, ok := nearmiss.Closest(short, shortNames); ok {
-		p.warn(Unknown, name, "is not a known annotation; did you mean %q?", fullNames[meant])
+		p.warn(verdict.Unknown, name, "is not a known annotation; did you mean %q?", fullNames[meant])
 	} else if prefix == closest {
-		p.warn(Unknown, name, "is not a known annotation")
+		p.warn(verdict.Unknown, name, "is not a known annotation")
 	}
 }

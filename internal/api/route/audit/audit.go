@@ -16,18 +16,22 @@ import (
 	routev1 "github.com/openshift/api/route/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
-	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/verdict"
 )
 
 // Input is a router's settings and all that it would read. [Input.ReadFiles]
 // and [Input.ReadCluster] fill in the latter.
 type Input struct {
 	Compile compile.Config
+	// Admission is that of the Route API in Compile.
+	Admission admit.Options
 	// Name is the router's name in status.
 	Name string
 	// SharedHTTP2 means that HTTP/2 is offered on shared certificates too.
@@ -106,8 +110,8 @@ func Run(in *Input) *Report {
 	}
 	changes, _ := a.compiler.Flush()
 	for _, c := range changes {
-		if c.Route.Certificate != nil {
-			a.holders[c.Route.Certificate.Digest]++
+		if own := c.Route.Certificate(); own != nil {
+			a.holders[own.Digest]++
 			a.certified[servedName(c.Route)] = true
 		} else if c.Route.Termination == table.Passthrough {
 			a.relayed[servedName(c.Route)] = true
@@ -123,7 +127,9 @@ func Run(in *Input) *Report {
 	a.checkDefaultCertificate()
 	for _, v := range a.compiler.Verdicts() {
 		s := subject{Verdict: v, object: a.routes[v.ID]}
-		s.served, s.backend = a.compiler.Served(v.ID)
+		if route, backends := a.compiler.Served(v.ID); route != nil {
+			s.served, s.backend = route, backends[0]
+		}
 		a.checkVerdict(s)
 		a.compareStatus(s)
 		if v.Admitted {
@@ -147,6 +153,9 @@ func (a *auditor) index() {
 	}
 	for _, e := range a.Events {
 		switch {
+		case e.Direct != nil:
+			l := e.Direct.(*direct.Lowered)
+			a.routes[l.Verdict.ID] = standIn(l)
 		case e.Route != nil:
 			a.routes[table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}] = e.Route
 		case e.Namespace != nil && e.Key.Name == a.Router.home():
@@ -169,6 +178,15 @@ func (a *auditor) index() {
 			}
 		}
 	}
+}
+
+// standIn has the fields of a Route by which the checks find a direct route's service.
+func standIn(l *direct.Lowered) *routev1.Route {
+	r := &routev1.Route{Spec: routev1.RouteSpec{To: routev1.RouteTargetReference{Name: l.Backend.Services[0].Name}, TLS: &routev1.TLSConfig{}}}
+	if l.Port != "" {
+		r.Spec.Port = &routev1.RoutePort{TargetPort: intstr.Parse(l.Port)}
+	}
+	return r
 }
 
 func placeOf(origin object.Origin) Place { return Place(origin) }
@@ -205,8 +223,8 @@ func (a *auditor) checkVerdict(s subject) {
 		for _, service := range s.backend.Services {
 			r.Services = append(r.Services, Service{service.Name, service.Weight, countReady(service)})
 		}
-		if s.served.Listener != nil {
-			r.Listen = s.served.Listener.Address
+		for _, l := range s.served.Listeners {
+			r.Listen = l.Address
 		}
 	} else {
 		field, advice := "spec.host", ""
@@ -231,7 +249,7 @@ func (a *auditor) checkVerdict(s subject) {
 			field = "metadata.annotations[" + field + "]"
 		}
 		// An allowlist that starts to work locks somebody out.
-		if w.Kind == annotations.Differs && !strings.Contains(w.Field, "/ip_") {
+		if w.Kind == verdict.Differs && !strings.Contains(w.Field, "/ip_") {
 			if severity = Difference; s.Direct {
 				continue
 			}

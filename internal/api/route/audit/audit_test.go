@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/api/direct"
+	"github.com/zonerouter/zonerouter/internal/api/route"
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/source/files"
 	"github.com/zonerouter/zonerouter/internal/testkit"
@@ -20,7 +22,7 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 
 func newInput() *Input {
 	return &Input{
-		Compile: compile.Config{AllowLoopback: true}, Name: "public", Zoned: true, Now: time.Now(),
+		Compile: compile.Config{APIs: []compile.API{&route.API{}, direct.API{}}, AllowLoopback: true}, Name: "public", Zoned: true, Now: time.Now(),
 		Router: Identity{Namespace: "openshift-ingress", ServiceAccount: "router", Labels: map[string]string{"app": "zonerouter"}},
 	}
 }

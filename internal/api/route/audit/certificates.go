@@ -42,7 +42,7 @@ func (a *auditor) checkCertificates(s subject) {
 	if s.Secret != "" {
 		field = "spec.tls.externalCertificate"
 	}
-	switch own := s.served.Certificate; {
+	switch own := s.served.Certificate(); {
 	case own != nil:
 		if severity, code, phrase := a.expiry(own.NotAfter); severity != "" {
 			a.find(s, severity, code, field, "its certificate %s", phrase)
@@ -60,12 +60,7 @@ func (a *auditor) checkCertificates(s subject) {
 	}
 }
 
-func servedName(r *table.Route) string {
-	if r.Wildcard {
-		return table.WildcardOver(r.Host)
-	}
-	return r.Host
-}
+func servedName(r *table.Route) string { return r.Rules[0].Host }
 
 func covers(c *table.Certificate, r *table.Route) bool {
 	if table.Covers(c, servedName(r)) {
@@ -73,7 +68,7 @@ func covers(c *table.Certificate, r *table.Route) bool {
 	}
 	// Names leaves out IP addresses.
 	leaf, err := x509.ParseCertificate(c.TLS.Certificate[0])
-	return err == nil && !r.Wildcard && leaf.VerifyHostname(r.Host) == nil
+	return err == nil && leaf.VerifyHostname(servedName(r)) == nil
 }
 
 // lastExpiry returns when no certificate of a bundle is valid any longer.

@@ -39,7 +39,7 @@ func (in *Input) asRouterSeesSecrets(ctx context.Context, client *kube.Client, e
 	hidden := map[table.ID]error{}
 	for i, e := range events {
 		if e.Route != nil {
-			if name := in.Compile.Admission.SecretName(e.Route); name != "" {
+			if name := in.Admission.SecretName(e.Route); name != "" {
 				id := table.ID{Namespace: e.Key.Namespace, Name: name}
 				users[id] = append(users[id], i)
 			}

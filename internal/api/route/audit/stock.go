@@ -46,7 +46,7 @@ func (a *auditor) compareBehaviour(s subject) {
 	if s.Direct {
 		return
 	}
-	own := s.served.Certificate
+	own := s.served.Certificate()
 	if a.SharedHTTP2 && (s.Termination == table.Edge || s.Termination == table.Reencrypt) && (own == nil && !slices.Contains(a.unseen, s.ID) || own != nil && a.holders[own.Digest] > 1) {
 		a.find(s, Difference, "HTTP2Offered", "spec.tls", "HTTP/2 is offered, which the stock router does only on a certificate that one route owns")
 	}

@@ -28,8 +28,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
@@ -59,7 +59,7 @@ type Config struct {
 	Update func(context.Context, *routev1.Route) error
 	// Client finds the routes that have left the Shard. Without it their entries stay.
 	Client *kube.Client
-	Shard  admit.Shard
+	Shard  shard.Shard
 	Log    *zap.Logger
 }
 

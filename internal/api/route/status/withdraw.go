@@ -8,6 +8,8 @@ import (
 	routev1 "github.com/openshift/api/route/v1"
 	"go.uber.org/zap"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 )
 
 // withdrawDeparted removes the entry of each route that is seen to leave the shard.
@@ -60,7 +62,7 @@ func (w *Writer) outsiders() remover {
 		switch {
 		case entryOf(route, cfg.Name).RouterCanonicalHostname != cfg.CanonicalHostname:
 			return false, nil // It is a namesake's.
-		case !cfg.Shard.SelectsRoute(route):
+		case !(&admit.Options{Shard: cfg.Shard}).Selects(route):
 			return true, nil
 		case !cfg.Shard.FiltersNamespaces():
 			return false, nil

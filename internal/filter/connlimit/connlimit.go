@@ -1,14 +1,72 @@
-package proxy
+// Package connlimit is the stock router's rate-limit-connections.
+package connlimit
 
 import (
 	"container/list"
+	"fmt"
 	"net/netip"
+	"strings"
 	"sync"
 	"time"
 
-	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/filter"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
+
+// Limits are the three limits on each client address.
+type Limits struct {
+	Concurrent, TCPRate, HTTPRate Limit
+	// Status is what a client over a limit gets. With zero the router hangs up.
+	Status int
+}
+
+// Limit drops a client whose counter has reached N. Zero and negative values
+// are meaningful, hence Set.
+type Limit struct {
+	Set bool
+	N   int
+}
+
+// Describe implements a filter.
+func (l *Limits) Describe() (name, text string) {
+	var parts []string
+	add := func(limit Limit, admitted int, span string) {
+		if limit.Set {
+			parts = append(parts, fmt.Sprint(max(0, admitted), " ", span))
+		}
+	}
+	// The first two count the request that they judge.
+	add(l.Concurrent, l.Concurrent.N-1, "at once")
+	add(l.TCPRate, l.TCPRate.N-1, "in 3s")
+	add(l.HTTPRate, l.HTTPRate.N, "in 10s")
+	return "rate limit", strings.Join(parts, ", ") + " for each client"
+}
+
+// Phase implements a filter.
+func (*Limits) Phase() filter.Phase { return filter.Admit }
+
+// Start implements [filter.Stateful].
+func (l *Limits) Start(state *filter.State) filter.Request {
+	return &running{l, filter.Keep[limiter](state)}
+}
+
+type running struct {
+	limits  *Limits
+	limiter *limiter
+}
+
+func (r *running) Request(f *filter.Flow) filter.Outcome {
+	if f.Dry {
+		return filter.Outcome{}
+	}
+	v := r.limiter.enter(f.Conn.Client.Addr(), r.limits, f.Request != nil, f.Start)
+	if v == nil {
+		return filter.Outcome{Cause: record.CauseRateLimit, Status: r.limits.Status}
+	}
+	f.Finishers = append(f.Finishers, v)
+	return filter.Outcome{}
+}
 
 // The stock router's windows and table.
 const (
@@ -27,6 +85,7 @@ type limiter struct {
 }
 
 type visitor struct {
+	limiter   *limiter
 	ip        netip.Addr
 	place     *list.Element
 	seen      netio.Instant
@@ -36,7 +95,7 @@ type visitor struct {
 
 // enter returns nil if the client is over a limit. The comparisons are the stock
 // router's: the two "tcp" limits count the request that is being judged.
-func (l *limiter) enter(ip netip.Addr, limits *table.RateLimits, isHTTP bool, now netio.Instant) *visitor {
+func (l *limiter) enter(ip netip.Addr, limits *Limits, isHTTP bool, now netio.Instant) *visitor {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	v := l.find(ip)
@@ -55,11 +114,11 @@ func (l *limiter) enter(ip netip.Addr, limits *table.RateLimits, isHTTP bool, no
 	return v
 }
 
-func reached(limit table.Limit, count int) bool { return limit.Set && count >= limit.N }
+func reached(limit Limit, count int) bool { return limit.Set && count >= limit.N }
 
-func (l *limiter) leave(v *visitor) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (v *visitor) Finish(*filter.Flow) {
+	v.limiter.mu.Lock()
+	defer v.limiter.mu.Unlock()
 	v.inFlight--
 }
 
@@ -80,7 +139,7 @@ func (l *limiter) find(ip netip.Addr) *visitor {
 		l.visitors = map[netip.Addr]*visitor{}
 		l.sweeper = time.AfterFunc(visitorTTL, func() { l.sweep(netio.Now()) })
 	}
-	v := &visitor{ip: ip}
+	v := &visitor{limiter: l, ip: ip}
 	l.visitors[ip], v.place = v, l.recency.PushFront(v)
 	return v
 }

@@ -1,43 +1,60 @@
-package proxy
+// Package sticky keeps a client on its pod, by a cookie that pods neither see nor set.
+package sticky
 
 import (
 	"strings"
 
-	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
-// takeStickyCookie moves the router's cookie from the request to x.sticky.
-func (x *exchange) takeStickyCookie(name string) {
-	x.Cookie = [2]byte{'N', 'N'}
-	fields, emptied := x.Request.Fields, false
+// Cookie describes a route's sticky cookie.
+type Cookie struct {
+	Name string
+	// Attributes follows the value, as in "; path=/; HttpOnly".
+	Attributes string
+}
+
+// Describe implements a filter.
+func (c *Cookie) Describe() (name, text string) {
+	return "sticky cookie", "keeps a client on its pod, in any zone; named " + c.Name
+}
+
+// Phase implements a filter.
+func (*Cookie) Phase() filter.Phase { return filter.Pin }
+
+// Request moves the cookie from the request to [filter.Flow.Sticky].
+func (c *Cookie) Request(f *filter.Flow) filter.Outcome {
+	f.Cookie = [2]byte{'N', 'N'}
+	fields, emptied := f.Request.Fields, false
 	for i := range fields {
-		if f := &fields[i]; f.Name == "cookie" && strings.Contains(f.Value, name) {
-			f.Value = x.withoutCookie(f.Value, name)
-			emptied = emptied || f.Value == ""
+		if line := &fields[i]; line.Name == "cookie" && strings.Contains(line.Value, c.Name) {
+			line.Value = withoutCookie(f, line.Value, c.Name)
+			emptied = emptied || line.Value == ""
 		}
 	}
 	if emptied {
-		x.Request.Fields.DeleteFunc(func(f message.Field) bool { return f.Name == "cookie" && f.Value == "" })
+		f.Request.Fields.DeleteFunc(func(f message.Field) bool { return f.Name == "cookie" && f.Value == "" })
 	}
+	return filter.Outcome{}
 }
 
 // withoutCookie leaves the other cookies of a line as they were written.
-func (x *exchange) withoutCookie(line, name string) string {
-	start, first := len(x.text), true
+func withoutCookie(f *filter.Flow, line, name string) string {
+	start, first := len(f.Text), true
 	for pair := range strings.SplitSeq(line, ";") {
 		if value, ours := cookieValue(pair, name); ours {
-			if x.Cookie[0] == 'N' {
-				x.sticky, x.Cookie[0] = value, 'I'
+			if f.Cookie[0] == 'N' {
+				f.Sticky, f.Cookie[0] = value, 'I'
 			}
 			continue
 		}
 		if !first {
-			x.text = append(x.text, ';')
+			f.Text = append(f.Text, ';')
 		}
-		x.text, first = append(x.text, pair...), false
+		f.Text, first = append(f.Text, pair...), false
 	}
-	return message.TrimBlanks(x.since(start))
+	return message.TrimBlanks(f.Since(start))
 }
 
 func cookieValue(pair, name string) (value string, ours bool) {
@@ -45,30 +62,31 @@ func cookieValue(pair, name string) (value string, ours bool) {
 	return message.TrimBlanks(value), found && message.TrimBlanks(key) == name
 }
 
-// setStickyCookie names the pod to the client, unless the client named it.
-func (x *exchange) setStickyCookie(cookie *table.Cookie, resp *message.Response) {
+// Response names the pod to the client, unless the client named it.
+func (c *Cookie) Response(f *filter.Flow, resp *message.Response) filter.Outcome {
 	before := len(resp.Fields)
 	resp.Fields.DeleteFunc(func(f message.Field) bool {
 		if f.Name != "set-cookie" {
 			return false
 		}
-		_, ours := cookieValue(f.Value, cookie.Name)
+		_, ours := cookieValue(f.Value, c.Name)
 		return ours
 	})
 	if len(resp.Fields) < before {
-		x.Cookie[1] = 'D'
+		f.Cookie[1] = 'D'
 	}
-	value, pinned := x.lease.Cookie()
+	value, pinned := f.Pod.Cookie()
 	if pinned {
-		x.Cookie[0] = 'V'
-		return
+		f.Cookie[0] = 'V'
+		return filter.Outcome{}
 	}
-	x.Cookie[1] = 'I'
-	private := cacheable(x.Request.Method, resp)
-	resp.Fields.Add("set-cookie", x.join(cookie.Name, "=", value, cookie.Attributes))
+	f.Cookie[1] = 'I'
+	private := cacheable(f.Request.Method, resp)
+	resp.Fields.Add("set-cookie", f.Join(c.Name, "=", value, c.Attributes))
 	if private { // or a shared cache would send every client to this pod
 		resp.Fields.Add("cache-control", "private")
 	}
+	return filter.Outcome{}
 }
 
 // cacheable is the stock router's test of whether a shared cache may store resp.
@@ -88,7 +106,7 @@ func cacheable(method string, resp *message.Response) bool {
 				name, argument, _ := strings.Cut(directive, "=")
 				switch is := func(s string) bool { return message.EqualFold(name, s) }; {
 				case is("private"), is("no-store"), is("s-maxage") && argument == "0",
-					is("no-cache") && (argument == "" || hasPrefixFold(argument, `"set-cookie`)):
+					is("no-cache") && (argument == "" || message.HasPrefixFold(argument, `"set-cookie`)):
 					return false
 				case is("public"):
 					public = true

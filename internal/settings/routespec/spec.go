@@ -1,12 +1,7 @@
-// Package direct is the source for what the operator gives the router
-// directly: --route, --tcp, and the routes, listeners and certificates of the
-// config file.
-//
-// Flags and the file are both read into a [Spec]. Each of its entries becomes
-// a Route with an [object.Direct] beside it, so the rest of the router treats
-// them as it does any route. Unlike a tenant's mistake, the operator's is an
-// error: a Spec applies whole or not at all.
-package direct
+// Package routespec reads what the operator gives the router directly: --route,
+// --tcp, and the routes, listeners and certificates of the config file. Flags and
+// the file both become a [Spec], as written. Package direct judges it.
+package routespec
 
 //go:generate go test -run TestManualListsEveryKey -update
 
@@ -23,9 +18,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/yamldoc"
 )
-
-// Namespace holds the direct routes. No cluster can have one of this name.
-const Namespace = "_direct"
 
 // Keys are the keys of the config file that this package reads.
 var Keys = []string{"routes", "listeners", "certificates"}
@@ -49,7 +41,7 @@ type Route struct {
 	Certificate string `json:"certificate,omitempty" doc:"The name of one of certificates. By default the router's own is served."`
 	Verify
 
-	at place
+	place
 }
 
 // Listener sends a port's connections to addresses or to a Service.
@@ -61,7 +53,7 @@ type Listener struct {
 	AcceptProxy bool   `json:"acceptProxy,omitempty" doc:"Requires a PROXY protocol header from every client."`
 	SendProxy   string `json:"sendProxy,omitempty" enum:"v1,v2" doc:"Sends a PROXY protocol header of this version."`
 
-	at place
+	place
 }
 
 // Backend is where traffic goes, and how.
@@ -96,7 +88,7 @@ type Certificate struct {
 	Certificate PEM    `json:"certificate" required:"" doc:"The chain, leaf first."`
 	Key         PEM    `json:"key,omitzero" doc:"The private key, unless certificate holds it."`
 
-	at place
+	place
 }
 
 // Addresses is written as a list, or as one text with commas.
@@ -119,10 +111,15 @@ func splitList(text string) []string {
 // PEM is PEM text, or says where to find it.
 type PEM struct{ secret.Value }
 
-// place is where an entry was written.
-type place struct {
-	// origin is the file and line, or the flag.
-	origin object.Origin
+type place struct{ at Place }
+
+// At says where the entry was written.
+func (p place) At() Place { return p.at }
+
+// Place is where an entry was written.
+type Place struct {
+	// Origin is the file and line, or the flag.
+	Origin object.Origin
 	// node is the entry in a file, and field its path there.
 	node  *yamldoc.Node
 	field string
@@ -130,13 +127,13 @@ type place struct {
 	flag string
 }
 
-// errorf returns an error about one field of the entry.
-func (p place) errorf(field, format string, args ...any) error {
+// Errorf returns an error about one field of the entry.
+func (p Place) Errorf(field, format string, args ...any) error {
 	err := fmt.Errorf(format, args...)
 	if p.node == nil {
-		return fmt.Errorf("%s %.200q: %w", p.origin, p.flag, err)
+		return fmt.Errorf("%s %.200q: %w", p.Origin, p.flag, err)
 	}
-	return fmt.Errorf("%s:%d: %s: %w", p.origin.File, yamldoc.LineOf(p.node, field), strings.TrimSuffix(p.field+"."+field, "."), err)
+	return fmt.Errorf("%s:%d: %s: %w", p.Origin.File, yamldoc.LineOf(p.node, field), strings.TrimSuffix(p.field+"."+field, "."), err)
 }
 
 // FromFile reads the [Keys] of the config file at path, whose root is given.
@@ -145,24 +142,23 @@ func FromFile(root *yamldoc.Node, path string) (Spec, error) {
 	var s Spec
 	dir := filepath.Dir(path)
 	errs := slices.Concat(
-		decodeList(root, path, "routes", &s.Routes, func(r *Route, at place) {
+		decodeList(root, path, "routes", &s.Routes, func(r *Route, at Place) {
 			r.at, r.CA.Value, r.Check.CA.Value = at, r.CA.In(dir), r.Check.CA.In(dir)
 		}),
-		decodeList(root, path, "listeners", &s.Listeners, func(l *Listener, at place) {
+		decodeList(root, path, "listeners", &s.Listeners, func(l *Listener, at Place) {
 			l.at, l.Check.CA.Value = at, l.Check.CA.In(dir)
 		}),
-		decodeList(root, path, "certificates", &s.Certificates, func(c *Certificate, at place) {
+		decodeList(root, path, "certificates", &s.Certificates, func(c *Certificate, at Place) {
 			c.at, c.Certificate.Value, c.Key.Value = at, c.Certificate.In(dir), c.Key.In(dir)
 		}),
 	)
 	if len(errs) > 0 {
 		return Spec{}, errors.Join(errs...)
 	}
-	_, err := s.entries()
-	return s, err
+	return s, nil
 }
 
-func decodeList[T any](root *yamldoc.Node, path, key string, list *[]T, locate func(*T, place)) (errs []error) {
+func decodeList[T any](root *yamldoc.Node, path, key string, list *[]T, locate func(*T, Place)) (errs []error) {
 	node := yamldoc.Get(root, key)
 	unknown, err := yamldoc.Decode(node, key, list)
 	for _, u := range unknown {
@@ -173,7 +169,7 @@ func decodeList[T any](root *yamldoc.Node, path, key string, list *[]T, locate f
 	}
 	for i := range *list {
 		item := node.Content[i]
-		locate(&(*list)[i], place{origin: object.Origin{File: path, Line: item.Line}, node: item, field: fmt.Sprintf("%s[%d]", key, i)})
+		locate(&(*list)[i], Place{Origin: object.Origin{File: path, Line: item.Line}, node: item, field: fmt.Sprintf("%s[%d]", key, i)})
 	}
 	return errs
 }
@@ -193,7 +189,7 @@ func (s Spec) Over(under Spec) Spec {
 	return Spec{
 		Routes: overlay(s.Routes, under.Routes, func(r Route) string { return strings.ToLower(r.Host) + strings.TrimRight(r.Path, "/") }),
 		Listeners: overlay(s.Listeners, under.Listeners, func(l Listener) string {
-			address, _ := parseListen(l.Listen) // Both have been checked.
+			address, _ := ParseListen(l.Listen) // A bad one is reported later.
 			return address.String()
 		}),
 		Certificates: overlay(s.Certificates, under.Certificates, func(c Certificate) string { return c.Name }),
@@ -206,4 +202,19 @@ func overlay[T any](over, under []T, key func(T) string) []T {
 		taken[key(item)] = true
 	}
 	return slices.Concat(over, slices.DeleteFunc(slices.Clone(under), func(item T) bool { return taken[key(item)] }))
+}
+
+// Files returns the files that s refers to.
+func (s Spec) Files() []string {
+	var files []string
+	for _, r := range s.Routes {
+		files = append(files, r.CA.File, r.Check.CA.File)
+	}
+	for _, l := range s.Listeners {
+		files = append(files, l.Check.CA.File)
+	}
+	for _, c := range s.Certificates {
+		files = append(files, c.Certificate.File, c.Key.File)
+	}
+	return slices.DeleteFunc(files, func(file string) bool { return file == "" })
 }

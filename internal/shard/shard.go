@@ -1,4 +1,5 @@
-package admit
+// Package shard selects the objects that one router looks at.
+package shard
 
 import (
 	"errors"
@@ -7,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	routev1 "github.com/openshift/api/route/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 )
@@ -32,8 +32,8 @@ type Shard struct {
 	Namespace string
 }
 
-// ParseShard parses the selectors. Its errors name the stock variables.
-func ParseShard(s Selectors) (Shard, error) {
+// Parse parses the selectors. Its errors name the stock variables.
+func Parse(s Selectors) (Shard, error) {
 	scopes := slices.DeleteFunc([]string{s.NamespaceLabels, s.ProjectLabels, s.Namespace}, func(s string) bool { return s == "" })
 	if len(scopes) > 1 {
 		return Shard{}, errors.New("NAMESPACE_LABELS, PROJECT_LABELS and --namespace exclude each other: set only one")
@@ -76,7 +76,7 @@ func parseFields(text string) (fields.Selector, error) {
 	if err != nil {
 		return nil, fmt.Errorf("ROUTE_FIELDS %q is not a field selector (%w); write one such as spec.to.name=web", text, err)
 	}
-	known := routeFields(&routev1.Route{})
+	known := Fields{}.set()
 	for _, r := range selector.Requirements() {
 		if !known.Has(r.Field) {
 			return nil, fmt.Errorf("ROUTE_FIELDS cannot select by %q; use %s", r.Field, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
@@ -85,22 +85,20 @@ func parseFields(text string) (fields.Selector, error) {
 	return selector, nil
 }
 
-// routeFields returns the fields by which OpenShift's API server selects Routes.
-func routeFields(route *routev1.Route) fields.Set {
+// Fields are those by which OpenShift's API server selects Routes.
+type Fields struct{ Namespace, Name, Host, Path, Service string }
+
+func (f Fields) set() fields.Set {
 	return fields.Set{
-		"metadata.name":      route.Name,
-		"metadata.namespace": route.Namespace,
-		"spec.host":          route.Spec.Host,
-		"spec.path":          route.Spec.Path,
-		"spec.to.name":       route.Spec.To.Name,
+		"metadata.name": f.Name, "metadata.namespace": f.Namespace, "spec.host": f.Host, "spec.path": f.Path, "spec.to.name": f.Service,
 	}
 }
 
-// SelectsRoute applies the selectors that need nothing but the route itself.
-func (s *Shard) SelectsRoute(route *routev1.Route) bool {
-	return (s.Namespace == "" || s.Namespace == route.Namespace) &&
-		(s.RouteLabels == nil || s.RouteLabels.Matches(labels.Set(route.Labels))) &&
-		(s.RouteFields == nil || s.RouteFields.Matches(routeFields(route)))
+// Selects applies the selectors that need nothing but the route itself.
+func (s *Shard) Selects(f Fields, set map[string]string) bool {
+	return (s.Namespace == "" || s.Namespace == f.Namespace) &&
+		(s.RouteLabels == nil || s.RouteLabels.Matches(labels.Set(set))) &&
+		(s.RouteFields == nil || s.RouteFields.Matches(f.set()))
 }
 
 // FiltersNamespaces reports whether a route is in the shard only while its

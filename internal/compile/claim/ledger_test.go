@@ -1,4 +1,4 @@
-package admit
+package claim
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/verdict"
 )
 
 func TestDeletingTheOldestCanEvict(t *testing.T) {
@@ -65,7 +66,7 @@ func TestLedgerAgreesWithTheRules(t *testing.T) {
 		shareHosts := rapid.Bool().Draw(t, "share")
 		l := NewLedger(shareHosts)
 		var claims []*Claim
-		reported := map[*Claim]Refusal{}
+		reported := map[*Claim]verdict.Refusal{}
 		for step := range 80 {
 			if i := rapid.IntRange(0, 9).Draw(t, "withdraw"); i < len(claims) && rapid.Bool().Draw(t, "really") {
 				l.Withdraw(claims[i])
@@ -105,4 +106,19 @@ func TestLedgerAgreesWithTheRules(t *testing.T) {
 			t.Fatal("claims are left behind")
 		}
 	})
+}
+
+func TestHostSyntax(t *testing.T) {
+	label := strings.Repeat("a", 63)
+	longest := strings.Repeat(label+".", 3) + label[:61]
+	for _, host := range []string{"a", "1-a.0.test", longest} {
+		if got := checkHost(host); got.Reason != "" {
+			t.Errorf("%q: %s", host, got.Message)
+		}
+	}
+	for _, host := range []string{"A.test", "*.test", "a_b.test", "a.test.", "a..test", "-a.test", "a-.test", "a b", "a:80", label + "a.test", longest + "a"} {
+		if checkHost(host).Reason != InvalidHost {
+			t.Errorf("%q passes", host)
+		}
+	}
 }

@@ -1,4 +1,4 @@
-package direct
+package routespec
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package direct
+package routespec
 
 import (
 	"slices"
@@ -22,14 +22,14 @@ const notText = "it is not UTF-8; in a path, write other bytes as %%XX"
 func FromFlags(flags Flags) (Spec, error) {
 	var s Spec
 	for _, value := range flags.Routes {
-		r := Route{at: place{origin: object.Origin{File: "--route"}, flag: value}}
+		r := Route{place: place{Place{Origin: object.Origin{File: "--route"}, flag: value}}}
 		if !utf8.ValidString(value) {
-			return Spec{}, r.at.errorf("", notText)
+			return Spec{}, r.at.Errorf("", notText)
 		}
 		// A path may hold an equals sign, and an address may not.
 		i := strings.LastIndexByte(value, '=')
 		if i < 0 || strings.Contains(value[:i], "://") {
-			return Spec{}, r.at.errorf("", "expected HOST[/PATH]=ADDR[@ZONE],..., as in shop.test=127.0.0.1:3000")
+			return Spec{}, r.at.Errorf("", "expected HOST[/PATH]=ADDR[@ZONE],..., as in shop.test=127.0.0.1:3000")
 		}
 		r.Host, r.To = strings.TrimSpace(value[:i]), splitList(value[i+1:])
 		if slash := strings.IndexByte(r.Host, '/'); slash >= 0 {
@@ -41,13 +41,13 @@ func FromFlags(flags Flags) (Spec, error) {
 		s.Routes = append(s.Routes, r)
 	}
 	for _, value := range flags.TCP {
-		l := Listener{at: place{origin: object.Origin{File: "--tcp"}, flag: value}}
+		l := Listener{place: place{Place{Origin: object.Origin{File: "--tcp"}, flag: value}}}
 		if !utf8.ValidString(value) {
-			return Spec{}, l.at.errorf("", notText)
+			return Spec{}, l.at.Errorf("", notText)
 		}
 		listen, to, ok := strings.Cut(value, "=")
 		if !ok {
-			return Spec{}, l.at.errorf("", "expected LISTEN=ADDR[@ZONE],... or LISTEN=NAMESPACE/SERVICE:PORT, as in 5432=10.0.0.7:5432")
+			return Spec{}, l.at.Errorf("", "expected LISTEN=ADDR[@ZONE],... or LISTEN=NAMESPACE/SERVICE:PORT, as in 5432=10.0.0.7:5432")
 		}
 		if l.Listen = strings.TrimSpace(listen); strings.Contains(to, "/") && !strings.Contains(to, "://") {
 			l.Service = strings.TrimSpace(to)
@@ -56,6 +56,7 @@ func FromFlags(flags Flags) (Spec, error) {
 		}
 		s.Listeners = append(s.Listeners, l)
 	}
-	_, err := s.entries()
-	return s, err
+	return s, nil
 }
+
+func isHTTPS(text string) bool { return strings.HasPrefix(strings.ToLower(text), "https://") }

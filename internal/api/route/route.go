@@ -1,0 +1,156 @@
+// Package route lowers OpenShift's Routes to rules. Package admit has the stock
+// router's rules of admission, and package annotations what a Route can ask for.
+package route
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	routev1 "github.com/openshift/api/route/v1"
+
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/source/object"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/verdict"
+)
+
+// API is the [compile.API] of Routes. The zero value has the stock router's defaults.
+type API struct {
+	Admission admit.Options
+	Defaults  annotations.Defaults
+}
+
+// Apply implements [compile.API].
+func (a *API) Apply(c *compile.Compiler, e *object.Event) {
+	switch id := (table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}); {
+	case e.Key.Kind != object.Route:
+	case e.Deleted || !a.Admission.Selects(e.Route):
+		c.Set(id, nil)
+	default:
+		s := a.parse(id, e)
+		spec := &compile.Spec{Lower: s.lower}
+		if s.verdict.Reason == "" {
+			// A manifest that has never been stored is younger than every one that has.
+			created := int64(math.MaxInt64)
+			if !e.Route.CreationTimestamp.IsZero() {
+				created = e.Route.CreationTimestamp.Unix()
+			}
+			spec.Claims = Claims(&s.verdict, created)
+		}
+		c.Set(id, spec)
+	}
+}
+
+// spec is one version of a Route, parsed: all that follows from the route
+// alone, without a look at any other object.
+type spec struct {
+	api *API
+	// verdict has the refusal that comes before ownership, if there is one.
+	verdict compile.Verdict
+	// route lacks its certificate, and backend its services.
+	route      *table.Route
+	backend    table.Backend
+	zonePolicy *table.ZonePolicy
+	targets    []target
+	// port is spec.port.targetPort, or empty for every port.
+	port string
+	// tls is nil for a plain route.
+	tls *tlsSpec
+}
+
+// target is a service that a route names.
+type target struct {
+	name   string
+	weight int
+}
+
+func (a *API) parse(id table.ID, e *object.Event) *spec {
+	in := e.Route
+	s := &spec{api: a, targets: targetsOf(&in.Spec), verdict: compile.Verdict{
+		ID: id, UID: string(in.UID), Origin: e.Origin, Host: a.Admission.Host(in), Path: in.Spec.Path,
+		Wildcard: in.Spec.WildcardPolicy == routev1.WildcardPolicySubdomain,
+	}}
+	v := &s.verdict
+	screened := a.Admission.Screen(v.Host, in.Spec.WildcardPolicy)
+	v.Reason, v.Message = screened.Reason, screened.Message
+	if in.Spec.Port != nil {
+		s.port = in.Spec.Port.TargetPort.String()
+	}
+
+	traits, weighted := annotations.Traits{ID: id, Path: v.Path}, 0
+	var faults []string
+	traits.Termination, traits.Insecure, faults = a.Admission.CheckTLS(in)
+	for _, t := range s.targets {
+		weighted += min(t.weight, 1)
+	}
+	v.Termination, traits.Split = traits.Termination, weighted > 1
+	settings := annotations.Parse(in.Annotations, traits, &a.Defaults)
+	v.Warnings = settings.Warnings
+	s.readActions(in.Spec.HTTPHeaders, &settings.Policy)
+	s.route, s.backend, s.zonePolicy = Lower(v, traits.Insecure, &settings.Policy), settings.Backend, settings.ZonePolicy
+
+	if in.Spec.TLS != nil {
+		s.tls = &tlsSpec{faults: faults, unverified: settings.Unverified}
+		s.readTLS(in)
+	}
+	if v.Termination == table.Passthrough && v.Path != "" {
+		s.warn(verdict.NoEffect, "spec.path", "keeps a passthrough route from being served: its paths are encrypted")
+	}
+	if v.Wildcard && !isWildcard(v) && v.Host != "" {
+		s.warn(verdict.NoEffect, "spec.wildcardPolicy", "has no effect on a host of one label")
+	}
+	return s
+}
+
+func (s *spec) warn(kind verdict.Kind, field, format string, args ...any) {
+	s.verdict.Warnings = append(s.verdict.Warnings, verdict.Warning{Kind: kind, Field: field, Message: fmt.Sprintf(format, args...)})
+}
+
+func targetsOf(spec *routev1.RouteSpec) []target {
+	targets := make([]target, 0, 1+len(spec.AlternateBackends))
+	for _, ref := range append([]routev1.RouteTargetReference{spec.To}, spec.AlternateBackends...) {
+		t := target{name: ref.Name, weight: 1}
+		if ref.Weight != nil {
+			t.weight = min(max(int(*ref.Weight), 0), 256)
+		}
+		if i := slices.IndexFunc(targets, func(other target) bool { return other.name == t.name }); i >= 0 {
+			targets[i] = t
+		} else {
+			targets = append(targets, t)
+		}
+	}
+	return targets
+}
+
+func (s *spec) lower(refs *compile.Refs) compile.Lowered {
+	v, route := s.verdict, s.route
+	if v.Reason != "" {
+		return compile.Lowered{Verdict: &v}
+	}
+	// Ownership comes before certificates, so a route with a broken one keeps
+	// its host. Otherwise a bad rotation would hand it to another namespace.
+	refusal := refs.Refusal(0)
+	if refusal.Reason == "" && s.tls != nil {
+		var certificate *table.Certificate
+		certificate, refusal = s.judgeTLS(refs, &v)
+		route = WithCertificate(route, certificate)
+	}
+	if v.Reason, v.Message, v.Admitted = refusal.Reason, refusal.Message, refusal.Reason == ""; !v.Admitted {
+		return compile.Lowered{Verdict: &v}
+	}
+
+	backend := s.backend
+	backend.Services = make([]table.Service, len(s.targets))
+	ports := compile.Selection{Port: s.port, Clear: v.Termination <= table.Edge}
+	for i, t := range s.targets {
+		service := &backend.Services[i]
+		*service = refs.Service(table.ID{Namespace: v.ID.Namespace, Name: t.name}, ports, s.zonePolicy, s.api.Defaults.ZonePolicy)
+		if service.Weight = t.weight; v.Termination == table.Reencrypt {
+			service.Trust = s.tls.trust(t.name + "." + v.ID.Namespace + ".svc")
+		}
+	}
+	return compile.Lowered{Verdict: &v, Route: route, Backends: []*table.Backend{&backend}}
+}

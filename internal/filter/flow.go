@@ -1,0 +1,61 @@
+package filter
+
+import (
+	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/tls/clientauth"
+)
+
+// Flow is one exchange as filters see it. It is used again, so a filter keeps
+// neither it nor its strings past the exchange.
+type Flow struct {
+	record.Record
+	Scratch
+	// PeerIP and Port are the client's address and the port that it dialled, as text.
+	PeerIP, Port string
+	// Identity is nil unless client certificates are in use.
+	Identity *clientauth.Identity
+	// ALPNH2 means that the TLS handshake agreed on HTTP/2.
+	ALPNH2 bool
+	// Dry marks a made-up request, which must count nowhere and reach nobody.
+	Dry bool
+	// MaxHead limits a head after its edits.
+	MaxHead int
+	// Spellings are the router's for header names in HTTP/1.
+	Spellings map[string]string
+
+	// Sticky names the pod that the client wants, as its cookie does.
+	Sticky string
+	// Pod is set once a pod has answered.
+	Pod Pod
+	// Reply holds headers for the router's own answer.
+	Reply message.Fields
+	// Finishers are called when the exchange ends, however it does.
+	Finishers []Finisher
+}
+
+// Pod is the pod that an exchange went to.
+type Pod interface {
+	// Cookie returns the value that names it, and whether [Flow.Sticky] did.
+	Cookie() (value string, pinned bool)
+}
+
+// Finisher gives back what a filter took for an exchange.
+type Finisher interface{ Finish(*Flow) }
+
+// Reset clears all of the flow, and keeps only the room in its lists.
+func (f *Flow) Reset() {
+	clear(f.Finishers)
+	*f = Flow{
+		Record: record.Record{Notes: f.Notes[:0]}, Scratch: Scratch{f.Text[:0]},
+		Reply: f.Reply[:0], Finishers: f.Finishers[:0],
+	}
+}
+
+// Size returns how many bytes header lines take in HTTP/1.
+func Size(fields message.Fields) (n int) {
+	for _, f := range fields {
+		n += len(f.Name) + len(": \r\n") + len(f.Value)
+	}
+	return n
+}
