@@ -13,6 +13,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/internal/signer"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
@@ -61,7 +62,8 @@ func (c *Config) upstreamConfig() upstream.Config {
 		ConnectTimeout: s.Timeouts.Connect, DisableHTTP2: s.HTTP.DisableHTTP2,
 		MaxHead:       proxy.Config{BufferSize: s.HTTP.BufferSize, RewriteSize: s.HTTP.RewriteSize}.MaxHead(),
 		HashedCookies: s.HTTP.HashedCookies, ZoneTolerance: s.Zones.Tolerance, Log: c.Log,
-		ReportLocal: s.Access.SyslogAddress != "" && accesslog.NeedsOutgoing(s.Access.SyslogFormat),
+		SkipDefaultVerify: s.TLS.SkipDestinationVerify,
+		ReportLocal:       s.Access.SyslogAddress != "" && accesslog.NeedsOutgoing(s.Access.SyslogFormat),
 	}
 }
 
@@ -79,6 +81,9 @@ func (r *Router) openDataPath(c *Config) (err error) {
 	}
 	if config.Observer, err = r.openObserver(); err != nil {
 		return err
+	}
+	if s.Listen.HTTPSPort != settings.Off {
+		r.log.Info("RSA signatures", zap.String("by", signer.Describe()))
 	}
 	r.proxy = proxy.New(config)
 	r.ports = []*port{

@@ -2,13 +2,13 @@ package proxy
 
 import (
 	"errors"
-	"io"
 
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/relay"
 )
 
 // forward sends the request to a pod, and its response to the client.
@@ -29,9 +29,10 @@ func (x *exchange) forward() {
 		// gRPC cannot do without HTTP/2, and its Kerberos tokens stand for one call each.
 		HTTP1:   req.Upgrade != "" || auth == authNTLM || private && !isGRPC(req),
 		Timeout: x.rule.ServerTimeout, Watcher: x, Start: x.Start,
+		Request: req, First: x.down.First(), Private: &c.private,
 	}
-	if req.Version != message.HTTP2 {
-		want.Private = &c.private
+	if req.HasBody {
+		want.Body, _ = x.down.BufferedBody()
 	}
 	x.lease.Begin(x.target.backend, want)
 	x.leased = true
@@ -122,6 +123,10 @@ func (x *exchange) mayResend(err error) bool {
 func (x *exchange) respond(resp *message.Response) {
 	status, podVersion := resp.Status, resp.Version
 	x.lease.Responded(status)
+	grpc := isGRPC(x.Request)
+	if grpc {
+		x.lease.NoteGRPC(resp.Fields)
+	}
 	if x.upload != nil {
 		x.upload.answered.Store(true)
 	}
@@ -148,7 +153,9 @@ func (x *exchange) respond(resp *message.Response) {
 		x.switchProtocols()
 		return
 	case resp.HasBody:
-		podErr, clientErr = copyBody(body, x.up)
+		if podErr, clientErr = relay.Body(body, x.up); grpc && podErr == nil && clientErr == nil {
+			x.lease.NoteGRPC(x.up.Trailers())
+		}
 	default:
 		clientErr = body.End(nil)
 	}
@@ -160,31 +167,6 @@ func (x *exchange) respond(resp *message.Response) {
 		x.failUpstream(podErr)
 	case x.upload != nil && status < 300 && podVersion != message.HTTP2 && x.Request.Version == message.HTTP11:
 		x.upload.wait() // a pod may accept a request first, and read it afterwards
-	}
-}
-
-// copyBody moves a body and its trailers. It flushes whenever src would wait, so
-// nothing is held back, and what arrived together leaves together.
-func copyBody(dst message.BodyWriter, src message.BodyReader) (readErr, writeErr error) {
-	for {
-		if writeErr = http1.Splice(dst, src); writeErr == nil && !src.BodyReady() {
-			writeErr = dst.Flush()
-		}
-		if writeErr != nil {
-			return nil, writeErr
-		}
-		p, err := src.ReadBody()
-		if len(p) > 0 {
-			if writeErr = dst.WriteBody(p); writeErr != nil {
-				return nil, writeErr
-			}
-		}
-		if err == io.EOF {
-			return nil, dst.End(src.Trailers())
-		}
-		if err != nil {
-			return err, nil
-		}
 	}
 }
 

@@ -107,6 +107,13 @@ func (s *Server) Shutdown(ctx context.Context) (cut int) {
 	return cut
 }
 
+// Retire is Shutdown for a server that has a successor. There is no hurry then, so an idle
+// connection is not closed under a request that may be setting out: it gets one more response.
+func (s *Server) Retire(ctx context.Context) (cut int) {
+	s.http1.KeepIdleOnDrain = true // read only by those who have seen the drain
+	return s.Shutdown(ctx)
+}
+
 // Connections returns how many client connections are open, and the limit.
 func (s *Server) Connections() (open, limit int) { return len(s.slots), cap(s.slots) }
 

@@ -5,8 +5,12 @@ import (
 	"crypto/tls"
 	"errors"
 	"slices"
+	"strings"
+
+	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/signer"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
@@ -41,7 +45,7 @@ func (s *Server) newTLSConfig(in *scope, scopeName string) *tls.Config {
 	base.DynamicRecordSizingDisabled = true
 	base.GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		if offer := s.offerFor(in, message.Lower(hello.ServerName)); offer.certificate != nil {
-			return offer.certificate.TLS, nil
+			return signer.Certificate(offer.certificate.For(hello), s.config.Log), nil
 		}
 		return nil, errNoCertificate
 	}
@@ -52,6 +56,7 @@ func (s *Server) newTLSConfig(in *scope, scopeName string) *tls.Config {
 		offering[offer].NextProtos = protocols
 	}
 	base.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		netio.FitRecords(hello)
 		offer := s.offerFor(in, message.Lower(hello.ServerName))
 		switch {
 		case offer.certificate == nil: // checked here too, since a resumption asks for none
@@ -147,6 +152,10 @@ func (c *client) handshake(config *tls.Config) bool {
 	s := c.server
 	c.Socket.SetDeadline(netio.Now().Add(s.config.HeadTimeout))
 	if c.Socket.ServerTLS(config) != nil {
+		if strings.HasSuffix(c.SNI, ".") {
+			s.rareLog.Warn("a TLS client's server name ends in a dot, which cannot be served", zap.String("name", c.SNI))
+			return c.failEarly(record.CauseDottedServerName)
+		}
 		return c.failEarly(record.CauseClientHandshake)
 	}
 	state, _ := c.Socket.TLS()

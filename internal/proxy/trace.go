@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/record"
@@ -68,6 +69,10 @@ func (s *Server) Trace(p Probe) (t Trace) {
 	var relayed *rule
 	if p.Secure {
 		if relayed = in.relayed(c.SNI); relayed == nil {
+			if strings.HasSuffix(c.SNI, ".") {
+				t.Cause = record.CauseDottedServerName
+				return t
+			}
 			offer := s.offerFor(in, c.SNI)
 			if offer.certificate == nil {
 				t.Cause = record.CauseClientHandshake

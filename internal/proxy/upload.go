@@ -8,6 +8,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/relay"
 )
 
 // maxKeptBody is how much of a streamed body is kept for a pod that may yet
@@ -37,6 +38,9 @@ type upload struct {
 func (x *exchange) startUpload() {
 	_, multiplexed := x.up.(message.Resetter)
 	x.upload = &upload{x: x, pod: x.up, keeping: multiplexed}
+	if duplex, ok := x.down.(message.Duplex); ok {
+		duplex.AllowSilence(x.rule.ServerTimeout)
+	}
 	x.upload.done.Add(1)
 	x.client.Socket.Go(x.upload)
 }
@@ -64,7 +68,7 @@ func (u *upload) Run() {
 		dst = u
 	}
 	u.mu.Unlock()
-	readErr, writeErr := copyBody(dst, u.x.down)
+	readErr, writeErr := relay.Body(dst, u.x.down)
 	if err = writeErr; readErr != nil {
 		err = &clientError{readErr}
 	}

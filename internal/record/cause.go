@@ -12,6 +12,7 @@ const (
 	CauseEmptyConnection
 	CauseBadProxyHeader
 	CauseClientHandshake
+	CauseDottedServerName
 
 	// The client's doing.
 	CauseBadRequest
@@ -27,6 +28,11 @@ const (
 	CauseRateLimit
 	CauseMisdirected
 	CauseHeadOverflow
+	CauseLoop
+	CauseOverloaded
+	CauseNamespaceLimit
+	CauseShed
+	CauseShedIdle
 	CauseShutdown
 	CausePanic
 
@@ -62,6 +68,12 @@ var causeNames = [Causes]string{
 	CauseRateLimit:         "rate_limit",
 	CauseMisdirected:       "misdirected",
 	CauseHeadOverflow:      "head_overflow",
+	CauseDottedServerName:  "client_sni_dot",
+	CauseLoop:              "loop",
+	CauseOverloaded:        "overloaded",
+	CauseNamespaceLimit:    "namespace_limit",
+	CauseShed:              "shed",
+	CauseShedIdle:          "shed_idle",
 	CauseShutdown:          "shutdown",
 	CausePanic:             "panic",
 	CauseNoEndpoint:        "no_endpoint",

@@ -161,9 +161,9 @@ type HTTP struct {
 
 // TLS concerns the HTTPS port, and the CA for re-encrypting.
 type TLS struct {
-	Default       certs.Source
-	DestinationCA string
-	StrictSNI     bool
+	Default                          certs.Source
+	DestinationCA                    string
+	StrictSNI, SkipDestinationVerify bool
 
 	Profile *profile.Profile
 

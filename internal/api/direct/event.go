@@ -8,11 +8,9 @@ import (
 	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/api/route"
-	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
-	"github.com/zonerouter/zonerouter/tls/certs"
 )
 
 // plan is a Spec that has been checked and whose references have been read.
@@ -59,11 +57,9 @@ func (p *plan) names() map[string]object.Origin {
 func (p *plan) events(answers map[string][]netip.Addr) []object.Event {
 	events := make([]object.Event, 0, len(p.entries))
 	for _, e := range p.entries {
-		pair := p.pairs[e.certificate]
-		certificate, _ := compile.Chain(certs.Input{Certificate: pair.certificate, Key: pair.key}, true) // load has checked it
 		l := &Lowered{
 			Verdict: e.name, Port: e.port, Backend: e.settings.Backend, zonePolicy: e.settings.ZonePolicy,
-			Route: route.WithCertificate(route.Lower(&e.name, e.insecure, &e.settings.Policy), certificate),
+			Route: route.WithCertificate(route.Lower(&e.name, e.insecure, &e.settings.Policy), p.pairs[e.certificate]),
 		}
 		l.Backend.Services = []table.Service{{Name: e.service, Weight: 100, Endpoints: p.endpoints(e, answers), ZonePolicy: *cmp.Or(l.zonePolicy, &p.zonePolicy)}}
 		if e.check.HTTPS {

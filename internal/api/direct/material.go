@@ -1,7 +1,9 @@
 package direct
 
 import (
+	"bytes"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/settings/routespec"
@@ -11,20 +13,21 @@ import (
 
 // material is the text that a Spec's references stood for when they were read.
 type material struct {
-	pairs map[string]keyPair
+	pairs map[string]*table.Certificate
 	cas   map[routespec.PEM]*table.Authority
 }
 
-type keyPair struct{ certificate, key string }
-
 // load reads every reference. Where one fails, it keeps what old has.
 func load(certificates []routespec.Certificate, entries []*entry, old material) (material, error) {
-	m := material{pairs: map[string]keyPair{}, cas: map[routespec.PEM]*table.Authority{}}
+	m := material{pairs: map[string]*table.Certificate{}, cas: map[routespec.PEM]*table.Authority{}}
 	var errs []error
 	for _, c := range certificates {
 		pair, err := readPair(c)
 		if err != nil {
-			errs, pair = append(errs, err), old.pairs[c.Name]
+			errs = append(errs, err)
+		}
+		if was := old.pairs[c.Name]; err != nil || was != nil && slices.EqualFunc(was.TLS.Certificate, pair.TLS.Certificate, bytes.Equal) {
+			pair = was
 		}
 		m.pairs[c.Name] = pair
 	}
@@ -61,20 +64,22 @@ func readPEM(source routespec.PEM) (string, error) {
 	return "", errors.New(source.String() + " holds no PEM text (expected UTF-8 with a BEGIN line)")
 }
 
-func readPair(c routespec.Certificate) (pair keyPair, err error) {
-	if pair.certificate, err = readPEM(c.Certificate); err != nil {
-		return pair, c.At().Errorf("certificate", "%w", err)
+func readPair(c routespec.Certificate) (*table.Certificate, error) {
+	certificate, err := readPEM(c.Certificate)
+	if err != nil {
+		return nil, c.At().Errorf("certificate", "%w", err)
 	}
+	var key string
 	if c.Key != (routespec.PEM{}) {
-		if pair.key, err = readPEM(c.Key); err != nil {
-			return pair, c.At().Errorf("key", "%w", err)
+		if key, err = readPEM(c.Key); err != nil {
+			return nil, c.At().Errorf("key", "%w", err)
 		}
 	}
-	// What admission would refuse must not replace a pair that is being served.
-	if _, err := certs.Validate(certs.Input{Certificate: pair.certificate, Key: pair.key}); err != nil {
-		return pair, c.At().Errorf("", "%s", strings.ReplaceAll(err.Error(), "spec.tls.", ""))
+	chain, err := certs.ParsePair(certificate, key)
+	if err != nil {
+		return nil, c.At().Errorf("", "%s", strings.ReplaceAll(err.Error(), "spec.tls.", ""))
 	}
-	return pair, nil
+	return chain, nil
 }
 
 func readCA(source routespec.PEM) (*table.Authority, error) {

@@ -27,6 +27,10 @@ var causes = [record.Causes]struct{ sees, meaning, fix string }{
 		"TLS error", "The client's TLS handshake failed.",
 		"Check that the client speaks TLS, trusts the certificate, shares a version and cipher, and has any client certificate required.",
 	},
+	record.CauseDottedServerName: {
+		"TLS error", "The TLS server name ends in a dot, which RFC 6066 forbids and the router's TLS refuses.",
+		"Leave the dot out of the https URL.",
+	},
 	record.CauseBadRequest: {
 		"400", "The request is malformed, or its framing is ambiguous.",
 		"Mend the client. If a load balancer sends PROXY headers, set ROUTER_USE_PROXY_PROTOCOL.",
@@ -68,6 +72,26 @@ var causes = [record.Causes]struct{ sees, meaning, fix string }{
 		"500", "The headers that the router adds make the head too large.",
 		"Shorten the header actions, or raise ROUTER_BUF_SIZE and ROUTER_MAX_REWRITE_SIZE.",
 	},
+	record.CauseLoop: {
+		"508 or closed", "The route leads back into this router, or round and round through several.",
+		"Remove the routers' own addresses from the route's endpoints.",
+	},
+	record.CauseOverloaded: {
+		"503 or closed", "Memory or connections ran short, and this route held more than its share.",
+		"Look for clients that stall on this route, or give the router more memory.",
+	},
+	record.CauseNamespaceLimit: {
+		"503 or closed", "The route's namespace was at the limit that the operator has set.",
+		"Raise the limit, or find what keeps so much of the namespace's work in flight.",
+	},
+	record.CauseShed: {
+		"cut off", "Memory or connections ran short, and the router reset this stalled transfer.",
+		"Look for clients that stall on this route, or give the router more memory.",
+	},
+	record.CauseShedIdle: {
+		"closed", "Memory or connections ran short, and the router closed this idle connection.",
+		"Clients connect again. If it happens often, give the router more memory.",
+	},
 	record.CauseShutdown: {
 		"cut off", "The router stopped before the exchange ended.",
 		"Raise ROUTER_MAX_SHUTDOWN_TIMEOUT, or have long-lived clients reconnect.",
@@ -90,7 +114,7 @@ var causes = [record.Causes]struct{ sees, meaning, fix string }{
 	},
 	record.CausePodHandshake: {
 		"503", "TLS to the pod failed, or its certificate was not trusted.",
-		"Check that the port speaks TLS, and that destinationCACertificate or the service CA signed the pod's certificate.",
+		"Check that the port speaks TLS, and that destinationCACertificate or the service CA signed the pod's certificate. Without either, the system's CAs apply; zonerouter.io/insecure-skip-verify turns the check off.",
 	},
 	record.CausePodUnreachable: {
 		"502 or 503", "The pod stopped answering altogether, and the request could not go elsewhere.",

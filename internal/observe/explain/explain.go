@@ -112,6 +112,9 @@ func (r *Report) refuse(cause record.Cause, status int) {
 		r.Outcome, r.Summary = Answered, "The router answers "+statusText(status)+". "+advice.Meaning
 	}
 	r.Status, r.Cause, r.Fails, r.Fix = status, cause.String(), cause.Failure(), advice.Fix
+	if cause == record.CauseDottedServerName {
+		r.Summary = "The TLS handshake fails for clients that keep the final dot in the server name, as browsers do and curl does not."
+	}
 	if cause == record.CauseClientHandshake { // all else about a made-up handshake is sound
 		r.Summary = "The TLS handshake fails: ROUTER_STRICT_SNI is set, and no certificate has this name."
 		r.Fix = "Give the host's route a certificate, or add the name to the default certificate."

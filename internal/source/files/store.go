@@ -31,6 +31,7 @@ func (f *file) broken(problems []object.Problem) *file {
 	}
 	if len(f.objects) > 0 {
 		problems[0].Message += "; the file's last good contents stay in use"
+		problems[0].Kept = true
 	}
 	return &file{objects: f.objects, whole: f.whole, docs: f.docs, problems: problems}
 }

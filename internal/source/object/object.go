@@ -81,4 +81,6 @@ type Problem struct {
 	// Warning means that the input was used all the same.
 	Warning bool
 	Message string
+	// Kept means that an earlier version stays in use, which a new process would not find.
+	Kept bool
 }

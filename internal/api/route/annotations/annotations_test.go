@@ -173,7 +173,7 @@ func TestWarnings(t *testing.T) {
 		name, value, want string
 	}{
 		{plain, haproxyPrefix + "timout", "1s", `UnknownAnnotation did you mean "` + timeout + `"`},
-		{plain, haproxyPrefix + "ip-allowlist", "::1", `UnknownAnnotation did you mean "` + allowlist + `"`},
+		{plain, haproxyPrefix + "ip-allowlist", "::1", `UnknownAnnotation did you mean "` + ipAllowlist + `"`},
 		{plain, haproxyPrefix + "cookie_name", "a", `UnknownAnnotation did you mean "` + cookieName + `"`},
 		{plain, "haproxy.route.openshift.io/timeout", "1s", `UnknownAnnotation did you mean "` + timeout + `"`},
 		{plain, ownPrefix + "something-else", "", "UnknownAnnotation not a known annotation"},
