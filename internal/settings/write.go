@@ -3,6 +3,7 @@ package settings
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -32,7 +33,7 @@ func Export(args, env []string, target string) ([]byte, error) {
 	}
 	var b bytes.Buffer
 	fmt.Fprintf(&b, "# Flags and variables beat this file. Routes, listeners and certificates apply\n"+
-		"# live; any other change needs a restart.\napiVersion: %s\nkind: %s\n", fileVersion, fileKind)
+		"# live; any other change starts a new process, which takes over the ports.\napiVersion: %s\nkind: %s\n", fileVersion, fileKind)
 	for _, g := range s.table() {
 		fmt.Fprintf(&b, "\n## %s\n\n", g.title)
 		for _, r := range g.rows {
@@ -54,6 +55,24 @@ func Export(args, env []string, target string) ([]byte, error) {
 	b.WriteString("\n## Routes, listeners and certificates\n\n")
 	b.Write(s.Direct.YAML())
 	return b.Bytes(), nil
+}
+
+// WriteNew writes an exported file, and never over the contents of another: that
+// may be the config file of a running router, which would apply it at once.
+func WriteNew(path string, text []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+	case info.Mode().IsRegular() && info.Size() > 0:
+		err = fmt.Errorf("%s exists, and is left as it is; write to a new file, and move that into place", path)
+	default:
+		_, err = file.Write(text)
+	}
+	return errors.Join(err, file.Close())
 }
 
 func sameFile(a, b string) bool {
