@@ -58,12 +58,13 @@ func build(t testing.TB) string {
 
 var routerVariable = regexp.MustCompile(`(?i)^((ZONE)?ROUTER?_|STATS_|KUBECONFIG=|KUBERNETES_|NOTIFY_SOCKET=|\w*_PROXY=)`)
 
-// Command returns a command that runs zonerouter, with none of the variables
-// of this process that would configure it.
+// Command returns a command that runs zonerouter [WithoutRoot], with none of the
+// variables of this process that would configure it.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.Command(Binary(t), args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), routerVariable.MatchString)
+	WithoutRoot(t, cmd)
 	return cmd
 }
 
