@@ -3,20 +3,21 @@ package accesslog
 import (
 	"bytes"
 	"os"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// rotationCheck is how often a log file is compared with what its path names.
-const rotationCheck = time.Second
+// rotationTime is how long whoever has renamed the file gets to create the next.
+const rotationTime = 20 * time.Millisecond
 
 // file is a log file, or standard output.
 type file struct {
-	path    string // empty for standard output
-	file    *os.File
-	checked time.Time
-	torn    bool // the last write ended inside a line
+	path     string // empty for standard output
+	file     *os.File
+	orphaned bool // the path names no file that can be opened
+	torn     bool // the last write ended inside a line
 }
 
 func openFile(path string) (*file, error) {
@@ -29,34 +30,52 @@ func openFile(path string) (*file, error) {
 		return &file{file: os.NewFile(uintptr(fd), "standard output")}, nil
 	}
 	f := &file{path: path}
-	return f, f.open()
+	return f, f.open(os.O_CREATE)
 }
 
-func (f *file) open() error {
+func (f *file) open(flags int) error {
 	// O_NONBLOCK makes a named pipe without a reader an error instead of a wait.
-	opened, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|unix.O_NONBLOCK, 0o640)
+	opened, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|unix.O_NONBLOCK|flags, 0o640)
 	if err != nil {
 		return err
 	}
 	f.close()
-	f.file = opened
+	f.file, f.orphaned = opened, false
 	return nil
 }
 
-// rotated reports whether the file has been renamed or removed.
-func (f *file) rotated() bool {
-	if f.path == "" || time.Since(f.checked) < rotationCheck {
-		return false
+// follow opens the file that the path names now, if that is another one. It runs
+// before every write, since a rotated file may be compressed and gone in a moment.
+// It fails only if lines have nowhere to go.
+func (f *file) follow() error {
+	if f.path == "" {
+		return nil
 	}
-	f.checked = time.Now()
-	named, _ := os.Stat(f.path)
-	held, _ := f.file.Stat()
-	return !os.SameFile(named, held)
+	held, err := f.file.Stat()
+	if err != nil {
+		return err
+	}
+	if named, _ := os.Stat(f.path); os.SameFile(named, held) {
+		return nil
+	}
+	// logrotate creates the next file itself, and sets aside one that it finds there.
+	for end := time.Now().Add(rotationTime); !f.orphaned && time.Now().Before(end); time.Sleep(time.Millisecond) {
+		if f.open(0) == nil {
+			return nil
+		}
+	}
+	err = f.open(os.O_CREATE)
+	if f.orphaned = err != nil; f.orphaned && held.Sys().(*syscall.Stat_t).Nlink == 0 {
+		return err
+	}
+	return nil
 }
 
+func (f *file) reopen() { _ = f.follow() } // The next write reports the same error.
+
 func (f *file) write(batch []byte, lines int) (int, error) {
-	if f.rotated() {
-		_ = f.open() // on failure the old file serves until the next check
+	if err := f.follow(); err != nil {
+		return 0, err
 	}
 	if f.torn {
 		if _, err := f.file.WriteString("\n"); err != nil {

@@ -41,8 +41,8 @@ type sink struct {
 	log     *zap.Logger
 	buffers *shard.Set[buffer]
 
-	pending, full chan struct{}
-	stop, stopped chan struct{}
+	pending, full, rotated chan struct{}
+	stop, stopped          chan struct{}
 
 	written, dropped atomic.Uint64
 	complained       time.Time
@@ -60,7 +60,7 @@ type buffer struct {
 func newSink(name string, to destination, log *zap.Logger) *sink {
 	s := &sink{
 		name: name, to: to, log: log, buffers: shard.New[buffer](),
-		pending: make(chan struct{}, 1), full: make(chan struct{}, 1),
+		pending: make(chan struct{}, 1), full: make(chan struct{}, 1), rotated: make(chan struct{}, 1),
 		stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	go s.run()
@@ -113,6 +113,10 @@ func (s *sink) run() {
 			case <-delay.C:
 			case <-s.full:
 			}
+		case <-s.rotated:
+			if f, ok := s.to.(*file); ok {
+				f.reopen()
+			}
 		case <-s.stop:
 			running = false
 		}
@@ -141,6 +145,14 @@ func (s *sink) flush(spare []byte) []byte {
 		spare = batch
 	}
 	return spare
+}
+
+// Reopen lets go of a log file that has been rotated, without waiting for the
+// next line to notice that. It may be called on a nil l.
+func (l *Logger) Reopen() {
+	for _, s := range l.sinks() {
+		signal(s.rotated)
+	}
 }
 
 func (s *sink) close() {
