@@ -1,7 +1,8 @@
 // Package admin is the stats port: the probes, which anyone may ask, and behind
 // authentication the metrics, the profiles, and the status page with its API.
 //
-// As in the stock router, the one port speaks both plain HTTP and TLS.
+// As in the stock router, the one port speaks both plain HTTP and TLS. Given a
+// certificate, it takes credentials from other hosts only over TLS.
 package admin
 
 import (
@@ -23,6 +24,7 @@ const (
 	idleTimeout = 2 * time.Minute
 	// writeTimeout is extended by a profile for as long as it samples.
 	writeTimeout = time.Minute
+	drainTimeout = 2 * time.Second
 	maxHead      = 32 << 10
 )
 
@@ -41,6 +43,9 @@ type Config struct {
 	// Ready and Zone answer /healthz/ready and /healthz/zone.
 	// One that is nil always passes.
 	Ready, Zone func() error
+	// Drain, if set, answers /healthz/drain. That needs no credentials, since the
+	// API server's proxy strips them.
+	Drain http.Handler
 
 	Log *zap.Logger
 }
@@ -50,12 +55,13 @@ type Server struct {
 	http        http.Server
 	guarded     *http.ServeMux
 	certificate *certificate // nil without TLS
+	connections *connections
 }
 
 // New returns a server with the probes and the profiles.
 func New(c Config) (*Server, error) {
 	c.Log = cmp.Or(c.Log, zap.NewNop())
-	s := &Server{guarded: http.NewServeMux()}
+	s := &Server{guarded: http.NewServeMux(), connections: newConnections(maxConnections())}
 	if c.CertFile != "" {
 		var err error
 		if s.certificate, err = loadCertificate(&c); err != nil {
@@ -73,13 +79,16 @@ func New(c Config) (*Server, error) {
 	mux.Handle("/healthz", probe(nil))
 	mux.Handle("/healthz/ready", probe(c.Ready))
 	mux.Handle("/healthz/zone", probe(c.Zone))
+	if c.Drain != nil {
+		mux.Handle("GET /healthz/drain", c.Drain)
+	}
 	mux.Handle("/", newGuard(&c, http.NewCrossOriginProtection().Handler(s.guarded)))
 
 	errorLog, _ := zap.NewStdLogAt(c.Log, zap.DebugLevel) // it fails only for an unknown level
 	s.http = http.Server{
 		Handler: http.MaxBytesHandler(mux, maxHead), ErrorLog: errorLog, MaxHeaderBytes: maxHead,
 		ReadHeaderTimeout: headTimeout, ReadTimeout: writeTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
-		ConnState: newConnections(maxConnections()).track,
+		ConnState: s.connections.track, ConnContext: withSession,
 	}
 	return s, nil
 }
@@ -88,15 +97,25 @@ func New(c Config) (*Server, error) {
 // while the server runs.
 func (s *Server) Handle(pattern string, handler http.Handler) { s.guarded.Handle(pattern, handler) }
 
-// Serve answers the clients of l. It returns nil after Close.
+// Serve answers the clients of l. It returns nil once l or the server is closed.
 func (s *Server) Serve(l net.Listener) error {
 	if s.certificate != nil {
 		l = eitherListener{l, s.certificate.config}
 	}
-	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
 		return err
 	}
 	return nil
+}
+
+// Drain gives the requests that have begun a moment to end. The listener must
+// have been closed. Unlike [http.Server.Shutdown], it also answers a client that
+// has connected and not yet asked.
+func (s *Server) Drain() {
+	s.http.SetKeepAlivesEnabled(false)
+	for end := time.Now().Add(drainTimeout); s.connections.count() > 0 && time.Now().Before(end); {
+		time.Sleep(5 * time.Millisecond)
+	}
 }
 
 // Close closes the listeners and all connections.

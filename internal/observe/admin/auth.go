@@ -8,7 +8,9 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strconv"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 )
@@ -35,13 +37,15 @@ type guard struct {
 	hasPassword bool
 	// Digests, so that comparing takes the same time whatever the lengths.
 	username, password [sha256.Size]byte
+	guesses            guesses
+	hasTLS             bool
 	review             Review
 	log                *zap.Logger
 }
 
 func newGuard(c *Config, next http.Handler) *guard {
 	return &guard{
-		next: next, review: c.Review, log: c.Log,
+		next: next, review: c.Review, log: c.Log, hasTLS: c.CertFile != "",
 		hasPassword: c.Username != "" && c.Password != "",
 		username:    sha256.Sum256([]byte(c.Username)), password: sha256.Sum256([]byte(c.Password)),
 	}
@@ -53,31 +57,64 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.next.ServeHTTP(w, r)
 		return
 	}
-	if status == http.StatusUnauthorized && g.hasPassword {
+	switch {
+	case status == http.StatusTooManyRequests:
+		w.Header().Set("Retry-After", strconv.Itoa(int(clientPace.interval/time.Second)))
+	case status == http.StatusUnauthorized && g.exposed(r): // A browser would ask for the password.
+		status, why = http.StatusForbidden, useTLS
+	case status == http.StatusUnauthorized && g.hasPassword:
 		w.Header().Set("WWW-Authenticate", `Basic realm="zonerouter", charset="UTF-8"`)
 	}
 	http.Error(w, why, status)
 }
 
+const useTLS = "this port has a certificate, so it takes passwords and tokens only over https"
+
+// exposed reports whether a request has crossed a network in clear without need.
+func (g *guard) exposed(r *http.Request) bool {
+	return g.hasTLS && !sessionOf(r).secure() && !isLocal(r)
+}
+
+func clientOf(r *http.Request) netip.Addr {
+	client, _ := netip.ParseAddrPort(r.RemoteAddr) // The zero address is trusted with nothing.
+	return client.Addr().Unmap()
+}
+
+func isLocal(r *http.Request) bool { return clientOf(r).IsLoopback() }
+
 func (g *guard) judge(r *http.Request) (status int, why string) {
 	username, password, basic := r.BasicAuth()
 	switch {
+	case r.Header.Get("Authorization") != "" && g.exposed(r):
+		return http.StatusForbidden, useTLS
 	case g.hasPassword && basic:
-		if matches(username, g.username)&matches(password, g.password) == 0 {
-			return http.StatusUnauthorized, "wrong name or password"
-		}
-		return http.StatusOK, ""
+		return g.judgePassword(r, matches(username, g.username)&matches(password, g.password) == 1)
 	case g.review != nil:
 		return g.judgeToken(r)
 	case g.hasPassword:
 		return http.StatusUnauthorized, "a name and password are needed"
 	}
-	if client, err := netip.ParseAddrPort(r.RemoteAddr); err != nil || !client.Addr().IsLoopback() {
+	if !isLocal(r) {
 		return http.StatusForbidden, "only loopback clients are served until STATS_USERNAME and STATS_PASSWORD are set"
 	}
 	// Otherwise any web site could read the page, by pointing its own name at 127.0.0.1.
 	if r.URL.Path != "/metrics" && !isLiteralOrLocal(r.Host) {
 		return http.StatusForbidden, "ask for localhost or an IP address, or set STATS_USERNAME and STATS_PASSWORD"
+	}
+	return http.StatusOK, ""
+}
+
+// judgePassword tells a client that has guessed too often nothing, not even that
+// it is right. A connection that has logged in is not held to its neighbours' guesses.
+func (g *guard) judgePassword(r *http.Request, right bool) (status int, why string) {
+	session := sessionOf(r)
+	heard := right && session.loggedIn || g.guesses.admit(clientOf(r), right, time.Now())
+	session.loggedIn = heard && right
+	switch {
+	case !heard:
+		return http.StatusTooManyRequests, "too many wrong passwords; try again later"
+	case !right:
+		return http.StatusUnauthorized, "wrong name or password"
 	}
 	return http.StatusOK, ""
 }

@@ -47,6 +47,12 @@ func (c *connections) track(conn net.Conn, state http.ConnState) {
 	}
 }
 
+func (c *connections) count() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.recency.Len()
+}
+
 func (c *connections) forget(conn net.Conn) {
 	c.recency.Remove(c.places[conn])
 	delete(c.places, conn)
