@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -17,6 +18,12 @@ type Listener struct {
 	socket *Conn
 	addr   netip.AddrPort
 	held   atomic.Pointer[Conn] // see admit
+
+	paused   atomic.Pointer[chan struct{}] // closed by Resume
+	shared   atomic.Bool
+	leaving  atomic.Bool // it is shared, and draining
+	distant  atomic.Bool // a client has come from another host
+	refusing sync.Once
 }
 
 // Listen opens a listener as net.Listen does: "tcp6" takes IPv6 only, and "tcp"
@@ -40,6 +47,11 @@ func Listen(network, address string) (*Listener, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("fcntl", err)
 	}
+	return Adopt(fd)
+}
+
+// Adopt takes over a listening socket, which must be non-blocking.
+func Adopt(fd int) (*Listener, error) {
 	l := &Listener{socket: newConn(fd, netip.AddrPort{}, reading.ready)}
 	l.addr = l.socket.LocalAddr()
 	if err := setNoDelay(fd); err != nil {
@@ -60,8 +72,35 @@ func (c *Conn) Acknowledge() { c.quickAck(1) }
 // Addr returns the bound address.
 func (l *Listener) Addr() netip.AddrPort { return l.addr }
 
+// Control runs f on the socket's descriptor, or returns net.ErrClosed.
+func (l *Listener) Control(f func(fd int) error) error { return l.socket.control(f) }
+
+// SetShared says whether another process goes on listening on the same socket.
+func (l *Listener) SetShared(shared bool) { l.shared.Store(shared) }
+
+// Pause has Wait report no client until Resume. Nobody may be waiting yet.
+func (l *Listener) Pause() { l.paused.Store(new(make(chan struct{}))) }
+
+// Resume ends a pause, and undoes another process's DelayAcks.
+func (l *Listener) Resume() {
+	l.socket.quickAck(1)
+	l.unpause()
+}
+
+func (l *Listener) unpause() {
+	if resumed := l.paused.Swap(nil); resumed != nil {
+		close(*resumed)
+	}
+}
+
 // Wait returns once a client may be waiting to be accepted, or with net.ErrClosed.
 func (l *Listener) Wait() error {
+	if resumed := l.paused.Load(); resumed != nil {
+		<-*resumed
+	}
+	if l.leaving.Load() && l.held.Load() == nil {
+		l.Close()
+	}
 	err := l.socket.wait(&l.socket.rd, reading)
 	if err == os.ErrDeadlineExceeded { // only Drain sets a timeout
 		l.Close()
@@ -70,16 +109,41 @@ func (l *Listener) Wait() error {
 	return err
 }
 
-// handshakeTime is how long Drain waits for the handshakes that have begun.
-const handshakeTime = 50 * time.Millisecond
+// How long Drain waits for the handshakes that have begun: a round trip.
+const (
+	localHandshakeTime = 20 * time.Millisecond
+	// HandshakeTime is for clients on other hosts, and so bounds how long a
+	// drained port stays taken once its queue is empty.
+	HandshakeTime = 300 * time.Millisecond
+)
 
 // Drain has Wait close the listener once no client is left to accept. Close
 // would reset those that the kernel has already told that they are connected.
-// Newer ones are ignored meanwhile, and so are refused when they try again.
+// A shared socket is left as it is, with its queue, to the other process.
 func (l *Listener) Drain() {
-	// Without the filter, only those that come in the last moment are reset.
-	_ = l.socket.control(ignoreDials)
-	l.socket.SetReadTimeout(handshakeTime)
+	switch {
+	case l.paused.Load() != nil:
+		l.Close()
+	case l.shared.Load():
+		l.leaving.Store(true)
+		l.socket.SetReadTimeout(time.Nanosecond)
+	default:
+		_ = l.RefuseDials() // Whoever wants to know has asked before.
+		if l.distant.Load() {
+			l.socket.SetReadTimeout(HandshakeTime)
+		} else {
+			l.socket.SetReadTimeout(localHandshakeTime)
+		}
+	}
+}
+
+// RefuseDials lets no further handshake begin, unless the socket is shared. If
+// that fails, those who connect just as it closes are reset. Only the first call counts.
+func (l *Listener) RefuseDials() (err error) {
+	if !l.shared.Load() {
+		l.refusing.Do(func() { err = l.socket.control(refuseDials) })
+	}
+	return err
 }
 
 // TryAccept returns the next connection, or nil and no error if there is none.
@@ -102,6 +166,9 @@ func (l *Listener) TryAccept() (*Conn, error) {
 	s.state.Or(reading.ready)
 	switch errno {
 	case 0:
+		if !l.distant.Load() && !remote.Addr().IsLoopback() {
+			l.distant.Store(true)
+		}
 		// The request has often arrived already, so the first read does not ask.
 		return l.admit(newConn(fd, remote, reading.ready))
 	case syscall.EINTR, syscall.ECONNABORTED:
@@ -125,5 +192,7 @@ func (l *Listener) Accept() (*Conn, error) {
 // Close stops listening, and ends a Wait in progress.
 func (l *Listener) Close() error {
 	defer l.dropHeld()
+	defer l.unpause()
+	l.unpoll()
 	return l.socket.Close()
 }
