@@ -1,0 +1,7 @@
+//go:build !linux
+
+package handoff
+
+import "syscall"
+
+func sibling() *syscall.SysProcAttr { return nil }
