@@ -6,7 +6,7 @@
 // and a cache would hold every one a second time, whole.
 //
 // Nothing here needs more than the stock router's rights, except to watch the
-// router's own Node.
+// router's own Node and to share ticket keys.
 package kube
 
 import (
@@ -64,6 +64,8 @@ type Client struct {
 	rest *rest.RESTClient
 	http *http.Client
 	host string
+	// token and tokenFile are its own credentials, if those are a bearer token.
+	token, tokenFile string
 }
 
 // NewClient returns a client, without contacting the server.
@@ -80,7 +82,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 	// of status writes delay a certificate.
 	config.QPS = -1
 
-	c := &Client{host: config.Host}
+	c := &Client{host: config.Host, token: config.BearerToken, tokenFile: config.BearerTokenFile}
 	var err error
 	if c.http, err = rest.HTTPClientFor(config); err == nil {
 		c.rest, err = rest.RESTClientForConfigAndClient(config, c.http)

@@ -22,8 +22,10 @@ func (m *monitor) look() error {
 	loaded, troubled := true, false
 	for _, mirror := range m.mirrors {
 		state := mirror.state()
-		if !m.synced && isFatal(state.err) {
-			return state.err
+		if !m.synced {
+			if err := m.starting(mirror, state); err != nil {
+				return err
+			}
 		}
 		loaded, troubled = loaded && state.synced, troubled || state.err != nil
 		m.logOnce("cannot watch the cluster; trying again", state)
@@ -32,7 +34,8 @@ func (m *monitor) look() error {
 	for _, mirror := range m.extras {
 		state := mirror.state()
 		loaded, troubled = loaded && (state.synced || state.err != nil), troubled || state.err != nil
-		if apierrors.IsForbidden(state.err) {
+		// A router that is confined to one namespace cannot watch its own Namespace.
+		if apierrors.IsForbidden(state.err) && mirror.query.resource != namespaces {
 			m.logOnce("cannot learn where this router stands; trying again", state)
 		}
 	}
@@ -47,6 +50,18 @@ func (m *monitor) look() error {
 		m.sink.Synced()
 	}
 	return nil
+}
+
+// starting reports on a mirror before the source has synced, and returns an
+// error that waiting cannot mend.
+func (m *monitor) starting(mirror *mirror, state contact) error {
+	if state.synced && m.cfg.Listed != nil {
+		m.cfg.Listed(mirror.query.kind)
+	}
+	if state.err == nil || m.cfg.Fallback != nil && m.cfg.Fallback() || !isFatal(state.err) {
+		return nil
+	}
+	return state.err
 }
 
 // logOnce passes over a blip, such as the moment for which a restarting API

@@ -20,6 +20,8 @@ type Self struct {
 	// router, this one always included, each time that they change. A zone that
 	// is not known is empty.
 	Located func(zone string, routerZones []string)
+	// Home, if set, is given each version of that Namespace, and nil if it is deleted.
+	Home func(*corev1.Namespace)
 	// Node, if set, is watched for [Source.Cordoned].
 	Node string
 }
@@ -136,6 +138,13 @@ func (l *locator) locate(routers map[string]pod, now time.Time) {
 		if l.Located != nil {
 			l.Located(zone, slices.Clone(zones))
 		}
+	}
+}
+
+func (l *locator) receiveHome(changes []change) {
+	for _, c := range changes {
+		home, _ := c.object.(*corev1.Namespace)
+		l.Home(home)
 	}
 }
 

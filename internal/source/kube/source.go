@@ -42,7 +42,13 @@ type Config struct {
 	// RouteSeen, if set, is shown each version of each Route in the shard, once
 	// [Source.Route] returns it. It must neither block nor modify the route.
 	RouteSeen func(*routev1.Route)
-	Log       *zap.Logger
+	// Listed, if set, is told before the source has synced of the kinds whose
+	// first list is complete, again and again.
+	Listed func(object.Kind)
+	// Fallback, if set, is called when a list fails before the source has synced.
+	// If it returns true the router has other objects, and no failure ends the source.
+	Fallback func() bool
+	Log      *zap.Logger
 }
 
 // queries returns what the compiler needs to see, Secrets aside. The first is
@@ -120,12 +126,18 @@ func NewSource(client *Client, cfg Config) *Source {
 	}
 	if self := cfg.Self; self.Namespace != "" {
 		s.extras = append(s.extras, s.newMirror(slicesIn(self.Namespace), s.self.receiveSlices))
+		if self.Home != nil {
+			s.extras = append(s.extras, s.newMirror(named(namespaces, "", self.Namespace), s.self.receiveHome))
+		}
 		if self.Node != "" {
 			s.extras = append(s.extras, s.newMirror(named(nodes, "", self.Node), s.self.receiveNode))
 		}
 	}
 	return s
 }
+
+// SetRouteSeen sets Config.RouteSeen, for whoever needs the source first. It must precede Run.
+func (s *Source) SetRouteSeen(seen func(*routev1.Route)) { s.cfg.RouteSeen = seen }
 
 func (s *Source) newMirror(q query, deliver func([]change)) *mirror {
 	return &mirror{client: s.client, query: q, deliver: deliver, contactChanged: s.signal, maxPause: retryPause}
