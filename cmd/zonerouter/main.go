@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+
+	"github.com/zonerouter/zonerouter/internal/handoff"
 )
 
 func main() {
@@ -14,6 +16,7 @@ func main() {
 		os.Exit(int(code))
 	}
 	if err != nil {
+		handoff.ReportFailure(err)
 		fmt.Fprintln(os.Stderr, "zonerouter:", err)
 		os.Exit(1)
 	}

@@ -2,11 +2,13 @@ package app
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
 )
@@ -31,7 +33,7 @@ func Ask(ctx context.Context, config *Config, address string, request explain.Qu
 			return nil, errors.New("give the name and password in STATS_USERNAME and STATS_PASSWORD, not in the router's address")
 		}
 		if remote.URL = strings.TrimSuffix(address, "/"); !strings.Contains(address, "://") {
-			remote.URL = "http://" + remote.URL
+			remote.URL = schemeFor(ctx, remote) + "://" + remote.URL
 		}
 		return remote.Explain(ctx, request)
 	}
@@ -53,4 +55,23 @@ func Ask(ctx context.Context, config *Config, address string, request explain.Qu
 		return nil, fmt.Errorf("%w: %w", ErrNotRunning, failure)
 	}
 	return report, err
+}
+
+// schemeFor keeps credentials from crossing a network in clear to a port that
+// speaks TLS, and so would refuse them. The remote's URL is still only host:port.
+func schemeFor(ctx context.Context, remote explain.Remote) string {
+	host, _, _ := net.SplitHostPort(remote.URL) // The request reports a bad address.
+	if remote.Password == "" && remote.Token == "" || host == "localhost" || net.ParseIP(host).IsLoopback() {
+		return "http"
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	conn, err := new(tls.Dialer).DialContext(ctx, "tcp", remote.URL)
+	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+		return "http"
+	}
+	if err == nil {
+		conn.Close()
+	}
+	return "https"
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
-	routev1 "github.com/openshift/api/route/v1"
 	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
@@ -13,13 +13,15 @@ import (
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/observe/admin"
 	"github.com/zonerouter/zonerouter/internal/source/kube"
-	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/source/saved"
 )
 
 // cluster is the router's side of an API server.
 type cluster struct {
-	source   *kube.Source
-	reviewer *kube.Reviewer
+	source *kube.Source
+	client *kube.Client
+	saved  *saved.Source
+	gate   *kube.Gate
 }
 
 // kubeClient returns a client for the cluster that the settings name. The
@@ -44,7 +46,7 @@ func (r *Router) openCluster(config *Config, engine *compile.Config) (func(conte
 	r.atExit(client.Close)
 	s := r.settings.Cluster
 	r.log.Info("watching a cluster", zap.String("server", client.Host()), zap.String("name", s.Name))
-	r.cluster = &cluster{reviewer: kube.NewReviewer(client, s.Name)}
+	r.cluster = &cluster{client: client, gate: kube.NewGate(kube.NewReviewer(client, s.Name), r.state, r.log)}
 
 	watch := config.kubeConfig()
 	// The first report may be that there is nothing to report.
@@ -60,16 +62,17 @@ func (r *Router) openCluster(config *Config, engine *compile.Config) (func(conte
 		watch.Self.Node = s.NodeName
 		r.vetoes = append(r.vetoes, r.cluster.cordoned)
 	}
+	r.openSaved(config, &watch)
+	r.cluster.source = kube.NewSource(client, watch)
 	if s.UpdateStatus {
 		writer := status.NewWriter(status.Config{
 			Name: s.Name, CanonicalHostname: s.CanonicalHostname, Upgrade: r.upgradePolicy(), Resync: s.Resync, Log: r.log,
-			Route:  func(id table.ID) *routev1.Route { return r.cluster.source.Route(id) },
-			Update: client.UpdateStatus,
+			Route: r.cluster.source.Route, Update: client.UpdateStatus, Client: client, Shard: r.settings.Admission.Shard,
 		})
-		watch.RouteSeen, engine.Verdicts = writer.RouteSeen, writer.SetVerdicts
-		r.spawn(infallible(writer.Run))
+		r.cluster.source.SetRouteSeen(writer.RouteSeen)
+		engine.Verdicts = writer.SetVerdicts
+		r.whileInCharge(func(ctx context.Context) { r.writeStatus(ctx, writer) })
 	}
-	r.cluster.source = kube.NewSource(client, watch)
 
 	return func(ctx context.Context) error {
 		r.tasks.Go(func() {
@@ -81,8 +84,33 @@ func (r *Router) openCluster(config *Config, engine *compile.Config) (func(conte
 				}
 			}
 		})
-		return r.cluster.source.Run(ctx, r.engine)
+		r.cluster.saved.Attach(r.engine)
+		r.tasks.Go(func() { r.cluster.saved.Await(ctx) })
+		return r.cluster.source.Run(ctx, r.cluster.saved)
 	}, nil
+}
+
+// verdictDelay lets the verdicts follow when saved objects have just been withdrawn.
+const verdictDelay = time.Second
+
+// writeStatus writes nothing that rests on a saved object, and nothing once the
+// router has been told to stop.
+func (r *Router) writeStatus(ctx context.Context, writer *status.Writer) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.stopping, cancel)()
+	if r.cluster.saved.Age() > 0 {
+		select {
+		case <-r.cluster.saved.Live():
+		case <-ctx.Done():
+		}
+		select {
+		case <-time.After(verdictDelay):
+		case <-ctx.Done():
+			return
+		}
+	}
+	writer.Run(ctx)
 }
 
 func (r *Router) upgradePolicy() status.Upgrade {
@@ -110,17 +138,12 @@ func (c *cluster) review() admin.Review {
 		return nil
 	}
 	return func(ctx context.Context, token, verb, subresource string) error {
-		user, known, err := c.reviewer.Authenticate(ctx, token)
-		if err != nil {
+		switch verdict, err := c.gate.Review(ctx, token, verb, subresource); {
+		case err != nil || verdict == kube.Allowed:
 			return err
-		}
-		if !known {
+		case verdict == kube.UnknownToken:
 			return admin.ErrUnknownToken
 		}
-		allowed, err := c.reviewer.Authorize(ctx, user, verb, subresource)
-		if err == nil && !allowed {
-			return admin.ErrDenied
-		}
-		return err
+		return admin.ErrDenied
 	}
 }

@@ -19,6 +19,9 @@ func Explain(ctx context.Context, config *Config, request explain.Query) (*expla
 	}
 	events, problems, source, err := config.readObjects(ctx)
 	if err != nil {
+		events, source, err = config.readSaved(ctx, err)
+	}
+	if err != nil {
 		return nil, err
 	}
 	compiler := compile.New(config.compileConfig())

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/handoff"
 	"github.com/zonerouter/zonerouter/internal/settings"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -41,7 +42,11 @@ func (r *Router) bind() error {
 		}
 		for _, ip := range r.settings.Listen.Addresses {
 			address := netip.AddrPortFrom(ip, uint16(p.number)).String()
-			socket, err := netio.Listen(family(ip), address)
+			socket, err := r.process.Listen(handoff.Port{Network: family(ip), Address: address, Purpose: p.name})
+			if errors.Is(err, syscall.EAFNOSUPPORT) && ip.IsUnspecified() && len(p.sockets) > 0 {
+				r.log.Info("not listening for " + p.name + " over IPv6, which this kernel lacks")
+				continue
+			}
 			if err != nil {
 				return listenError(p.name, address, p.flag, err)
 			}
@@ -70,7 +75,7 @@ func (r *Router) listenTCP(address string) (*netio.Listener, error) {
 	if ip := r.settings.Listen.Addresses[0]; address[0] == ':' && !ip.IsUnspecified() {
 		address = net.JoinHostPort(ip.String(), address[1:])
 	}
-	socket, err := netio.Listen("tcp", address)
+	socket, err := r.process.Listen(handoff.Port{Network: "tcp", Address: address, Purpose: "TCP"})
 	if err != nil {
 		return nil, listenError("TCP", address, "--tcp or in the config file", err)
 	}
@@ -97,14 +102,20 @@ func (r *Router) listenStats() (net.Listener, error) {
 	if address == "" {
 		return nil, nil
 	}
-	socket, err := net.Listen("tcp", address)
+	socket, err := r.process.ListenNet(handoff.Port{Network: "tcp", Address: address, Purpose: "stats"})
 	if err != nil {
 		return nil, listenError("probes and metrics", address, "--stats-port", err)
 	}
-	r.atExit(func() { socket.Close() })
+	r.closeSidePorts = append(r.closeSidePorts, func() { socket.Close() })
 	r.setAddr(&r.addrs.Stats, socket.Addr().(*net.TCPAddr).AddrPort())
 	r.log.Info("listening for probes and metrics", zap.Stringer("address", socket.Addr()))
 	return socket, nil
+}
+
+func (r *Router) closeSides() {
+	for _, closePort := range r.closeSidePorts {
+		closePort()
+	}
 }
 
 // listenError says why a port could not be opened, and what to do about it.

@@ -59,13 +59,23 @@ func (r *Router) openStatsPort(config *Config) error {
 		Name: r.settings.Cluster.Name, Router: view, Metrics: r.observer.Metrics, Demo: config.Demo,
 	}))
 	socket, err := r.listenStats()
-	if socket != nil {
-		r.spawn(func(ctx context.Context) error {
-			context.AfterFunc(ctx, func() { server.Close() })
-			return server.Serve(socket)
-		})
+	if socket == nil {
+		return err
 	}
-	return err
+	inheriting := r.process.Inheriting()
+	r.spawn(func(ctx context.Context) error {
+		defer server.Close()
+		defer server.Drain()
+		if inheriting { // Until then the old process answers, and is ready.
+			select {
+			case <-r.ready:
+			case <-ctx.Done():
+				return nil
+			}
+		}
+		return server.Serve(socket)
+	})
+	return nil
 }
 
 // view returns the router as the metrics, the status page and explain read it.
@@ -84,7 +94,7 @@ func (r *Router) stale() time.Duration {
 	if r.cluster == nil {
 		return 0
 	}
-	return r.cluster.source.Stale()
+	return max(r.cluster.source.Stale(), r.cluster.saved.Age())
 }
 
 var errCutOff = errors.New("this router cannot reach most of the pods that it has tried lately")

@@ -24,12 +24,17 @@ type watched struct {
 // Reload reads the config file, the default certificate, the CAs and the error
 // pages again, as SIGHUP does. They are also watched, so this is only needed
 // where the kernel reports no changes, as on NFS. The outcome is logged.
+// It also reopens the access log.
 func (r *Router) Reload() {
+	r.ReopenLogs()
 	select {
 	case r.hangups <- struct{}{}:
 	default:
 	}
 }
+
+// ReopenLogs lets go of an access log that has been rotated, as SIGUSR1 does.
+func (r *Router) ReopenLogs() { r.observer.Access.Reopen() }
 
 // follow registers w, whose first load is up to the caller. Only regular files
 // and missing ones are followed: a pipe gives its contents once.
@@ -95,22 +100,29 @@ func (r *Router) reload(changed []string, log *zap.Logger) {
 	}
 }
 
-// watchConfig applies the config file's routes, listeners and certificates as they change.
+// watchConfig applies the config file's routes, listeners and certificates as
+// they change. For any other change it has a new process take over.
 func (r *Router) watchConfig(own *direct.Source) {
 	r.follow(watched{"the config file", []string{r.settings.File}, func() error {
 		next, changed, err := r.settings.Reload()
-		if err == nil {
-			err = own.Set(next.Direct)
-		}
 		if err != nil {
 			return err
 		}
-		if len(changed) > 0 {
-			r.log.Warn("these settings have changed, and need a restart to take effect", zap.String("settings", strings.Join(changed, ", ")))
-		} else if next.Standalone != r.settings.Standalone && !next.Direct.Empty() || opensMore(r.settings.Listen, next.Listen) {
-			r.log.Warn("the routes and listeners now call for other ports or another source, which needs a restart")
+		if len(changed) == 0 && (next.Standalone != r.settings.Standalone && !next.Direct.Empty() || opensMore(r.settings.Listen, next.Listen)) {
+			changed = []string{"the ports or the source that the routes and listeners call for"}
 		}
-		return nil
+		// Should the new process fail, this one at least has the new routes.
+		err = own.Set(next.Direct)
+		switch names := zap.String("settings", strings.Join(changed, ", ")); {
+		case len(changed) == 0 || r.tenure.Err() != nil:
+			r.upgrades.settingsAgree()
+		case r.process.Upgradable():
+			r.log.Info("these settings have changed, and need a new process", names)
+			r.upgrades.ask(upgradeRequest{unasked: true})
+		default:
+			r.log.Warn("these settings have changed, and need a restart to take effect", names)
+		}
+		return err
 	}})
 }
 

@@ -12,10 +12,14 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/handoff"
 	"github.com/zonerouter/zonerouter/internal/observe"
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/internal/source/files"
+	"github.com/zonerouter/zonerouter/internal/statedir"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/tickets"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 )
 
@@ -24,13 +28,19 @@ type Router struct {
 	settings *settings.Settings
 	log      *zap.Logger
 
-	registry *upstream.Registry
-	proxy    *proxy.Server
-	engine   *compile.Engine
-	cluster  *cluster // nil when none is watched
-	ports    []*port
-	watched  []watched
-	observer *observe.Observer
+	process   *handoff.Process
+	state     *statedir.Dir // nil when nothing is saved
+	tickets   *tickets.Keys
+	registry  *upstream.Registry
+	proxy     *proxy.Server
+	engine    *compile.Engine
+	cluster   *cluster      // nil when none is watched
+	manifests *files.Source // nil without any
+	ports     []*port
+	// closeSidePorts close the stats port and the control socket.
+	closeSidePorts []func()
+	watched        []watched
+	observer       *observe.Observer
 	// defaultCertificate is the proxy's, for its expiry.
 	defaultCertificate atomic.Pointer[table.Certificate]
 	// vetoes are further reasons for not being ready.
@@ -38,12 +48,17 @@ type Router struct {
 
 	// stopping ends when the router is told to stop, or fails. life ends only
 	// after the drain, because routes must be followed until then.
-	stopping, life context.Context
-	stop, end      context.CancelFunc
-	tasks          sync.WaitGroup
-	closers        []func()
-	ready, done    chan struct{}
-	hangups        chan struct{}
+	// Between them ends tenure, when the ports and the state folder are given up.
+	stopping, tenure, life context.Context
+	stop, resign, end      context.CancelFunc
+	// cutting ends when a drain is to end at once.
+	cutting     context.Context
+	cut         context.CancelFunc
+	tasks       sync.WaitGroup
+	closers     []func()
+	ready, done chan struct{}
+	hangups     chan struct{}
+	upgrades    upgrades
 
 	mu    sync.Mutex
 	addrs Addrs
@@ -56,13 +71,21 @@ type Router struct {
 // When ctx ends, readiness fails at once. The router serves on through the
 // shutdown delay, closes its ports, and drains its connections.
 func Start(ctx context.Context, config *Config) (*Router, error) {
+	return StartAs(ctx, config, handoff.Embedded())
+}
+
+// StartAs is [Start] for a router that may take over from another process, and
+// hand over to one.
+func StartAs(ctx context.Context, config *Config, process *handoff.Process) (*Router, error) {
 	began := time.Now()
 	r := &Router{
-		settings: config.settings, log: config.Log,
+		settings: config.settings, log: config.Log, process: process, upgrades: newUpgrades(),
 		ready: make(chan struct{}), done: make(chan struct{}), hangups: make(chan struct{}, 1),
 	}
 	r.stopping, r.stop = context.WithCancel(ctx)
 	r.life, r.end = context.WithCancel(context.WithoutCancel(ctx))
+	r.tenure, r.resign = context.WithCancel(r.life)
+	r.cutting, r.cut = context.WithCancel(r.life)
 	config.logNotes()
 	if err := r.open(config); err != nil {
 		r.close()
@@ -84,6 +107,9 @@ func (r *Router) Wait() error {
 
 // open builds the parts, from the pods' side to the sources.
 func (r *Router) open(config *Config) error {
+	if err := r.openState(); err != nil {
+		return err
+	}
 	if err := r.openDataPath(config); err != nil {
 		return err
 	}
@@ -98,6 +124,8 @@ func (r *Router) open(config *Config) error {
 	if err := r.openStatsPort(config); err != nil {
 		return err
 	}
+	r.openControl()
+	r.openUpkeep()
 	return r.watchFiles()
 }
 
@@ -115,24 +143,22 @@ func (r *Router) run(began time.Time) {
 	if r.stopping.Err() != nil {
 		return
 	}
+	if err := r.process.TakeOver(r.settings.State.MaxOldProcesses); err != nil {
+		r.fail(err)
+		return
+	}
 	r.serve()
 	r.logReady(time.Since(began))
 	close(r.ready)
+	r.process.Ready()
 	// Loading leaves behind far more garbage than serving does, so the collector
 	// might not run again for minutes.
 	debug.FreeOSMemory()
 
-	<-r.stopping.Done()
-	t := r.settings.Timeouts
-	if t.ShutdownDelay > 0 && r.failure() == nil {
-		r.log.Info("stopping: no longer ready, but serving until load balancers have noticed", zap.Duration("delay", t.ShutdownDelay))
-		time.Sleep(t.ShutdownDelay)
-	}
-	r.log.Info("stopping: closing the ports and draining connections", zap.Duration("limit", t.Drain))
-	ctx, cancel := context.WithTimeout(r.life, t.Drain)
-	defer cancel()
-	if cut := r.proxy.Shutdown(ctx); cut > 0 {
-		r.log.Warn("closed the connections that were still open", zap.Int("connections", cut))
+	if r.upgradeUntilStopped() {
+		r.retire()
+	} else {
+		r.shutDown()
 	}
 	r.log.Info("stopped")
 }
@@ -176,6 +202,18 @@ func (r *Router) spawn(task func(context.Context) error) {
 	})
 }
 
+// whileInCharge runs task from when the router is ready until it gives up its
+// ports. That is for work which no two processes of one router should do.
+func (r *Router) whileInCharge(task func(context.Context)) {
+	r.tasks.Go(func() {
+		select {
+		case <-r.ready:
+			task(r.tenure)
+		case <-r.tenure.Done():
+		}
+	})
+}
+
 // infallible fits a task that cannot fail to spawn.
 func infallible(task func(context.Context)) func(context.Context) error {
 	return func(ctx context.Context) error {
@@ -213,6 +251,7 @@ func (r *Router) close() {
 	if r.proxy != nil {
 		r.proxy.Shutdown(r.life) // With an ended context it closes whatever is open.
 	}
+	r.closeSides()
 	r.tasks.Wait()
 	for _, closer := range slices.Backward(r.closers) {
 		closer()
