@@ -1,6 +1,7 @@
 package router_test
 
 import (
+	"context"
 	"errors"
 	"net"
 	"path/filepath"
@@ -35,12 +36,18 @@ func TestDrainingFinishesWhatIsInFlight(t *testing.T) {
 	testkit.Receive(t, arrived)
 
 	r.Stop()
-	testkit.Eventually(t, func() error { return errors.Join(refuses(r.HTTP), refuses(r.HTTPS)) })
+	testkit.Eventually(t, func() error { return errors.Join(refuses(r.HTTP), refuses(r.HTTPS), refuses(r.Admin)) })
+	// Every port is free, so another router can start while this one drains.
+	config, err := router.Configure([]string{"--route", "shop.test=" + pod.Addr.String()}, r.Env())
+	testkit.Must(t, err)
+	config.Log = nil
+	ctx, stop := context.WithCancel(t.Context())
+	next, err := router.Start(ctx, config)
+	testkit.Must(t, err)
+	Connect(t, r.HTTP).Get("shop.test", "/").WantPod(pod)
+	stop()
+	testkit.Must(t, next.Wait())
 	idle.WantClosed()
-	if r.Probe("/healthz/ready") == nil || r.Probe("/healthz/zone") == nil {
-		t.Error("a draining router is ready")
-	}
-	testkit.Must(t, r.Probe("/healthz"))
 
 	release()
 	if response := testkit.Receive(t, slow).WantPod(pod); !response.Close {
