@@ -5,17 +5,44 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 )
 
 // New builds a picker, or returns nil if no service has both weight and
 // endpoints. Rotations go on from where previous, which may be nil, stands.
 func New[T Target](algorithm Algorithm, at Locality, services []Service[T], previous *Picker[T]) *Picker[T] {
-	p := &Picker[T]{algorithm: algorithm}
-	var weights []int
+	p := &Picker[T]{algorithm: algorithm, load: T.Load}
 	for _, from := range services {
 		if from.Weight > 0 && len(from.Endpoints) > 0 {
-			s := newService(algorithm, at, from)
-			p.services, weights = append(p.services, s), append(weights, s.weight)
+			p.services = append(p.services, rotation[T]{service: newService(algorithm, at, from), weight: min(from.Weight, maxWeight)})
+		}
+	}
+	return p.start(previous)
+}
+
+// Join is [New] for the services of pickers that have one algorithm, each with
+// its picker's entry in weights. It shares their plans and endpoints, so its cost
+// does not grow with those. The result has rotations of its own, and calls load
+// in place of [Target.Load].
+func Join[T Target](pickers []*Picker[T], weights []int, load func(T) int, previous *Picker[T]) *Picker[T] {
+	p := &Picker[T]{load: load}
+	for i, from := range pickers {
+		for j := 0; j < len(from.services) && weights[i] > 0; j++ {
+			p.algorithm = from.algorithm
+			p.services = append(p.services, rotation[T]{service: from.services[j].service, weight: min(weights[i], maxWeight)})
+		}
+	}
+	return p.start(previous)
+}
+
+func (p *Picker[T]) start(previous *Picker[T]) *Picker[T] {
+	var weights []int
+	for i := range p.services {
+		s := &p.services[i]
+		weights, s.turns = append(weights, s.weight), make([]atomic.Uint32, len(s.groups))
+		for j := range s.turns {
+			// Routers that start together must not all begin with the same endpoint.
+			s.turns[j].Store(rand.Uint32N(1 << 16))
 		}
 	}
 	switch {
@@ -23,7 +50,7 @@ func New[T Target](algorithm Algorithm, at Locality, services []Service[T], prev
 		return nil
 	case len(p.services) > 1:
 		p.schedule = smoothSchedule(weights)
-	case algorithm != Source && len(p.services[0].lanes) == 1:
+	case p.algorithm != Source && len(p.services[0].lanes) == 1:
 		only := p.services[0].lanes[0]
 		p.sole, p.soleReason = only.group, only.reason
 	}
@@ -34,7 +61,7 @@ func New[T Target](algorithm Algorithm, at Locality, services []Service[T], prev
 }
 
 func newService[T Target](algorithm Algorithm, at Locality, from Service[T]) *service[T] {
-	s := &service[T]{name: from.Name, weight: min(from.Weight, maxWeight)}
+	s := &service[T]{name: from.Name}
 	switch {
 	case algorithm == Source:
 		s.divide(from.Endpoints, "", func(Endpoint[T]) groupKey { return groupKey{} })
@@ -72,8 +99,6 @@ func (s *service[T]) divide(endpoints []Endpoint[T], home string, keyOf func(End
 		g := byKey[key]
 		if g == nil {
 			g = &group[T]{groupKey: key}
-			// Routers that start together must not all begin with the same endpoint.
-			g.turn.Store(rand.Uint32N(1 << 16))
 			byKey[key], s.groups = g, append(s.groups, g)
 		}
 		g.targets = append(g.targets, e.Target)
@@ -86,10 +111,10 @@ func (s *service[T]) divide(endpoints []Endpoint[T], home string, keyOf func(End
 	}
 	slices.SortStableFunc(s.groups, func(a, b *group[T]) int { return cmp.Compare(away(a), away(b)) })
 	s.targets = make([]T, 0, len(endpoints))
-	for _, g := range s.groups {
+	for i, g := range s.groups {
 		start := len(s.targets)
 		s.targets = append(s.targets, g.targets...)
-		g.targets = s.targets[start:]
+		g.index, g.targets = i, s.targets[start:]
 		if g.zone == home {
 			s.local = len(s.targets)
 		}
@@ -150,20 +175,17 @@ func (s *service[T]) addLanes(shares map[string]float64, reason Reason) {
 
 func (p *Picker[T]) resume(previous *Picker[T]) {
 	p.turn.Store(previous.turn.Load())
-	for _, s := range p.services {
-		i := slices.IndexFunc(previous.services, func(old *service[T]) bool { return old.name == s.name })
-		if i < 0 {
-			continue
-		}
-		old := previous.services[i]
-		s.turn.Store(old.turn.Load())
-		turns := make(map[groupKey]uint32, 4)
-		for _, g := range old.groups {
-			turns[g.groupKey] = g.turn.Load()
-		}
-		for _, g := range s.groups {
-			if turn, ok := turns[g.groupKey]; ok {
-				g.turn.Store(turn)
+	for i := range p.services {
+		for j := range previous.services {
+			s, old := &p.services[i], &previous.services[j]
+			if old.name != s.name {
+				continue
+			}
+			s.turn.Store(old.turn.Load())
+			for _, g := range s.groups {
+				if k := slices.IndexFunc(old.groups, func(was *group[T]) bool { return was.groupKey == g.groupKey }); k >= 0 {
+					s.turns[g.index].Store(old.turns[k].Load())
+				}
 			}
 		}
 	}

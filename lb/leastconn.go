@@ -5,16 +5,16 @@ const leastConnWindow = 64
 
 // leastLoaded starts its scan at the next target in turn, so that equally
 // loaded ones share the work.
-func (g *group[T]) leastLoaded(step uint32) T {
+func (g *group[T]) leastLoaded(turn uint32, loadOf func(T) int) T {
 	n := len(g.targets)
-	i := int((g.turn.Add(step) - step) % uint32(n))
+	i := int(turn % uint32(n))
 	best := g.targets[i]
-	least := best.Load()
+	least := loadOf(best)
 	for left := min(n, leastConnWindow) - 1; left > 0 && least > 0; left-- {
 		if i++; i == n {
 			i = 0
 		}
-		if load := g.targets[i].Load(); load < least {
+		if load := loadOf(g.targets[i]); load < least {
 			best, least = g.targets[i], load
 		}
 	}

@@ -11,16 +11,25 @@ type Picker[T Target] struct {
 	sole       *group[T]
 	soleReason Reason
 	algorithm  Algorithm
+	load       func(T) int
 
-	services []*service[T]
+	services []rotation[T]
 	// schedule lists indexes of services, each as often as its weight asks.
 	schedule []uint16
 	turn     atomic.Uint32
 }
 
-type service[T Target] struct {
-	name   string
+// A rotation is one picker's place in a service's lanes, and in each of its groups.
+type rotation[T Target] struct {
+	*service[T]
 	weight int
+	turn   atomic.Uint32
+	turns  []atomic.Uint32
+}
+
+// A service is immutable, and pickers may share it.
+type service[T Target] struct {
+	name string
 	// targets begins with the local ones, of which there are local.
 	targets []T
 	local   int
@@ -28,13 +37,12 @@ type service[T Target] struct {
 	keys   []uint64
 	groups []*group[T]
 	lanes  []lane[T]
-	turn   atomic.Uint32
 }
 
 // A group is a set of endpoints that deserve equal shares.
 type group[T Target] struct {
 	targets []T
-	turn    atomic.Uint32
+	index   int // in service.groups
 	groupKey
 }
 
@@ -59,9 +67,9 @@ func (p *Picker[T]) Pick(hash uint64) (T, Reason) { return p.pick(hash, 1) }
 func (p *Picker[T]) Peek(hash uint64) (T, Reason) { return p.pick(hash, 0) }
 
 func (p *Picker[T]) pick(hash uint64, step uint32) (T, Reason) {
-	g, reason := p.sole, p.soleReason
+	s, g, reason := &p.services[0], p.sole, p.soleReason
 	if g == nil {
-		s := p.services[p.serviceIndex(hash, step)]
+		s = &p.services[p.serviceIndex(hash, step)]
 		if p.algorithm == Source {
 			t, _ := s.bySource(hash, nil)
 			return t, ReasonSource
@@ -72,11 +80,11 @@ func (p *Picker[T]) pick(hash uint64, step uint32) (T, Reason) {
 	case len(g.targets) == 1:
 		return g.targets[0], reason
 	case p.algorithm == RoundRobin:
-		return g.inTurn(step), reason
+		return g.inTurn(s.turns[g.index].Add(step) - step), reason
 	case p.algorithm == LeastConn:
-		return g.leastLoaded(step), reason
+		return g.leastLoaded(s.turns[g.index].Add(step)-step, p.load), reason
 	}
-	return g.betterOfTwo(), reason
+	return g.betterOfTwo(p.load), reason
 }
 
 func (p *Picker[T]) serviceIndex(hash uint64, step uint32) int {
@@ -92,7 +100,7 @@ func (p *Picker[T]) serviceIndex(hash uint64, step uint32) int {
 	return int(p.schedule[(p.turn.Add(step)-step)%n])
 }
 
-func (s *service[T]) nextGroup(algorithm Algorithm, step uint32) (*group[T], Reason) {
+func (s *rotation[T]) nextGroup(algorithm Algorithm, step uint32) (*group[T], Reason) {
 	i := 0
 	if len(s.lanes) > 1 {
 		var draw uint32
@@ -115,7 +123,7 @@ func (s *service[T]) nextGroup(algorithm Algorithm, step uint32) (*group[T], Rea
 func (p *Picker[T]) PickWhere(hash uint64, accept func(T) bool) (t T, ok bool) {
 	first := p.serviceIndex(hash, 0)
 	for i := range p.services {
-		s := p.services[(first+i)%len(p.services)]
+		s := &p.services[(first+i)%len(p.services)]
 		if p.algorithm == Source {
 			t, ok = s.bySource(hash, accept)
 		} else if t, ok = anyOf(s.targets[:s.local], accept); !ok {
@@ -131,10 +139,11 @@ func (p *Picker[T]) PickWhere(hash uint64, accept func(T) bool) (t T, ok bool) {
 // Shares calls yield with every endpoint and the share of picks planned for it.
 func (p *Picker[T]) Shares(yield func(t T, share float64) bool) {
 	var total float64
-	for _, s := range p.services {
-		total += float64(s.weight)
+	for i := range p.services {
+		total += float64(p.services[i].weight)
 	}
-	for _, s := range p.services {
+	for i := range p.services {
+		s := &p.services[i]
 		for _, g := range s.groups {
 			var share float64
 			for _, l := range s.lanes {

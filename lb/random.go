@@ -3,14 +3,14 @@ package lb
 import "math/rand/v2"
 
 // betterOfTwo needs two targets or more.
-func (g *group[T]) betterOfTwo() T {
+func (g *group[T]) betterOfTwo(loadOf func(T) int) T {
 	n, draw := uint32(len(g.targets)), rand.Uint64()
 	i, j := below(uint32(draw), n), below(uint32(draw>>32), n-1)
 	if j >= i {
 		j++
 	}
 	a, b := g.targets[i], g.targets[j]
-	if b.Load() < a.Load() {
+	if loadOf(b) < loadOf(a) {
 		return b
 	}
 	return a

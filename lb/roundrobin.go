@@ -1,8 +1,6 @@
 package lb
 
-func (g *group[T]) inTurn(step uint32) T {
-	return g.targets[(g.turn.Add(step)-step)%uint32(len(g.targets))]
-}
+func (g *group[T]) inTurn(turn uint32) T { return g.targets[turn%uint32(len(g.targets))] }
 
 // smoothSchedule returns one period of a weighted rotation in which the turns
 // of each index are spread evenly: 3 and 1 give 0 0 1 0, not 0 0 0 1.

@@ -3,13 +3,10 @@ package upstream
 import (
 	"bufio"
 	"cmp"
-	"crypto/tls"
 	"fmt"
 	"io"
-	"log"
 	"net"
 	"net/http"
-	"net/netip"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -19,30 +16,37 @@ import (
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
+	"github.com/zonerouter/zonerouter/internal/upstream/health"
+	"github.com/zonerouter/zonerouter/internal/upstream/pick"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-// A pod is a server on a port that stays its own while it is stopped.
+// A pod tells in each response which connection and protocol the request came by.
 type pod struct {
+	*server
 	table.Endpoint
 	t testing.TB
 	// Without a handler, every request gets 200.
 	handler http.HandlerFunc
-	tls     *tls.Config
-	tune    func(*http.Server)
-
-	running                  *http.Server
-	accepted, open, requests atomic.Int32
 }
+
+type server = testkit.Pod
 
 // deadPod refuses connections until it is started.
 func deadPod(t testing.TB, name, zone string) *pod {
-	addr := netip.MustParseAddrPort(testkit.FreeAddr(t))
-	p := &pod{t: t, Endpoint: table.Endpoint{ID: "pod:" + name + ":web:http:" + addr.String(), Pod: name, Zone: zone, Addr: addr}}
-	t.Cleanup(p.stop)
+	p := &pod{t: t, server: testkit.NewPod(t)}
+	addr := p.server.Addr
+	p.Endpoint = table.Endpoint{ID: "pod:" + name + ":web:http:" + addr.String(), Pod: name, Zone: zone, Addr: addr}
+	p.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Peer", r.RemoteAddr)
+		w.Header().Set("Proto", r.Proto)
+		if p.handler != nil {
+			p.handler(w, r)
+		}
+	})
 	return p
 }
 
@@ -52,71 +56,14 @@ func newPod(t *testing.T, name, zone string, handler http.HandlerFunc) *pod {
 	return p.start()
 }
 
-func (p *pod) listen() net.Listener {
-	listener, err := net.Listen("tcp", p.Addr.String())
-	if err != nil {
-		p.t.Fatal(err)
-	}
-	p.t.Cleanup(func() { listener.Close() })
-	return listener
-}
-
-func (p *pod) start() *pod { return p.serve(p.listen()) }
-
-func (p *pod) serve(listener net.Listener) *pod {
-	server := &http.Server{
-		ErrorLog: log.New(io.Discard, "", 0),
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			p.requests.Add(1)
-			w.Header().Set("Peer", r.RemoteAddr)
-			w.Header().Set("Proto", r.Proto)
-			if p.handler != nil {
-				p.handler(w, r)
-			}
-		}),
-		ConnState: func(_ net.Conn, state http.ConnState) {
-			switch state {
-			case http.StateNew:
-				p.accepted.Add(1)
-				p.open.Add(1)
-			case http.StateClosed, http.StateHijacked:
-				p.open.Add(-1)
-			}
-		},
-	}
-	if p.tune != nil {
-		p.tune(server)
-	}
-	if p.tls != nil {
-		listener = tls.NewListener(listener, p.tls)
-	}
-	p.running = server
-	go server.Serve(listener) //nolint:errcheck // It ends with stop.
+func (p *pod) start() *pod {
+	p.Start()
 	return p
-}
-
-func (p *pod) stop() {
-	if p.running != nil {
-		p.running.Close()
-	}
 }
 
 // script serves each connection with f, in place of an HTTP server.
 func (p *pod) script(f func(net.Conn, *bufio.Reader)) *pod {
-	listener := p.listen()
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			p.accepted.Add(1)
-			go func() {
-				defer conn.Close()
-				f(conn, bufio.NewReader(conn))
-			}()
-		}
-	}()
+	p.Script(func(conn net.Conn) { f(conn, bufio.NewReader(conn)) })
 	return p
 }
 
@@ -279,27 +226,32 @@ type podStatus struct {
 
 func (r route) status(p *pod) podStatus { return statusOf(r.t, r.Backend, p.ID) }
 
-func statusOf(t testing.TB, b *Backend, id string) podStatus {
-	v := b.view.Load()
-	for i := range v.members {
-		if m := &v.members[i]; m.spec.ID == id {
-			s := podStatus{EndpointStatus: m.status(netio.Now())}
-			for _, listed := range b.AppendEndpoints(nil) {
-				if listed.Endpoint.ID == id {
-					s.EndpointStatus = listed
-				}
-			}
-			if b.isHTTP {
-				s.Cookie = m.seat.cookies.value(b.registry.config.HashedCookies)
-			}
-			m.endpoint.mu.Lock()
-			defer m.endpoint.mu.Unlock()
-			s.Open, s.Idle = len(m.endpoint.conns), len(m.endpoint.idle)
-			return s
+func memberOf(t testing.TB, b *Backend, id string) *pick.Member {
+	for m := range b.Snapshot().Members {
+		if m.Spec.ID == id {
+			return m
 		}
 	}
 	t.Fatalf("%s is not on the route", id)
-	return podStatus{}
+	return nil
+}
+
+func (r route) endpoint(p *pod) *health.Endpoint { return memberOf(r.t, r.Backend, p.ID).Endpoint }
+
+func statusOf(t testing.TB, b *Backend, id string) podStatus {
+	m := memberOf(t, b, id)
+	s := podStatus{Cookie: b.Stats(m).Cookie(b.registry.config.HashedCookies)}
+	s.EndpointStatus = b.status(m, b.Snapshot().Shares()[m], netio.Now())
+	s.Open, s.Idle, _ = m.Endpoint.Pool.Usage()
+	return s
+}
+
+// refresh does at once what the tracker's worker soon would.
+func (r route) refresh() {
+	for m := range r.Snapshot().Members {
+		m.Group().Refresh()
+		break
+	}
 }
 
 // to asks for p by its cookie.
@@ -313,9 +265,9 @@ func (r route) awaitState(p *pod, want healthcheck.State) {
 
 // force sets a pod's health as events would.
 func (r route) force(p *pod, events ...healthcheck.Event) {
-	e := r.view.Load().memberFor(r.status(p).Cookie).endpoint
+	e := r.endpoint(p)
 	for _, event := range events {
-		e.learn(event, nil)
+		e.Learn(event, nil)
 	}
 	r.refresh()
 }

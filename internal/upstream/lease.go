@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
-	"github.com/zonerouter/zonerouter/internal/prefetch"
 	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/upstream/pick"
+	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
@@ -40,43 +41,43 @@ type Want struct {
 	Watcher message.Watcher
 	// Start is the time now, if the caller has just read the clock.
 	Start netio.Instant
-
-	// openedSince rules out the HTTP/2 connections that are older.
-	openedSince netio.Instant
 }
 
-// Lease is one exchange's hold on an endpoint. It can be used again after End.
+// Lease is one exchange's use of an endpoint. It can be used again after End.
 // Only Waiting may be called from several goroutines.
 type Lease struct {
-	hold
+	exchange
 	// http1 is the stream, if that is HTTP/1.1. Here it is in the processor's
 	// cache, as one of a thousand connections' would not be.
 	http1 http1.Client
 }
 
-// hold is the part of a lease that End clears.
-type hold struct {
-	backend *Backend
-	view    *view
-	// member is the latest chosen. While held, the lease counts in its load.
-	member *member
-	// loyalTo is the member that the client's cookie names, if that is in use.
-	loyalTo *member
-	conn    *conn
-	stream  message.Upstream
-	want    Want
-	reason  lb.Reason
-	phase   record.Phase
+// A place is a member, with the stats that count a lease as its load.
+type place struct {
+	member *pick.Member
+	stats  *pick.Stats
+}
 
-	held, limited bool
-	// bound says that the client is tied to the member, and waits for it.
-	bound                      bool
+// exchange is the part of a lease that End clears.
+type exchange struct {
+	backend *Backend
+	choice  pick.Choice
+	// place is the latest chosen. It counts the lease while held is set.
+	place
+	conn   *pool.Conn
+	stream message.Upstream
+	want   Want
+	phase  record.Phase
+
+	held, limited              bool
 	reused, private, givenAway bool
 	answered, vanished         bool
 
 	// sent is when the request could first be written, and responded when its
 	// final head came.
 	began, sent, responded netio.Instant
+	// openedSince rules out the HTTP/2 connections that are older.
+	openedSince netio.Instant
 	// trouble is nil for an exchange that has neither queued nor failed.
 	trouble *trouble
 }
@@ -84,6 +85,7 @@ type hold struct {
 // Begin starts an exchange on b. End must follow.
 func (l *Lease) Begin(b *Backend, want Want) {
 	l.backend, l.want, l.began = b, want, want.Start
+	l.choice.Route, l.choice.Client = &b.Route, want.Client.Addr()
 	if l.began == 0 {
 		l.began = netio.Now()
 	}
@@ -107,22 +109,22 @@ func (l *Lease) Dial() (*netio.Conn, error) {
 		return nil, err
 	}
 	l.givenAway, l.answered = true, true
-	l.observe(l.sent, l.sent.Sub(l.began), false)
-	return l.conn.socket, nil
+	l.member.Observe(l.sent, l.sent.Sub(l.began), false)
+	return l.conn.Socket, nil
 }
 
 // reuse takes an open connection to m, if there is one that will do.
-func (l *Lease) reuse(m *member) bool {
+func (l *Lease) reuse(m *pick.Member) bool {
 	if p := l.want.Private; p != nil && p.inUse.Load() {
-		if c := p.take(m); c != nil {
+		if c := p.take(l.backend, m); c != nil {
 			l.conn, l.reused, l.private = c, true, true
-			l.speakHTTP1(c.socket)
+			l.speakHTTP1(c.Socket)
 			return true
 		}
 	}
-	idle, stream := m.endpoint.take(&l.want)
-	if l.conn, l.stream = idle.conn, stream; idle.socket != nil {
-		l.speakHTTP1(idle.socket)
+	need := pool.Need{HTTP1: l.want.HTTP1, Fresh: l.want.Fresh, Replayable: l.want.Replayable, OpenedSince: l.openedSince}
+	if l.conn, l.stream = m.Endpoint.Pool.Take(&need); l.conn != nil && l.stream == nil {
+		l.speakHTTP1(l.conn.Socket)
 	}
 	l.reused, l.private = l.conn != nil, false
 	return l.reused
@@ -136,11 +138,11 @@ func (l *Lease) speakHTTP1(socket *netio.Conn) {
 // Waiting implements [message.Watcher] for the lease's own connection.
 func (l *Lease) Waiting() error {
 	// A replayable request has no body, so no second goroutine gets to these fields.
-	if c := l.conn; c.lost() && l.want.Replayable && !l.answered {
-		if l.vanished = true; c.http2 != nil {
+	if c := l.conn; l.member.Endpoint.Lost(c) && l.want.Replayable && !l.answered {
+		if l.vanished = true; c.HTTP2 != nil {
 			l.stream.Abort()
 		} else {
-			c.socket.Reset()
+			c.Socket.Reset()
 		}
 	}
 	return l.consult()
@@ -156,19 +158,9 @@ func (l *Lease) consult() error {
 // Responded notes the arrival of the final head.
 func (l *Lease) Responded(status int) {
 	l.answered, l.responded = true, netio.Now()
-	prefetch.Of(l.conn).Fetch() // for End
-	l.observe(l.responded, l.responded.Sub(l.sent), status >= 500)
-	if e := l.member.endpoint; e.health.load() != healthcheck.Up {
-		e.mu.Lock()
-		e.heardAt = l.responded
-		e.mu.Unlock()
-	}
-}
-
-func (l *Lease) observe(now netio.Instant, latency time.Duration, failed bool) {
-	m := l.member
-	if m.shifter != nil && m.shifter.Observe(time.Duration(now), m.place == placeLocal, latency, failed) {
-		l.backend.registry.keeper.refreshSoon(l.backend)
+	l.member.Observe(l.responded, l.responded.Sub(l.sent), status >= 500)
+	if e := l.member.Endpoint; e.State() != healthcheck.Up {
+		e.Heard(l.responded)
 	}
 }
 
@@ -177,7 +169,7 @@ func (l *Lease) NoteGRPC(fields message.Fields) {
 	switch status, _ := fields.Last("grpc-status"); status {
 	// UNKNOWN, DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, INTERNAL, UNAVAILABLE and DATA_LOSS.
 	case "2", "4", "8", "13", "14", "15":
-		l.observe(l.responded, 0, true)
+		l.member.Observe(l.responded, 0, true)
 	}
 }
 
@@ -191,7 +183,7 @@ func (l *Lease) Hijack() (*netio.Conn, []byte) {
 	socket, buffered := l.http1.Hijack()
 	socket.SetWatcher(nil)
 	l.givenAway = true
-	l.conn.served.Store(true)
+	l.conn.MarkServed()
 	return socket, buffered
 }
 
@@ -201,15 +193,15 @@ func (l *Lease) Cookie() (value string, pinned bool) {
 	if l.member == nil {
 		return "", false
 	}
-	return l.member.seat.cookies.value(l.backend.registry.config.HashedCookies), l.pinned()
+	return l.stats.Cookie(l.backend.registry.config.HashedCookies), l.pinned()
 }
 
-func (l *Lease) pinned() bool { return l.loyalTo != nil && l.loyalTo.seat == l.member.seat }
+func (l *Lease) pinned() bool { return l.member.Is(l.choice.Named) }
 
 // Unreachable reports whether the latest endpoint has been found unreachable,
 // which is then the cause of a failed stream.
 func (l *Lease) Unreachable() bool {
-	return l.vanished || l.member != nil && l.member.state() == healthcheck.Unreachable
+	return l.vanished || l.member != nil && l.member.State() == healthcheck.Unreachable
 }
 
 // SentOnceOnReused reports whether the request went out on a connection that
@@ -219,12 +211,12 @@ func (l *Lease) SentOnceOnReused() bool { return l.reused && (l.trouble == nil |
 // End closes the stream, pools its connection if that can be used again, and
 // gives back the lease's place on the endpoint.
 func (l *Lease) End() {
-	if !l.answered && l.conn != nil && l.member.shifter != nil && l.consult() == nil {
-		l.observe(netio.Now(), 0, true)
+	if !l.answered && l.conn != nil && l.consult() == nil {
+		l.member.Observe(netio.Now(), 0, true)
 	}
 	l.closeStream()
 	l.release()
-	l.hold = hold{}
+	l.exchange = exchange{}
 }
 
 func (l *Lease) closeStream() {
@@ -233,20 +225,20 @@ func (l *Lease) closeStream() {
 	case c == nil:
 		return
 	case l.givenAway:
-		c.forget()
+		c.Forget()
 	case l.stream == nil: // a panic has cut a handshake short
-		c.close()
-	case c.http2 != nil:
+		c.Close()
+	case c.HTTP2 != nil:
 		l.stream.Close()
 	default:
 		l.stream.Close()
 		switch {
 		case !l.http1.Reusable() || l.private && (l.want.Private == nil || l.want.Request != nil && l.want.Request.Version == message.HTTP2):
-			c.close()
+			c.Close()
 		case l.private:
-			l.want.Private.put(l.member.seat, c)
+			l.want.Private.put(privateConn{l.backend, l.member, c})
 		default:
-			c.putIdle()
+			c.Put()
 		}
 	}
 	l.conn, l.stream = nil, nil
@@ -258,7 +250,7 @@ func (l *Lease) Report(r *record.Record) {
 	*u = record.Upstream{Reused: l.reused, Connect: record.NotReached, Response: record.NotReached}
 	if t := l.trouble; t != nil {
 		u.Retries, u.Replayed, u.QueuedBehind, u.Queue = t.retries, t.replayed, t.queuedBehind, t.queued
-		u.Moved = len(t.tried) > 0 && l.member != nil && t.tried[0].seat != l.member.seat
+		u.Moved = len(l.choice.Tried) > 0 && l.member != nil && !l.member.Is(l.choice.Tried[0])
 	}
 	if l.sent != 0 {
 		u.Connect = l.sent.Sub(l.began) - u.Queue
@@ -266,13 +258,13 @@ func (l *Lease) Report(r *record.Record) {
 		r.Phase = l.phase
 	}
 	if l.conn != nil && l.backend.registry.config.ReportLocal {
-		u.Local = l.conn.local
+		u.Local = l.conn.Local
 	}
 	if l.responded != 0 {
 		u.Response = l.responded.Sub(l.sent)
 	}
 	if m := l.member; m != nil {
-		u.Endpoint, u.Service, u.Counters, u.Crossing = m.spec, m.service.Name, &m.seat.counters, l.crossing()
+		u.Endpoint, u.Service, u.Counters, u.Crossing = m.Spec, m.Service(), &l.stats.Counters, l.crossing()
 	} else {
 		u.Queue = record.NotReached
 	}
@@ -290,15 +282,15 @@ var crossings = [...]record.Crossing{
 }
 
 func (l *Lease) crossing() record.Crossing {
-	switch {
-	case l.member.place == placeLocal:
-		return record.CrossingNone
-	case l.member.place == placeUnknown:
+	switch home, _ := l.backend.registry.Locality(); {
+	case home == "" || l.member.Spec.Zone == "":
 		return record.CrossingUnknown
+	case l.member.Spec.Zone == home:
+		return record.CrossingNone
 	case l.pinned():
 		return record.CrossingCookie
-	case l.trouble != nil && len(l.trouble.tried) > 0:
+	case len(l.choice.Tried) > 0:
 		return record.CrossingFailover
 	}
-	return crossings[l.reason]
+	return crossings[l.choice.Reason]
 }

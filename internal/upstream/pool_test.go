@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 const emptyOK = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
@@ -47,7 +48,7 @@ func TestFreshConnectionsDoNotPileUp(t *testing.T) {
 	for range 20 {
 		same(t, "reuse", r.succeed("POST", "/", Want{Fresh: true}).Reused, false)
 	}
-	await(t, "the pod's connections", p.open.Load, 3)
+	await(t, "the pod's connections", p.Open.Load, 3)
 }
 
 func TestIdleConnectionThatSpokeOrClosedIsNotReused(t *testing.T) {
@@ -64,11 +65,11 @@ func TestIdleConnectionThatSpokeOrClosedIsNotReused(t *testing.T) {
 				}
 			})
 			registry := newRegistry(t, unprobed)
-			registry.keeper.stop()
+			registry.tracker.Stop()
 			r := addRoute(t, registry, over(p))
 			r.get()
 			afterwards(<-conns)
-			await(t, "being readable", r.view.Load().members[0].endpoint.idle[0].socket.Readable, true)
+			await(t, "being readable", r.endpoint(p).Pool.Conns()[0].Socket.Readable, true)
 			if o := r.succeed("POST", "/", Want{}); o.status != 200 || o.Reused {
 				t.Errorf("got %+v", o)
 			}
@@ -79,7 +80,7 @@ func TestIdleConnectionThatSpokeOrClosedIsNotReused(t *testing.T) {
 func TestIdlePoolsAreCapped(t *testing.T) {
 	a, b := newPod(t, "a", "", nil), newPod(t, "b", "", nil)
 	registry := newRegistry(t, Config{Offline: true, MaxIdle: 5, MaxIdlePerEndpoint: 3})
-	registry.keeper.stop()
+	registry.tracker.Stop()
 	toA, toB := addRoute(t, registry, over(a)), addRoute(t, registry, over(b))
 	toA.fill(6)
 	toB.fill(6)
@@ -87,18 +88,23 @@ func TestIdlePoolsAreCapped(t *testing.T) {
 	same(t, "the open connections", registry.Totals().Open, 5)
 
 	// Room is short, so a surplus goes long before it would expire.
-	registry.keeper.sweep()
-	registry.keeper.sweep()
+	registry.tracker.Pools.Sweep(netio.Now())
+	registry.tracker.Pools.Sweep(netio.Now())
 	toB.fill(6)
 	same(t, "the idle connections", []int{toA.status(a).Idle, toB.status(b).Idle}, []int{0, 3})
 }
 
 func TestIdleConnectionsExpire(t *testing.T) {
 	p := newPod(t, "p", "", nil)
-	registry := newRegistry(t, Config{Offline: true, IdleTimeout: 20 * time.Millisecond})
-	addRoute(t, registry, over(p)).get()
-	await(t, "the pod's connections", p.open.Load, 0)
-	await(t, "the room", registry.idleRoom.Load, int32(registry.config.MaxIdle))
+	registry := newRegistry(t, Config{Offline: true, IdleTimeout: 20 * time.Millisecond, MaxIdle: 1})
+	r := addRoute(t, registry, over(p))
+	r.get()
+	await(t, "the pod's connections", p.Open.Load, 0)
+	registry.tracker.Stop()
+	other := newPod(t, "other", "", nil)
+	r.Update(over(p, other))
+	r.succeed("GET", "/", r.to(other))
+	same(t, "the idle connections in the room that it left", r.status(other).Idle, 1)
 }
 
 func TestRemovedEndpointFinishesItsExchangesAndKeepsNothing(t *testing.T) {
@@ -110,14 +116,14 @@ func TestRemovedEndpointFinishesItsExchangesAndKeepsNothing(t *testing.T) {
 	r.get()
 	r.Update(over(green))
 	same(t, "the pod", r.get().pod, "green")
-	await(t, "blue's connections", blue.open.Load, 1)
+	await(t, "blue's connections", blue.Open.Load, 1)
 	g.open()
 	same(t, "the held status", (<-held).status, 200)
-	await(t, "blue's connections", blue.open.Load, 0)
+	await(t, "blue's connections", blue.Open.Load, 0)
 
 	r.Close()
 	same(t, "the pod of a request that had matched", r.get().pod, "green")
-	await(t, "green's connections", green.open.Load, 0)
+	await(t, "green's connections", green.Open.Load, 0)
 }
 
 func TestAuthenticatedConnectionBelongsToItsClient(t *testing.T) {
@@ -131,7 +137,7 @@ func TestAuthenticatedConnectionBelongsToItsClient(t *testing.T) {
 			t.Fatal("another client got the connection")
 		}
 	}
-	open := func() int32 { return a.open.Load() + b.open.Load() }
+	open := func() int32 { return a.Open.Load() + b.Open.Load() }
 	const shared = 2 // the other client's, to each pod
 	client.Close()
 	await(t, "the open connections", open, shared)

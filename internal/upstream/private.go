@@ -4,6 +4,9 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/zonerouter/zonerouter/internal/upstream/pick"
+	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 )
 
 // maxPrivate limits the connections kept for one client connection.
@@ -20,8 +23,9 @@ type Private struct {
 }
 
 type privateConn struct {
-	seat *seat
-	conn *conn
+	backend *Backend
+	member  *pick.Member
+	conn    *pool.Conn
 }
 
 // Close closes the connections, and any that an exchange hands back later.
@@ -29,54 +33,50 @@ func (p *Private) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, k := range p.kept {
-		k.conn.finish()
+		k.conn.Finish()
 	}
 	p.kept, p.closed = nil, true
 }
 
-func (p *Private) put(s *seat, c *conn) {
+func (p *Private) put(k privateConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
-		c.finish()
+		k.conn.Finish()
 		return
 	}
 	if len(p.kept) == maxPrivate {
-		p.kept[0].conn.finish()
+		p.kept[0].conn.Finish()
 		p.kept = slices.Delete(p.kept, 0, 1)
 	}
-	p.kept = append(p.kept, privateConn{s, c})
+	p.kept = append(p.kept, k)
 	p.inUse.Store(true)
 }
 
 // memberOn returns the member of b to which a connection is kept, or nil.
-func (p *Private) memberOn(b *Backend) *member {
+func (p *Private) memberOn(b *Backend) *pick.Member {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, k := range slices.Backward(p.kept) {
-		if k.seat.backend == b {
-			return k.seat.member.Load()
+		if k.backend == b {
+			return b.Current(k.member)
 		}
 	}
 	return nil
 }
 
 // take returns the connection kept to m, or nil.
-func (p *Private) take(m *member) *conn {
+func (p *Private) take(b *Backend, m *pick.Member) *pool.Conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	i := slices.IndexFunc(p.kept, func(k privateConn) bool { return k.seat == m.seat })
+	i := slices.IndexFunc(p.kept, func(k privateConn) bool { return k.backend == b && m.Is(k.member) })
 	if i < 0 {
 		return nil
 	}
 	c := p.kept[i].conn
 	p.kept = slices.Delete(p.kept, i, i+1)
-	c.endpoint.mu.Lock()
-	retired := c.retired
-	c.endpoint.mu.Unlock()
-	c.socket.Recheck()
-	if retired || c.endpoint != m.endpoint || !c.socket.Quiet() {
-		c.finish()
+	if !c.Reusable(&m.Endpoint.Pool) {
+		c.Finish()
 		return nil
 	}
 	return c

@@ -14,7 +14,10 @@ import (
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
+	"github.com/zonerouter/zonerouter/internal/upstream/health"
 )
+
+const minInterval = 50 * time.Millisecond
 
 func checked(check table.Check, spec *table.Backend) *table.Backend {
 	spec.Check = check
@@ -30,7 +33,7 @@ func awaitProbes(t *testing.T, count *atomic.Int32, more int32) {
 
 func awaitPassed(t *testing.T, r *Registry, goal uint64) {
 	t.Helper()
-	await(t, "having been probed", func() bool { return r.counts.probesPassed.Load() >= goal }, true)
+	await(t, "having been probed", func() bool { return r.tracker.ProbesPassed.Load() >= goal }, true)
 }
 
 func TestDownPodStaysOutThroughEditsUntilItPasses(t *testing.T) {
@@ -63,8 +66,8 @@ func TestEndpointIsProbedOnceForAllItsRoutes(t *testing.T) {
 	for range 30 {
 		addRoute(t, registry, checked(table.Check{Path: "/"}, over(shared)))
 	}
-	awaitProbes(t, &single.requests, 8)
-	if got, reference := shared.accepted.Load(), single.accepted.Load(); got > 3*reference {
+	awaitProbes(t, &single.Requests, 8)
+	if got, reference := shared.Accepted.Load(), single.Accepted.Load(); got > 3*reference {
 		t.Errorf("%d probes, against %d for one route", got, reference)
 	}
 }
@@ -77,19 +80,19 @@ func TestWhatIsNeverProbed(t *testing.T) {
 	spec := checked(table.Check{Path: "/", Always: true}, over(idled))
 	spec.Services[0].Idled = true
 	sleeping := addRoute(t, registry, spec)
-	sleeping.view.Load().members[0].endpoint.suspect(errSilentDial)
+	sleeping.endpoint(idled).Suspect(health.ErrSilentDial)
 	r := addRoute(t, registry, checked(table.Check{Path: "/"}, over(dropped)))
-	awaitProbes(t, &dropped.requests, 1)
+	awaitProbes(t, &dropped.Requests, 1)
 	r.Update(checked(table.Check{}, over(dropped)))
 
 	// The probes of another registry are the clock.
 	clock := newRegistry(t, Config{})
 	addRoute(t, clock, checked(table.Check{Always: true}, over(asked)))
 	awaitPassed(t, clock, 4)
-	before := registry.counts.probesPassed.Load()
+	before := registry.tracker.ProbesPassed.Load()
 	awaitPassed(t, clock, 8)
-	same(t, "the later probes", registry.counts.probesPassed.Load()-before, 0)
-	same(t, "the idled service's connections", idled.accepted.Load(), 0)
+	same(t, "the later probes", registry.tracker.ProbesPassed.Load()-before, 0)
+	same(t, "the idled service's connections", idled.Accepted.Load(), 0)
 	same(t, "the idled service's state", sleeping.status(idled).State, healthcheck.Up)
 }
 
@@ -99,7 +102,7 @@ func TestOnlyEndpointIsProbedWhileInDoubt(t *testing.T) {
 	r := addRoute(t, newRegistry(t, Config{}), over(p))
 	r.force(p, healthcheck.Vanished)
 	r.awaitState(p, healthcheck.Up)
-	await(t, "the probes", r.registry.counts.probesPassed.Load, 2)
+	await(t, "the probes", r.registry.tracker.ProbesPassed.Load, 2)
 }
 
 func TestABareProbeDoesNotTroubleThePod(t *testing.T) {
@@ -110,7 +113,7 @@ func TestABareProbeDoesNotTroubleThePod(t *testing.T) {
 	p, registry := newPod(t, "p", "", nil), newRegistry(t, Config{})
 	addRoute(t, registry, checked(table.Check{Always: true}, over(p)))
 	awaitPassed(t, registry, 10)
-	if n := p.accepted.Load(); n > 5 { // the ACK does leave if this process is paused
+	if n := p.Accepted.Load(); n > 5 { // the ACK does leave if this process is paused
 		t.Errorf("the pod accepted %d of 10 probes", n)
 	}
 }
@@ -123,7 +126,7 @@ func TestBadProbesAloneFailNoRequest(t *testing.T) {
 		}
 	}
 	for name, check := range map[string]table.Check{
-		"path": {Path: "/typo"}, "port": {Port: deadPod(t, "", "").Addr.Port()}, "TLS": {Trust: &table.Trust{Roots: table.RootsNone}},
+		"path": {Path: "/typo"}, "port": {Port: deadPod(t, "", "").Endpoint.Addr.Port()}, "TLS": {Trust: &table.Trust{Roots: table.RootsNone}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := newPod(t, "a", "", noSuchPath), newPod(t, "b", "", noSuchPath)
@@ -148,16 +151,16 @@ func TestHTTPSCheckOnAnotherPort(t *testing.T) {
 		}
 	})
 	p := newPod(t, "p", "", nil)
-	spec := checked(table.Check{Path: "/ready", Port: admin.Addr.Port(), Trust: &table.Trust{Roots: table.RootsOwn, CA: authority(ca)}}, over(p))
+	spec := checked(table.Check{Path: "/ready", Port: admin.Endpoint.Addr.Port(), Trust: &table.Trust{Roots: table.RootsOwn, CA: authority(ca)}}, over(p))
 	spec.SendProxy = 2
 	r := addRoute(t, newRegistry(t, Config{}), spec)
-	awaitProbes(t, &admin.requests, 2)
+	awaitProbes(t, &admin.Requests, 2)
 	same(t, "the state", r.status(p).State, healthcheck.Up)
 	draining.Store(true)
 	r.awaitState(p, healthcheck.Down)
 	draining.Store(false)
 	r.awaitState(p, healthcheck.Up)
-	same(t, "the probes of the traffic port", p.accepted.Load(), 0)
+	same(t, "the probes of the traffic port", p.Accepted.Load(), 0)
 }
 
 func TestProbeAnnouncesItselfWhereProxyIsSpoken(t *testing.T) {
@@ -214,6 +217,6 @@ func TestCutOff(t *testing.T) {
 		}
 		same(t, name, registry.CutOff(), c.want)
 		registry.Close()
-		same(t, name+", without routes", registry.cutOff.unreachable.Load(), 0)
+		same(t, name+", without routes", registry.CutOff(), false)
 	}
 }

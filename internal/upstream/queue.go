@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/upstream/pick"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -26,67 +27,71 @@ type queue struct {
 
 type waiter struct {
 	lease *Lease
-	// only is the seat that a bound client waits for.
-	only    *seat
-	granted chan *member
+	// only is the member that a bound client waits for.
+	only    *pick.Member
+	granted chan place
 }
 
 // admit takes a place on m, or on its route's limit the best place that it can get.
-func (l *Lease) admit(m *member) error {
-	if l.limited = l.view.limit > 0; l.limited {
+func (l *Lease) admit(m *pick.Member) error {
+	if l.limited = l.choice.Snapshot.Limit > 0; l.limited {
 		return l.admitWithinLimit(m)
 	}
-	m.seat.counters.Enter()
-	l.member, l.held = m, true
+	l.place, l.held = l.backend.occupy(m), true
 	return nil
+}
+
+func (b *Backend) occupy(m *pick.Member) place {
+	stats := b.Stats(m)
+	stats.Counters.Enter()
+	return place{m, stats}
 }
 
 // release gives back the lease's place, if it holds one.
 func (l *Lease) release() {
 	if l.held {
 		l.held = false
-		l.leave(l.member)
+		l.leave(l.place)
 	}
 }
 
 // enter takes an additional place, on m or nowhere.
-func (l *Lease) enter(m *member) bool {
+func (l *Lease) enter(m *pick.Member) (place, bool) {
 	if l.limited {
 		l.backend.queue.mu.Lock()
 		defer l.backend.queue.mu.Unlock()
-		if !l.view.hasRoom(m) {
-			return false
+		if !l.backend.hasRoom(m) {
+			return place{}, false
 		}
 	}
-	m.seat.counters.Enter()
-	return true
+	return l.backend.occupy(m), true
 }
 
-func (l *Lease) leave(m *member) {
-	if l.limited {
-		l.backend.queue.pass(m.seat)
-	} else {
-		m.seat.counters.Leave()
-	}
+func (b *Backend) hasRoom(m *pick.Member) bool {
+	limit := b.Snapshot().Limit
+	return limit <= 0 || b.Load(m) < limit
 }
 
-func (v *view) hasRoom(m *member) bool { return v.limit <= 0 || m.Load() < v.limit }
-
-func (q *queue) pass(s *seat) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	s.counters.Leave()
-	m, v := s.member.Load(), s.backend.view.Load()
-	if m == nil || !v.hasRoom(m) {
+// leave gives back a place, or on a limited route passes it to a waiter.
+func (l *Lease) leave(at place) {
+	if !l.limited {
+		at.stats.Counters.Leave()
 		return
 	}
-	forAnyone, forItsOwn := m.service.Weight > 0 && m.rank(false) <= v.rank, m.rank(true) <= v.rank
+	b, q := l.backend, &l.backend.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	at.stats.Counters.Leave()
+	m, s := b.Current(at.member), b.Snapshot()
+	if m == nil || !b.hasRoom(m) {
+		return
+	}
+	forAnyone, forItsOwn := s.Weighted(m) && m.Rank(false) <= s.Rank, m.Rank(true) <= s.Rank
 	for e := q.waiters.Front(); e != nil; e = e.Next() {
 		w := e.Value.(*waiter)
-		if w.only == s && forItsOwn || w.only == nil && forAnyone && !w.lease.hasTried(m) {
+		if m.Is(w.only) && forItsOwn || w.only == nil && forAnyone && !w.lease.choice.HasTried(m) {
 			q.waiters.Remove(e)
-			s.counters.Enter()
-			w.granted <- m
+			w.granted <- b.occupy(m)
 			return
 		}
 	}
@@ -94,22 +99,20 @@ func (q *queue) pass(s *seat) {
 
 // findRoom takes a place on m or, for a client that is not bound to it, on any
 // other member in use. queue.mu is held.
-func (l *Lease) findRoom(m *member) bool {
-	v := l.view
-	ok := v.hasRoom(m) && m.seat.member.Load() != nil
-	if !ok && !l.bound && v.picker != nil {
-		m, ok = v.picker.PickWhere(l.hash(), func(m *member) bool {
-			return v.hasRoom(m) && m.rank(false) <= v.rank && !l.hasTried(m)
-		})
+func (l *Lease) findRoom(m *pick.Member) bool {
+	b := l.backend
+	if !b.hasRoom(m) || b.Current(m) == nil {
+		if m = nil; !l.choice.Bound {
+			m = l.choice.Where(b.hasRoom)
+		}
 	}
-	if ok {
-		m.seat.counters.Enter()
-		l.member, l.held = m, true
+	if m != nil {
+		l.place, l.held = b.occupy(m), true
 	}
-	return ok
+	return m != nil
 }
 
-func (l *Lease) admitWithinLimit(m *member) error {
+func (l *Lease) admitWithinLimit(m *pick.Member) error {
 	q := &l.backend.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -127,27 +130,27 @@ func (l *Lease) admitWithinLimit(m *member) error {
 }
 
 // await is called with queue.mu held, and lets go of it while it sleeps.
-func (l *Lease) await(m *member, start netio.Instant) error {
+func (l *Lease) await(m *pick.Member, start netio.Instant) error {
 	q, deadline := &l.backend.queue, start.Add(l.backend.registry.config.ConnectTimeout)
-	w := &waiter{lease: l, granted: make(chan *member, 1)}
+	w := &waiter{lease: l, granted: make(chan place, 1)}
 	defer q.waiters.Remove(q.waiters.PushBack(w))
 	q.peak = max(q.peak, q.waiters.Len())
 	for now := start; now < deadline; now = netio.Now() {
-		if w.only = nil; l.bound {
-			w.only = m.seat
+		if w.only = nil; l.choice.Bound {
+			w.only = m
 		}
 		granted, err := w.sleep(q, min(netio.WatchInterval(now.Sub(start)), deadline.Sub(now)))
 		if len(w.granted) > 0 {
 			granted = <-w.granted
 		}
-		if granted != nil {
-			l.member, l.held = granted, true
+		if granted.member != nil {
+			l.place, l.held = granted, true
 		}
-		if granted != nil || err != nil {
+		if granted.member != nil || err != nil {
 			return err
 		}
 		// Meanwhile the route may have gained endpoints, lost ours or raised its limit.
-		if l.backend.view.Load() != l.view {
+		if l.backend.Snapshot() != l.choice.Snapshot {
 			if m = l.reconsider(m); m == nil {
 				return ErrNoEndpoint
 			}
@@ -159,24 +162,24 @@ func (l *Lease) await(m *member, start netio.Instant) error {
 	return ErrQueueTimeout
 }
 
-func (w *waiter) sleep(q *queue, length time.Duration) (*member, error) {
+func (w *waiter) sleep(q *queue, length time.Duration) (place, error) {
 	q.mu.Unlock()
 	defer q.mu.Lock()
 	select {
-	case m := <-w.granted:
-		return m, nil
+	case at := <-w.granted:
+		return at, nil
 	case <-time.After(length):
-		return nil, w.lease.consult()
+		return place{}, w.lease.consult()
 	}
 }
 
-func (l *Lease) reconsider(m *member) *member {
-	if len(l.trouble.tried) == 0 {
+func (l *Lease) reconsider(m *pick.Member) *pick.Member {
+	if len(l.choice.Tried) == 0 {
 		return l.first(true)
 	}
-	if other := l.other(rankDown); other != nil {
-		l.bound = false
+	if other := l.choice.Other(pick.Down); other != nil {
+		l.choice.Bound = false
 		return other
 	}
-	return m.seat.member.Load()
+	return l.backend.Current(m)
 }

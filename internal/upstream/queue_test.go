@@ -9,6 +9,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream/pick"
 )
 
 func limitedTo(limit int, pods ...*pod) *table.Backend {
@@ -121,7 +122,7 @@ func TestWaitEnds(t *testing.T) {
 	r.awaitQueued(0)
 
 	for range maxQueue {
-		r.queue.waiters.PushBack(&waiter{only: new(seat)})
+		r.queue.waiters.PushBack(&waiter{only: new(pick.Member)})
 	}
 	wantError(t, r.send("GET", "/", Want{}), errQueueOverflow)
 }

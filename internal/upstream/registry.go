@@ -2,10 +2,7 @@ package upstream
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +10,10 @@ import (
 
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream/health"
+	"github.com/zonerouter/zonerouter/internal/upstream/pick"
+	"github.com/zonerouter/zonerouter/internal/upstream/pool"
+	"github.com/zonerouter/zonerouter/internal/upstream/trust"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/lb"
@@ -48,29 +49,32 @@ type Config struct {
 	// OnConnectFailed, if set, is told of every dial of a request or a probe that
 	// is refused or goes unanswered. It must not block or call the registry.
 	OnConnectFailed func(netip.AddrPort)
-	Log     *zap.Logger
+	Log             *zap.Logger
 }
 
 // maxProbes limits the routine probes in progress, and likewise the urgent ones.
 const maxProbes = 1024
 
+// These belong to the registry's parts, and appear in its methods.
+type (
+	Drains        = pick.Drains
+	Pod           = pick.Pod
+	DrainProgress = pick.DrainProgress
+)
+
+// The sources of drains.
+const (
+	DrainedBySettings = pick.DrainedBySettings
+	DrainedByCluster  = pick.DrainedByCluster
+)
+
 // Registry holds the endpoints of all routes.
 type Registry struct {
-	config    Config
-	http2     *http2.Config
-	probes    *healthcheck.Scheduler
-	keeper    keeper
-	locality  atomic.Pointer[lb.Locality]
-	defaultCA atomic.Pointer[table.Authority]
-	// idleRoom is the part of MaxIdle that no endpoint has claimed.
-	idleRoom atomic.Int32
-	counts   counts
-	cutOff   cutOff
+	*pick.Balancer
+	tracker health.Tracker
+	config  Config
 
-	mu        sync.Mutex
-	endpoints map[endpointKey]*endpoint
-	backends  map[*Backend]struct{}
-	drains    [2]Drains // by DrainSource
+	retries, secondDials, replays, replaysDenied atomic.Uint64
 }
 
 // NewRegistry returns an empty registry, which must be closed.
@@ -81,18 +85,21 @@ func NewRegistry(config Config) *Registry {
 	config.MaxIdlePerEndpoint = cmp.Or(config.MaxIdlePerEndpoint, 1024)
 	config.IdleTimeout = cmp.Or(config.IdleTimeout, time.Minute)
 	config.Log = cmp.Or(config.Log, zap.NewNop())
-	r := &Registry{
-		config:    config,
-		probes:    healthcheck.NewScheduler(min(maxProbes, netio.DescriptorLimit()/16)),
-		endpoints: map[endpointKey]*endpoint{},
-		backends:  map[*Backend]struct{}{},
+	r := &Registry{config: config}
+	r.tracker = health.Tracker{
+		Pools: pool.Set{
+			MaxIdle: config.MaxIdle, MaxIdlePerEndpoint: config.MaxIdlePerEndpoint, IdleTimeout: config.IdleTimeout,
+			HTTP2: &http2.Config{MaxHead: config.MaxHead, OnPanic: func(value any) {
+				config.Log.Error("a panic ended an HTTP/2 connection to an endpoint", zap.Any("panic", value), zap.Stack("stack"))
+			}},
+		},
+		Trust:   trust.Verifier{SkipDefault: config.SkipDefaultVerify},
+		Probes:  healthcheck.NewScheduler(min(maxProbes, netio.DescriptorLimit()/16)),
+		Connect: r.connect, ConnectTimeout: config.ConnectTimeout, DisableHTTP2: config.DisableHTTP2, Log: config.Log,
 	}
-	r.locality.Store(&lb.Locality{Tolerance: config.ZoneTolerance})
-	r.idleRoom.Store(int32(config.MaxIdle))
-	r.http2 = r.newHTTP2Config()
-	r.keeper.start(r)
-	if config.Offline {
-		r.probes.Close()
+	r.Balancer = pick.NewBalancer(&r.tracker, lb.Locality{Tolerance: config.ZoneTolerance})
+	if r.tracker.Start(); config.Offline {
+		r.tracker.Probes.Close()
 	}
 	return r
 }
@@ -100,42 +107,21 @@ func NewRegistry(config Config) *Registry {
 // Close closes every backend and idle connection, and stops probing. Exchanges
 // in progress may finish.
 func (r *Registry) Close() {
-	for _, b := range r.allBackends() {
-		b.Close()
+	for route := range r.Routes() {
+		route.Close()
 	}
-	r.probes.Close()
-	r.keeper.stop()
-}
-
-// SetLocality names this router's zone, which is empty if unknown, and the zone
-// of every router that shares its inflow. With none, it is the only router.
-func (r *Registry) SetLocality(zone string, routerZones []string) {
-	next := &lb.Locality{Zone: zone, Routers: slices.Sorted(slices.Values(routerZones)), Tolerance: r.config.ZoneTolerance}
-	if old := r.locality.Swap(next); old.Zone == zone && slices.Equal(old.Routers, next.Routers) {
-		return
-	}
-	for _, b := range r.allBackends() {
-		b.relocate()
-	}
-}
-
-// Locality returns what SetLocality was last given. The slice is read-only.
-func (r *Registry) Locality() (zone string, routerZones []string) {
-	at := r.locality.Load()
-	return at.Zone, at.Routers
+	r.tracker.Stop()
 }
 
 // SetDefaultCA replaces the default destination CA, or removes it if ca is nil.
 // Connections that the previous one vouched for take no further request.
 func (r *Registry) SetDefaultCA(ca *table.Authority) {
-	if old := r.defaultCA.Swap(ca); old == ca || old != nil && ca != nil && old.Digest == ca.Digest {
+	if !r.tracker.Trust.SetDefaultCA(ca) {
 		return
 	}
-	for _, e := range r.allEndpoints() {
-		if e.trust != nil && e.trust.Roots == table.RootsDefault {
-			e.mu.Lock()
-			e.retireConns()
-			e.mu.Unlock()
+	for _, e := range r.tracker.Endpoints() {
+		if e.Trust != nil && e.Trust.Roots == table.RootsDefault {
+			e.Pool.Retire(false)
 		}
 	}
 }
@@ -149,14 +135,17 @@ func (r *Registry) connect(addr netip.AddrPort) (*netio.Conn, error) {
 	return netio.Connect(addr)
 }
 
-func (r *Registry) allBackends() []*Backend {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Collect(maps.Keys(r.backends))
+// Backend is the live state of one route's endpoints.
+type Backend struct {
+	pick.Route
+	registry *Registry
+	queue    queue
+	replays  replayBudget
 }
 
-func (r *Registry) allEndpoints() []*endpoint {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Collect(maps.Values(r.endpoints))
+// NewBackend returns a backend without endpoints.
+func (r *Registry) NewBackend(id table.ID, _ table.Termination) *Backend {
+	b := &Backend{registry: r}
+	b.Init(r.Balancer, id)
+	return b
 }

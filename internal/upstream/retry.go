@@ -9,6 +9,8 @@ import (
 
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/upstream/health"
+	"github.com/zonerouter/zonerouter/internal/upstream/pick"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
@@ -19,8 +21,6 @@ const maxRetries = 3
 
 // trouble is the part of a lease that a smooth exchange does without.
 type trouble struct {
-	// tried lists the members that failed or were outrun, in order.
-	tried []*member
 	// failure is the latest failed connect, which began at dialled.
 	failure error
 	dialled netio.Instant
@@ -65,8 +65,8 @@ func (l *Lease) acquire(isHTTP bool) error {
 		}
 		t := l.troubled()
 		t.failure, t.dialled = err, dialled
-		if !ownFault(err) {
-			l.observe(dialled, 0, true)
+		if !health.OwnFault(err) {
+			l.member.Observe(dialled, 0, true)
 		}
 		l.giveUpMember()
 		// A client that waits for descriptors holds one itself.
@@ -77,14 +77,21 @@ func (l *Lease) acquire(isHTTP bool) error {
 }
 
 func (l *Lease) giveUpMember() {
-	t := l.troubled()
-	t.tried = append(t.tried, l.member)
+	l.choice.Tried = append(l.choice.Tried, l.member)
 	l.release()
+}
+
+func (l *Lease) first(peek bool) *pick.Member {
+	var authenticated *pick.Member
+	if p := l.want.Private; p != nil && p.inUse.Load() {
+		authenticated = p.memberOn(l.backend)
+	}
+	return l.choice.First(l.want.Cookie, authenticated, peek)
 }
 
 // choose finds the next member to try, and takes a place on it.
 func (l *Lease) choose() error {
-	if l.trouble == nil || len(l.trouble.tried) == 0 {
+	if len(l.choice.Tried) == 0 {
 		m := l.first(false)
 		if m == nil {
 			return ErrNoEndpoint
@@ -92,15 +99,15 @@ func (l *Lease) choose() error {
 		return l.admit(m)
 	}
 
-	t := l.trouble
-	m := l.other(rankDown)
+	t := l.troubled()
+	m := l.choice.Other(pick.Down)
 	if m == nil && t.failure != nil && l.again() != nil {
 		if err := l.pause(t.dialled.Add(min(time.Second, l.backend.registry.config.ConnectTimeout))); err != nil {
 			return err
 		}
-		m = l.other(rankDown)
+		m = l.choice.Other(pick.Down)
 	}
-	if l.bound = m == nil; m == nil {
+	if l.choice.Bound = m == nil; m == nil {
 		if m = l.again(); m == nil {
 			t.failure = cmp.Or(t.failure, ErrNoEndpoint)
 			return t.failure
@@ -108,22 +115,22 @@ func (l *Lease) choose() error {
 	}
 	if t.failure != nil {
 		t.retries++
-		l.backend.registry.counts.retries.Add(1)
+		l.backend.registry.retries.Add(1)
 	}
 	return l.admit(m)
 }
 
 // again returns a member that has been tried and is worth another try, or nil.
-func (l *Lease) again() (best *member) {
-	for _, tried := range l.trouble.tried {
-		m := tried.seat.member.Load()
+func (l *Lease) again() (best *pick.Member) {
+	for _, tried := range l.choice.Tried {
+		m := l.backend.Current(tried)
 		if m == nil {
 			continue
 		}
 		// Where there are regular probes, the stock router would not even have
 		// tried once. Elsewhere, its retries bridge a pod's restart.
-		state := m.state()
-		if state != healthcheck.Unreachable && (state != healthcheck.Down || !l.view.probed) && (best == nil || state < best.state()) {
+		state := m.State()
+		if state != healthcheck.Unreachable && (state != healthcheck.Down || !l.choice.Snapshot.Probed) && (best == nil || state < best.State()) {
 			best = m
 		}
 	}
@@ -132,7 +139,7 @@ func (l *Lease) again() (best *member) {
 
 func (l *Lease) pause(until netio.Instant) error {
 	for now := netio.Now(); now < until; now = netio.Now() {
-		time.Sleep(min(until.Sub(now), watchInterval))
+		time.Sleep(min(until.Sub(now), health.WatchInterval))
 		if err := l.consult(); err != nil {
 			return err
 		}
@@ -147,13 +154,13 @@ func (l *Lease) Retry(err error) bool {
 		l.closeStream()
 		return false
 	}
-	aborted := errors.Is(err, message.ErrAborted) || l.conn.http2 == nil && errors.Is(err, net.ErrClosed)
+	aborted := errors.Is(err, message.ErrAborted) || l.conn.HTTP2 == nil && errors.Is(err, net.ErrClosed)
 	l.closeStream()
 	if aborted && !l.vanished || l.consult() != nil {
 		return false // the client's doing
 	}
-	t, counts := l.troubled(), &l.backend.registry.counts
-	inUse := l.member.seat.member.Load() != nil && l.member.rank(true) <= l.view.rank && !l.vanished
+	t, counts := l.troubled(), l.backend.registry
+	inUse := l.backend.Current(l.member) != nil && l.member.Rank(true) <= l.choice.Snapshot.Rank && !l.vanished
 	if errors.Is(err, message.ErrRefused) && t.refusals < maxRetries {
 		// One refusal is a connection on its way out. A second is the endpoint's.
 		if t.refusals++; t.refusals > 1 || !inUse {
@@ -173,7 +180,7 @@ func (l *Lease) Retry(err error) bool {
 	// An endpoint may close an idle connection just as a request sets out.
 	raced := l.reused && inUse && errors.Is(err, message.ErrNoResponse)
 	if !raced {
-		l.observe(netio.Now(), 0, true)
+		l.member.Observe(netio.Now(), 0, true)
 	}
 	switch {
 	case !l.want.Replayable || !errors.Is(err, message.ErrNoResponse):
@@ -192,7 +199,7 @@ func (l *Lease) Retry(err error) bool {
 	// requests come all at once, though, and should not each make a handshake.
 	if l.want.Fresh = !l.vanished; l.want.Fresh {
 		// The streams of one closed connection share the first that replaces it.
-		l.want.openedSince = max(l.sent, netio.Now().Add(-watchInterval))
+		l.openedSince = max(l.sent, netio.Now().Add(-health.WatchInterval))
 	}
 	t.replayed, t.failure, l.vanished = true, nil, false
 	counts.replays.Add(1)

@@ -29,7 +29,7 @@ func TestRefusingPodCostsNoRequestAndIsEjected(t *testing.T) {
 	for range 20 {
 		r.succeed("POST", "/", Want{})
 	}
-	same(t, "the live pod's requests", live.requests.Load(), 20)
+	same(t, "the live pod's requests", live.Requests.Load(), 20)
 	same(t, "the retries", registry.Totals().Retries, 3)
 	same(t, "the dead pod's state", r.status(dead).State, healthcheck.Ejected)
 	await(t, "the failovers", func() int { return len(registry.Failovers()) }, 1)
@@ -67,8 +67,10 @@ func TestOnlyEndpointIsRetriedAfterAPause(t *testing.T) {
 	t.Parallel()
 	p := deadPod(t, "p", "")
 	r := addRoute(t, newRegistry(t, unprobed), over(p))
+	started := false
 	o := r.succeed("POST", "/", Want{Watcher: watcher(func() error {
-		if p.running == nil {
+		if !started {
+			started = true
 			p.start()
 		}
 		return nil
@@ -89,7 +91,7 @@ func TestOnlyReplayableRequestsAreSentTwice(t *testing.T) {
 	closing, near, far := newPod(t, "closing", "a", hangUp), newPod(t, "near", "a", nil), newPod(t, "far", "b", nil)
 	r := addRoute(t, newRegistry(t, unprobed), over(closing, near, far))
 	wantError(t, r.send("POST", "/", r.to(closing)), message.ErrNoResponse)
-	same(t, "the requests elsewhere", near.requests.Load()+far.requests.Load(), 0)
+	same(t, "the requests elsewhere", near.Requests.Load()+far.Requests.Load(), 0)
 	for range 5 {
 		if o := r.succeed("GET", "/", r.to(closing)); o.pod != "far" || !o.Replayed {
 			t.Errorf("got %+v", o)
@@ -111,7 +113,7 @@ func TestRequestThatRacesAnIdleCloseGetsAFreshConnection(t *testing.T) {
 		t.Errorf("got %+v", o)
 	}
 	wantError(t, r.send("POST", "/", want), message.ErrNoResponse)
-	same(t, "the connections", p.accepted.Load(), 2)
+	same(t, "the connections", p.Accepted.Load(), 2)
 }
 
 func TestWhatIsNotReplayed(t *testing.T) {
@@ -140,7 +142,7 @@ func TestWhatIsNotReplayed(t *testing.T) {
 			r := addRoute(t, registry, over(p, other))
 			c.want.Cookie = r.to(p).Cookie
 			wantError(t, r.send("GET", "/", c.want), c.err)
-			same(t, "the connections", p.accepted.Load()+other.accepted.Load(), 1)
+			same(t, "the connections", p.Accepted.Load()+other.Accepted.Load(), 1)
 			same(t, "the changes of health", registry.Totals().Changes, [States]uint64{})
 		})
 	}
@@ -150,7 +152,7 @@ func TestReplayThatCannotConnectIsStillABadGateway(t *testing.T) {
 	closing := newPod(t, "closing", "a", hangUp)
 	r := addRoute(t, newRegistry(t, unprobed), over(closing, deadPod(t, "b", "b"), deadPod(t, "c", "c"), deadPod(t, "d", "d"), deadPod(t, "e", "e")))
 	wantError(t, r.send("GET", "/", r.to(closing)), message.ErrNoResponse)
-	same(t, "the requests", closing.requests.Load(), 1)
+	same(t, "the requests", closing.Requests.Load(), 1)
 }
 
 func TestReplaysStopWhereTheyDoNotHelp(t *testing.T) {
@@ -168,9 +170,9 @@ func TestReplaysStopWhereTheyDoNotHelp(t *testing.T) {
 		r.succeed("GET", "/", want)
 	}
 	for i := 0; registry.Totals().ReplaysDenied == 0; i++ {
-		before := closing.requests.Load() + b.requests.Load()
+		before := closing.Requests.Load() + b.Requests.Load()
 		wantError(t, r.send("GET", "/poison", want), message.ErrNoResponse)
-		if sent := closing.requests.Load() + b.requests.Load() - before; sent > 2 || i > 5000 {
+		if sent := closing.Requests.Load() + b.Requests.Load() - before; sent > 2 || i > 5000 {
 			t.Fatalf("request %d was sent %d times", i, sent)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream/health"
 )
 
 // manyEndpoints is for registries that are offline: nothing listens there.
@@ -46,10 +47,54 @@ func TestManyRoutesAreSmallAndLeaveNothing(t *testing.T) {
 	if t.Logf("a route with two endpoints takes %d bytes", each); each > 3200 {
 		t.Fail()
 	}
-	for _, b := range registry.allBackends() {
-		b.Close()
+	for route := range registry.Routes() {
+		route.Close()
 	}
-	same(t, "what is left", len(registry.endpoints)+len(registry.backends), 0)
+	same(t, "what is left", len(registry.tracker.Endpoints())+len(registry.Routes()), 0)
+}
+
+func TestRoutesOnOneServiceCostItOnce(t *testing.T) {
+	registry := newRegistry(t, unprobed)
+	registry.SetLocality("a", []string{"a", "b", "c"})
+	spec, grown := manyEndpoints(0, 1000), manyEndpoints(0, 1001)
+	all := []route{addRoute(t, registry, spec)}
+	before := memory()
+	for range 1000 {
+		all = append(all, addRoute(t, registry, spec))
+	}
+	added := memory()
+	for _, r := range all {
+		r.Update(grown)
+	}
+	held, spent := (added.HeapAlloc-before.HeapAlloc)/1000, (memory().TotalAlloc-added.TotalAlloc)/1000
+	if t.Logf("a further route holds %d bytes, and a new pod allocates %d for each", held, spent); held > 1500 || spent > 2500 {
+		t.Fail()
+	}
+}
+
+func TestRoutesOnOneServiceKeepTheirOwnRotationAndCounters(t *testing.T) {
+	a, b, c := threeZones(t)
+	registry, spec := newRegistry(t, Config{Offline: true, HashedCookies: true}), over(a, b)
+	one, two := addRoute(t, registry, spec), addRoute(t, registry, spec)
+	got := tally{}
+	for range 4 {
+		got["one to "+one.get().pod]++
+		got["two to "+two.get().pod]++
+	}
+	same(t, "the tally", got, tally{"one to a": 2, "one to b": 2, "two to a": 2, "two to b": 2})
+	ofA, ofB := one.status(a), one.status(b)
+	if other := two.status(a); other.Counters == ofA.Counters || other.Cookie == ofA.Cookie {
+		t.Errorf("both routes have %+v", other)
+	}
+
+	// The new pod takes the place that the old one leaves, but not its counters.
+	for _, spec := range []*table.Backend{over(b), over(b, c)} {
+		one.Update(spec)
+		two.Update(spec)
+	}
+	same(t, "keeping b's counters", one.status(b).Counters == ofB.Counters, true)
+	same(t, "c having a's counters", one.status(c).Counters == ofA.Counters, false)
+	same(t, "a's cookie still counting", one.succeed("GET", "/", Want{Cookie: ofA.Cookie}).pinned, false)
 }
 
 func TestEndpointListedTwiceLeavesNothing(t *testing.T) {
@@ -57,7 +102,7 @@ func TestEndpointListedTwiceLeavesNothing(t *testing.T) {
 	r := addRoute(t, registry, over(p, p))
 	r.Update(over(p, p))
 	r.Update(over())
-	same(t, "the endpoints left", len(registry.endpoints), 0)
+	same(t, "the endpoints left", len(registry.tracker.Endpoints()), 0)
 }
 
 func TestLostZoneOfALargeServiceIsNotQuadratic(t *testing.T) {
@@ -69,10 +114,10 @@ func TestLostZoneOfALargeServiceIsNotQuadratic(t *testing.T) {
 	oneRebuild := memory().TotalAlloc - before.TotalAlloc
 
 	before = memory()
-	for _, m := range r.view.Load().members {
-		if m.place == placeLocal {
-			m.endpoint.suspect(errSilentDial)
-			m.endpoint.learn(healthcheck.Vanished, errVanished)
+	for m := range r.Snapshot().Members {
+		if m.Spec.Zone == "a" {
+			m.Endpoint.Suspect(health.ErrSilentDial)
+			m.Endpoint.Learn(healthcheck.Vanished, nil)
 		}
 	}
 	if c, _ := r.WouldPick("", netip.Addr{}); c.State != healthcheck.Up {
@@ -80,7 +125,7 @@ func TestLostZoneOfALargeServiceIsNotQuadratic(t *testing.T) {
 	}
 	await(t, "the crossing", func() record.Crossing {
 		var l Lease
-		l.backend = r.Backend
+		l.Begin(r.Backend, Want{})
 		l.member = l.first(true)
 		return l.crossing()
 	}, record.CrossingNoLocal)

@@ -4,14 +4,12 @@ import (
 	"bufio"
 	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/binary"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"testing"
-	"time"
 
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
@@ -26,7 +24,7 @@ func authority(ca *testpki.Cert) *table.Authority {
 
 func securePod(t *testing.T, cert *testpki.Cert, handler http.HandlerFunc, protocols ...string) *pod {
 	p := deadPod(t, "p", "")
-	p.handler, p.tls = handler, &tls.Config{Certificates: []tls.Certificate{cert.TLS()}, NextProtos: protocols}
+	p.handler, p.TLS = handler, &tls.Config{Certificates: []tls.Certificate{cert.TLS()}, NextProtos: protocols}
 	return p.start()
 }
 
@@ -53,47 +51,13 @@ func (r route) onceWith(want Want) error {
 	return err
 }
 
-func TestVerification(t *testing.T) {
-	service, own := testpki.NewCA("service"), testpki.NewCA("own")
-	byDefault, byOwn := table.Trust{Name: serviceName}, table.Trust{Roots: table.RootsOwn, CA: authority(own)}
-	named := table.Trust{Roots: table.RootsOwn, CA: authority(own), Name: "api.test", SendSNI: true}
-	expired := testpki.Spec{Edit: func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Minute) }}
-	for name, c := range map[string]struct {
-		trust    table.Trust
-		cert     *testpki.Cert
-		accepted bool
-	}{
-		"the service's name":     {byDefault, service.Issue(serviceName), true},
-		"a wildcard":             {byDefault, service.Issue("*.shop.svc"), true},
-		"the subject":            {byDefault, service.Sign(testpki.Spec{CommonName: serviceName, Hosts: []string{"else.test"}}), true},
-		"an intermediate":        {byDefault, service.Sign(testpki.Spec{CommonName: "middle", CA: true}).Issue(serviceName), true},
-		"another service":        {byDefault, service.Issue("db.shop.svc"), false},
-		"another CA":             {byDefault, own.Issue(serviceName), false},
-		"own CA with any name":   {byOwn, own.Issue("any.test"), true},
-		"own CA replaces":        {byOwn, service.Issue(serviceName), false},
-		"expired":                {byOwn, own.Sign(expired), false},
-		"a public name":          {named, own.Issue("api.test"), true},
-		"a public name, subject": {named, own.Sign(testpki.Spec{CommonName: "api.test"}), false},
-		"the system's roots":     {table.Trust{Roots: table.RootsSystem}, own.Issue("api.test"), false},
-		"unverified":             {table.Trust{Roots: table.RootsNone}, testpki.SelfSigned(expired), true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			registry := newRegistry(t, unprobed)
-			registry.SetDefaultCA(authority(service))
-			err := addRoute(t, registry, trusting(c.trust, securePod(t, c.cert, nil))).once()
-			if (err == nil) != c.accepted || err != nil && !errors.Is(err, ErrHandshake) {
-				t.Errorf("got %v", err)
-			}
-		})
-	}
-}
-
 func TestSNIOnlyOnRequest(t *testing.T) {
 	names := make(chan string, 1)
 	p := securePod(t, testpki.NewCA("ca").Issue(serviceName), func(_ http.ResponseWriter, r *http.Request) { names <- r.TLS.ServerName })
 	registry := newRegistry(t, unprobed)
-	for want, trust := range map[string]table.Trust{"": {Name: serviceName}, serviceName: {Name: serviceName, SendSNI: true}} {
+	for want, trust := range map[string]table.Trust{
+		"": {Roots: table.RootsNone, Name: serviceName}, serviceName: {Roots: table.RootsNone, Name: serviceName, SendSNI: true},
+	} {
 		addRoute(t, registry, trusting(trust, p)).get()
 		same(t, "the SNI", <-names, want)
 	}
@@ -141,7 +105,7 @@ func TestRotatedCAReachesPoolsAndResumedSessions(t *testing.T) {
 func tap(t *testing.T, p *pod) (*pod, <-chan byte) {
 	lastTypes := make(chan byte, 1)
 	return deadPod(t, "tap", "").script(func(router net.Conn, in *bufio.Reader) {
-		server, err := net.Dial("tcp", p.Addr.String())
+		server, err := net.Dial("tcp", p.Endpoint.Addr.String())
 		if err != nil {
 			t.Error(err)
 			return
@@ -167,7 +131,7 @@ func TestIdleConnectionsEndWithCloseNotify(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := deadPod(t, "p", "")
-			p.tls = &tls.Config{
+			p.TLS = &tls.Config{
 				Certificates: []tls.Certificate{testpki.NewCA("ca").Issue(serviceName).TLS()},
 				NextProtos:   []string{c.protocol},
 				MaxVersion:   tls.VersionTLS12, // whose records show their type

@@ -1,4 +1,4 @@
-package upstream
+package health
 
 import (
 	"cmp"
@@ -20,12 +20,12 @@ import (
 var errInconclusive = errors.New("inconclusive")
 
 // probeWithin asks for one probe out of turn.
-func (e *endpoint) probeWithin(delay time.Duration) {
+func (e *Endpoint) probeWithin(delay time.Duration) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !e.idled && !e.health.stopped {
-		e.health.asked = true
-		e.health.planned().Within(delay)
+	if !e.Idled && !e.own.stopped {
+		e.own.asked = true
+		e.own.planned().Within(delay)
 	}
 }
 
@@ -51,14 +51,14 @@ func (m *monitor) probe(ctx context.Context) (pause time.Duration) {
 	if wanted {
 		e.triedAt = start
 	}
-	switch counts := &e.registry.counts; {
-	case ctx.Err() != nil || errors.Is(err, errInconclusive) || ownFault(err):
+	switch {
+	case ctx.Err() != nil || errors.Is(err, errInconclusive) || OwnFault(err):
 	case err == nil:
-		counts.probesPassed.Add(1)
+		e.tracker.ProbesPassed.Add(1)
 		m.lastProbe = netio.Now().Sub(start)
 		m.apply(healthcheck.ProbePassed, nil)
 	default:
-		counts.probesFailed.Add(1)
+		e.tracker.ProbesFailed.Add(1)
 		if m.lastProbe = netio.Now().Sub(start); m.load() < healthcheck.Down {
 			m.failures++
 		}
@@ -69,37 +69,37 @@ func (m *monitor) probe(ctx context.Context) (pause time.Duration) {
 
 func (m *monitor) describeProbe() healthcheck.Probe {
 	e := m.endpoint
-	p, trust := healthcheck.Probe{Addr: e.addr, Dial: e.dialOwnProbe}, e.trust
+	p, verify := healthcheck.Probe{Addr: e.Addr, Dial: e.dialOwnProbe}, e.Trust
 	if c := m.custom; c != nil {
-		p.Addr, p.Dial = netip.AddrPortFrom(e.addr.Addr(), cmp.Or(c.port, e.addr.Port())), e.dialCustomProbe
-		p.Path, trust = c.path, cmp.Or(c.trust, trust)
+		p.Addr, p.Dial = netip.AddrPortFrom(e.Addr.Addr(), cmp.Or(c.port, e.Addr.Port())), e.dialCustomProbe
+		p.Path, verify = c.path, cmp.Or(c.trust, verify)
 	}
-	if trust != nil {
-		p.TLS = e.registry.tlsConfig(trust)
-		if trust == e.trust && p.Addr == e.addr {
-			p.TLS.ClientSessionCache = &e.session
+	if verify != nil {
+		p.TLS = e.tracker.Trust.Config(verify)
+		if verify == e.Trust && p.Addr == e.Addr {
+			p.TLS.ClientSessionCache = &e.Session
 		}
-		if trust.SendSNI {
-			p.Host = trust.Name
+		if verify.SendSNI {
+			p.Host = verify.Name
 		}
 	}
 	return p
 }
 
 // dialOwnProbe treats silence as a matter for judge, and not as a failure.
-func (e *endpoint) dialOwnProbe(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+func (e *Endpoint) dialOwnProbe(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 	e.mu.Lock()
-	confirming := e.doubtedAt != 0
+	confirming := e.suspectedAt != 0
 	e.mu.Unlock()
 	limit := time.Second
 	// Thousands of lost endpoints must not each hold a socket all the time. The
 	// occasional full wait finds one whose round trip has become long.
-	if e.health.load() == healthcheck.Unreachable && rand.N(8) != 0 {
+	if e.own.load() == healthcheck.Unreachable && rand.N(8) != 0 {
 		limit = 0
 	}
 	socket, err := e.dialProbe(ctx, addr, func(start netio.Instant) error {
 		if !confirming {
-			e.suspect(errSilentDial)
+			e.Suspect(ErrSilentDial)
 			return errInconclusive
 		}
 		if e.judge(start); netio.Now().Sub(start) < limit {
@@ -108,65 +108,65 @@ func (e *endpoint) dialOwnProbe(ctx context.Context, addr netip.AddrPort) (net.C
 		return errInconclusive
 	})
 	switch {
-	case noRoute(err) && confirming:
+	case NoRoute(err) && confirming:
 		e.judge(netio.Now())
 		return nil, errInconclusive
-	case noRoute(err):
-		e.suspect(err)
+	case NoRoute(err):
+		e.Suspect(err)
 		return nil, errInconclusive
-	case !errors.Is(err, errInconclusive) && !ownFault(err):
+	case !errors.Is(err, errInconclusive) && !OwnFault(err):
 		e.answered(err != nil)
 	}
 	return socket, err
 }
 
-func (e *endpoint) dialCustomProbe(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
-	if e.health.load() == healthcheck.Unreachable {
+func (e *Endpoint) dialCustomProbe(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+	if e.own.load() == healthcheck.Unreachable {
 		return nil, errInconclusive
 	}
 	noticed := false
 	return e.dialProbe(ctx, addr, func(start netio.Instant) error {
 		switch {
-		case addr == e.addr:
-			e.suspect(errSilentDial)
+		case addr == e.Addr:
+			e.Suspect(ErrSilentDial)
 			return errInconclusive
 		case !noticed: // a firewall may hide this port alone
 			noticed = true
 			e.probeWithin(0)
 		}
-		if netio.Now().Sub(start) < min(e.registry.config.ConnectTimeout, 2*time.Second) {
+		if netio.Now().Sub(start) < min(e.tracker.ConnectTimeout, 2*time.Second) {
 			return nil
 		}
 		return os.ErrDeadlineExceeded
 	})
 }
 
-// dialProbe calls silent once the dial has outlasted the endpoint's patience,
+// dialProbe calls silent once the dial has outlasted the endpoint's AckTimeout,
 // and then again and again until the dial ends or silent returns an error.
-func (e *endpoint) dialProbe(ctx context.Context, addr netip.AddrPort, silent func(start netio.Instant) error) (net.Conn, error) {
-	socket, err := e.registry.connect(addr)
+func (e *Endpoint) dialProbe(ctx context.Context, addr netip.AddrPort, silent func(start netio.Instant) error) (net.Conn, error) {
+	socket, err := e.tracker.Connect(addr)
 	if err != nil {
 		return nil, err
 	}
 	start := netio.Now()
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	for err = socket.Connected(start.Add(e.patience())); err == netio.ErrPending; {
+	for err = socket.Connected(start.Add(e.AckTimeout())); err == netio.ErrPending; {
 		if err = silent(start); err == nil {
-			err = socket.Connected(netio.Now().Add(watchInterval))
+			err = socket.Connected(netio.Now().Add(WatchInterval))
 		}
 	}
 	if !stop() {
 		err = errInconclusive
 	}
 	conn := &probeConn{Conn: socket}
-	if err == nil && addr == e.addr {
-		e.measure(socket, netio.Now().Sub(start))
-		if e.sendProxy != 0 {
+	if err == nil && addr == e.Addr {
+		e.Measure(socket, netio.Now().Sub(start))
+		if e.SendProxy != 0 {
 			var own proxyproto.Header
-			if e.sendProxy == 1 { // it has no LOCAL, and its specification warns that some servers refuse UNKNOWN
+			if e.SendProxy == 1 { // it has no LOCAL, and its specification warns that some servers refuse UNKNOWN
 				own = proxyproto.Header{Source: socket.LocalAddr(), Destination: addr}
 			}
-			_, err = conn.Write(proxyproto.Append(nil, e.sendProxy, own))
+			_, err = conn.Write(proxyproto.Append(nil, e.SendProxy, own))
 		}
 	}
 	if err != nil {

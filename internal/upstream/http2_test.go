@@ -19,10 +19,8 @@ import (
 func h2cPod(t *testing.T, name string, streams int, handler http.HandlerFunc) *pod {
 	p := deadPod(t, name, name)
 	p.H2C, p.handler = true, handler
-	p.tune = func(s *http.Server) {
-		s.Protocols, s.HTTP2 = new(http.Protocols), &http.HTTP2Config{MaxConcurrentStreams: streams}
-		s.Protocols.SetHTTP1(true)
-		s.Protocols.SetUnencryptedHTTP2(true)
+	p.Tune = func(s *http.Server) {
+		s.HTTP2 = &http.HTTP2Config{MaxConcurrentStreams: streams}
 	}
 	return p
 }
@@ -49,7 +47,7 @@ func TestStreamsShareAConnection(t *testing.T) {
 	r := addRoute(t, newRegistry(t, unprobed), over(p))
 	r.get()
 	r.burst(g, 50)
-	same(t, "the connections", p.accepted.Load(), 1)
+	same(t, "the connections", p.Accepted.Load(), 1)
 }
 
 func TestStreamLimitOpensMoreConnections(t *testing.T) {
@@ -58,7 +56,7 @@ func TestStreamLimitOpensMoreConnections(t *testing.T) {
 	registry := newRegistry(t, Config{Offline: true, IdleTimeout: 100 * time.Millisecond})
 	addRoute(t, registry, over(p)).burst(g, 20)
 	same(t, "the refused streams", registry.Totals().Retries, 0)
-	await(t, "the pod's connections", p.open.Load, 0)
+	await(t, "the pod's connections", p.Open.Load, 0)
 	await(t, "the registry's connections", func() int { return registry.Totals().Open }, 0)
 }
 
@@ -71,9 +69,9 @@ func TestProtocolTowardsThePod(t *testing.T) {
 	}{
 		"h2c":            {over(h2cPod(t, "p", 100, nil).start()), false, "HTTP/2.0"},
 		"h2c, disabled":  {over(h2cPod(t, "p", 100, nil).start()), true, "HTTP/2.0"},
-		"ALPN":           {trusting(table.Trust{}, securePod(t, cert, nil, "h2", "http/1.1")), false, "HTTP/2.0"},
-		"ALPN, disabled": {trusting(table.Trust{}, securePod(t, cert, nil, "h2", "http/1.1")), true, "HTTP/1.1"},
-		"no ALPN":        {trusting(table.Trust{}, securePod(t, cert, nil)), false, "HTTP/1.1"},
+		"ALPN":           {trusting(table.Trust{Roots: table.RootsNone}, securePod(t, cert, nil, "h2", "http/1.1")), false, "HTTP/2.0"},
+		"ALPN, disabled": {trusting(table.Trust{Roots: table.RootsNone}, securePod(t, cert, nil, "h2", "http/1.1")), true, "HTTP/1.1"},
+		"no ALPN":        {trusting(table.Trust{Roots: table.RootsNone}, securePod(t, cert, nil)), false, "HTTP/1.1"},
 	} {
 		r := addRoute(t, newRegistry(t, Config{Offline: true, DisableHTTP2: c.disabled}), c.spec)
 		for round := range 2 {
@@ -92,7 +90,7 @@ func TestGoAwayCostsNoPOST(t *testing.T) {
 	for range 30 {
 		r.succeed("POST", "/", Want{})
 	}
-	same(t, "the requests", p.requests.Load(), 30)
+	same(t, "the requests", p.Requests.Load(), 30)
 }
 
 func TestRemovedEndpointsStreamsFinish(t *testing.T) {
@@ -104,21 +102,21 @@ func TestRemovedEndpointsStreamsFinish(t *testing.T) {
 	r.Update(over())
 	g.open()
 	same(t, "the status", (<-call).status, 200)
-	await(t, "the pod's connections", p.open.Load, 0)
+	await(t, "the pod's connections", p.Open.Load, 0)
 }
 
 func TestUpgradesDoNotEjectAPodThatSpeaksOnlyHTTP2(t *testing.T) {
 	cert, p := testpki.NewCA("ca").Issue(serviceName), deadPod(t, "p", "")
-	p.tls = &tls.Config{Certificates: []tls.Certificate{cert.TLS()}, NextProtos: []string{"h2"}}
+	p.TLS = &tls.Config{Certificates: []tls.Certificate{cert.TLS()}, NextProtos: []string{"h2"}}
 	// Go alone would let an offer of HTTP/1.1 pass.
-	p.tls.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	p.TLS.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		if !slices.Contains(hello.SupportedProtos, "h2") {
 			return nil, errors.ErrUnsupported
 		}
-		return p.tls, nil
+		return p.TLS, nil
 	}
 	registry := newRegistry(t, unprobed)
-	r := addRoute(t, registry, trusting(table.Trust{}, p.start()))
+	r := addRoute(t, registry, trusting(table.Trust{Roots: table.RootsNone}, p.start()))
 	for range 4 {
 		wantError(t, outcome{err: r.onceWith(Want{HTTP1: true})}, ErrHandshake)
 	}
@@ -129,10 +127,10 @@ func TestUpgradesDoNotEjectAPodThatSpeaksOnlyHTTP2(t *testing.T) {
 func TestNewConnectionToARetiredEndpointServesItsRequest(t *testing.T) {
 	p := h2cPod(t, "p", 100, nil).start()
 	r := addRoute(t, newRegistry(t, unprobed), over(p))
-	r.view.Load().members[0].endpoint.retired.Store(true)
+	r.endpoint(p).Pool.Retire(true)
 	r.succeed("POST", "/", Want{})
-	same(t, "the connections", p.accepted.Load(), 1)
-	await(t, "the pod's connections", p.open.Load, 0)
+	same(t, "the connections", p.Accepted.Load(), 1)
+	await(t, "the pod's connections", p.Open.Load, 0)
 }
 
 func TestReplayOverHTTP2GetsAFreshConnection(t *testing.T) {
@@ -146,8 +144,8 @@ func TestReplayOverHTTP2GetsAFreshConnection(t *testing.T) {
 			req.Context().Value(socket{}).(net.Conn).Close()
 		}
 	})
-	tune := p.tune
-	p.tune = func(s *http.Server) {
+	tune := p.Tune
+	p.Tune = func(s *http.Server) {
 		tune(s)
 		s.ConnContext = func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, socket{}, c) }
 	}

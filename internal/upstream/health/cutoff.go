@@ -1,4 +1,4 @@
-package upstream
+package health
 
 import (
 	"cmp"
@@ -33,8 +33,8 @@ func (c *cutOff) lost(now netio.Instant) {
 // CutOff reports whether the fault seems to lie with this router's own network:
 // most endpoints that it has tried lately are unreachable, and they belong to
 // more than one service and more than one node.
-func (r *Registry) CutOff() bool {
-	c := &r.cutOff
+func (t *Tracker) CutOff() bool {
+	c := &t.cutOff
 	if c.unreachable.Load() < 2 {
 		return false
 	}
@@ -44,25 +44,26 @@ func (r *Registry) CutOff() bool {
 		// Unreachable endpoints are probed for ever, and healthy ones perhaps
 		// never. Counting back from the last loss, and not from now, keeps a
 		// quiet router from drifting into a verdict.
-		c.verdict, c.until = r.mostlyUnreachable(netio.Instant(c.lastLoss.Load()).Add(-cutOffWindow)), now.Add(cutOffCache)
+		c.verdict, c.until = t.mostlyUnreachable(netio.Instant(c.lastLoss.Load()).Add(-cutOffWindow)), now.Add(cutOffCache)
 	}
 	return c.verdict
 }
 
-func (r *Registry) mostlyUnreachable(since netio.Instant) bool {
+func (t *Tracker) mostlyUnreachable(since netio.Instant) bool {
 	var lost, others int
 	services, nodes := map[[2]string]bool{}, map[string]bool{}
-	for _, e := range r.allEndpoints() {
-		if e.health.load() != healthcheck.Unreachable {
+	for _, e := range t.Endpoints() {
+		if e.own.load() != healthcheck.Unreachable {
+			_, _, usedAt := e.Pool.Usage()
 			e.mu.Lock()
-			if e.used || e.triedAt != 0 && e.triedAt >= since {
+			if at := max(usedAt, e.triedAt); at != 0 && at >= since {
 				others++
 			}
 			e.mu.Unlock()
-		} else if m := e.anyMember(); m != nil {
+		} else if ref, _ := e.Describe(); ref != nil {
 			lost++
-			services[[2]string{e.namespace, m.service.Name}] = true
-			nodes[cmp.Or(m.spec.Node, e.addr.Addr().String())] = true
+			services[[2]string{e.Namespace, ref.group.Service()}] = true
+			nodes[cmp.Or(ref.Spec.Node, e.Addr.Addr().String())] = true
 		}
 	}
 	return lost > others && len(services) > 1 && len(nodes) > 1

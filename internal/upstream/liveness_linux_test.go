@@ -17,6 +17,7 @@ import (
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -41,13 +42,13 @@ func newFragile(t *testing.T, name, zone string, handler http.HandlerFunc) *frag
 func makeFragile(p *pod) *fragile {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // its sockets ignore filters
-	listener, err := config.Listen(p.t.Context(), "tcp", p.Addr.String())
+	listener, err := config.Listen(p.t.Context(), "tcp", p.Endpoint.Addr.String())
 	if err != nil {
 		p.t.Fatal(err)
 	}
 	f := &fragile{pod: p, TCPListener: listener.(*net.TCPListener)}
 	f.sockets = append(f.sockets, f.TCPListener)
-	p.serve(f)
+	p.Serve(f)
 	return f
 }
 
@@ -116,19 +117,14 @@ func (f *fragile) clog() (unclog func()) {
 	return unclog
 }
 
-// rarely keeps regular probes out of a test's way.
+// rarely keeps regular probes out of a test's way. The first would come within seconds
+// whatever the interval, so it is got over with.
 func rarely(registry *Registry, t *testing.T, pods ...*pod) route {
+	r := addRoute(t, registry, checked(table.Check{}, over(pods...)))
 	spec := over(pods...)
 	spec.Check.Interval = time.Hour
-	r := addRoute(t, registry, spec)
-	for _, m := range r.view.Load().members {
-		m.endpoint.health.demand(time.Hour, -1)
-	}
-	t.Cleanup(func() {
-		for _, m := range r.view.Load().members {
-			m.endpoint.health.demand(time.Hour, 1)
-		}
-	})
+	r.Update(spec)
+	awaitPassed(t, registry, uint64(len(pods)))
 	return r
 }
 
@@ -158,7 +154,7 @@ func TestVanishedPodsGETIsReplayedAndItsPOSTLeftToTheKernel(t *testing.T) {
 	same(t, "the state", r.status(lost.pod).State, healthcheck.Unreachable)
 	o := <-post
 	wantError(t, o, syscall.ETIMEDOUT)
-	same(t, "the far pod's requests", far.requests.Load(), 2)
+	same(t, "the far pod's requests", far.Requests.Load(), 2)
 
 	lost.reappear()
 	r.awaitState(lost.pod, healthcheck.Up)
@@ -236,7 +232,7 @@ func TestFullAcceptQueueIsBusyAndNothingIsReset(t *testing.T) {
 	unclog := busy.clog()
 	same(t, "the tally", r.tally(4), tally{"far": 4})
 	r.awaitState(busy.pod, healthcheck.Busy)
-	time.Sleep(2 * keepAlive) // for more probes to go unanswered
+	time.Sleep(2 * pool.KeepAlive) // for more probes to go unanswered
 	g.open()
 	if o := <-held; o.pod != "busy" || o.err != nil {
 		t.Errorf("got %+v", o)
@@ -284,7 +280,7 @@ func TestBehindAClosedWindowOnlyUnansweredProbesCount(t *testing.T) {
 
 	p.clog()
 	same(t, "the tally", r.tally(4), tally{"far": 4})
-	time.Sleep(4 * keepAlive) // until window probes are rarer than keep-alives
+	time.Sleep(4 * pool.KeepAlive) // until window probes are rarer than keep-alives
 	neverOut(t, registry)
 	p.vanish()
 	r.awaitState(p.pod, healthcheck.Unreachable)
@@ -295,7 +291,7 @@ func TestSlowHandshakeIsNotSilence(t *testing.T) {
 	g := newGate(t)
 	p := deadPod(t, "p", "").script(func(net.Conn, *bufio.Reader) { <-g.opened })
 	registry := newRegistry(t, Config{ConnectTimeout: 400 * time.Millisecond})
-	wantError(t, addRoute(t, registry, trusting(table.Trust{}, p)).send("GET", "/", Want{}), ErrHandshake)
+	wantError(t, addRoute(t, registry, trusting(table.Trust{Roots: table.RootsNone}, p)).send("GET", "/", Want{}), ErrHandshake)
 	same(t, "the changes of health", registry.Totals().Changes, [States]uint64{})
 }
 

@@ -1,9 +1,10 @@
-package upstream
+package pick
 
 import (
 	"slices"
 
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream/health"
 )
 
 // Drains names what gets no new request while anything else is usable.
@@ -30,25 +31,29 @@ func (d Drains) covers(namespace string, e *table.Endpoint) bool {
 
 // SetDrains replaces what one source asks for, and keeps d's slices. Once it
 // returns, new requests avoid all that any source names.
-func (r *Registry) SetDrains(source DrainSource, d Drains) {
-	r.mu.Lock()
-	old := r.drains[source]
-	r.drains[source] = d
-	r.mu.Unlock()
-	if slices.Equal(old.Zones, d.Zones) && slices.Equal(old.Pods, d.Pods) {
+func (b *Balancer) SetDrains(source DrainSource, d Drains) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	old := b.drains[source]
+	if b.drains[source] = d; slices.Equal(old.Zones, d.Zones) && slices.Equal(old.Pods, d.Pods) {
 		return
 	}
-	for _, b := range r.allBackends() {
-		b.relocate()
+	for g := range b.allGroups {
+		for i := range g.members {
+			if m := &g.members[i]; Rank(m.tier.Load()) != g.tierOf(m.Spec) {
+				g.refresh()
+				break
+			}
+		}
 	}
 }
 
 // Drains returns what all sources ask for together.
-func (r *Registry) Drains() Drains {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	a, b := r.drains[0], r.drains[1]
-	return Drains{slices.Concat(a.Zones, b.Zones), slices.Concat(a.Pods, b.Pods)}
+func (b *Balancer) Drains() Drains {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	d := &b.drains
+	return Drains{slices.Concat(d[0].Zones, d[1].Zones), slices.Concat(d[0].Pods, d[1].Pods)}
 }
 
 // DrainProgress is how far this router has come in leaving some endpoints alone.
@@ -63,14 +68,14 @@ type DrainProgress struct {
 }
 
 // DrainProgress reports on the endpoints that d covers, whether or not it is in force.
-func (r *Registry) DrainProgress(d Drains) (p DrainProgress) {
-	seen := map[*endpoint]bool{}
-	for _, b := range r.allBackends() {
-		v, used := b.view.Load(), false
-		for i := range v.members {
-			if m := &v.members[i]; d.covers(b.id.Namespace, m.spec) {
-				seen[m.endpoint], p.InFlight = true, p.InFlight+m.Load()
-				used = used || m.service.Weight > 0 && m.rank(false) <= v.rank
+func (b *Balancer) DrainProgress(d Drains) (p DrainProgress) {
+	seen := map[*health.Endpoint]bool{}
+	for r := range b.Routes() {
+		s, used := r.Snapshot(), false
+		for m := range s.Members {
+			if d.covers(m.Endpoint.Namespace, m.Spec) {
+				seen[m.Endpoint], p.InFlight = true, p.InFlight+r.Load(m)
+				used = used || s.Weighted(m) && m.Rank(false) <= s.Rank
 			}
 		}
 		if used {

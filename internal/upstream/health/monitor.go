@@ -1,4 +1,4 @@
-package upstream
+package health
 
 import (
 	"cmp"
@@ -7,16 +7,11 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
-	"unique"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream/trust"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
-)
-
-const (
-	defaultInterval = 5 * time.Second
-	minInterval     = 50 * time.Millisecond
 )
 
 // A monitor is one state machine with the probes that feed it. Each endpoint has
@@ -27,16 +22,16 @@ type monitor struct {
 	state atomic.Uint32 // the machine's, for readers without the lock
 	// recovered is the Instant at which it last came back into use.
 	recovered atomic.Int64
-	endpoint  *endpoint
+	endpoint  *Endpoint
 	// custom is nil for the endpoint's own monitor.
 	custom *customCheck
 
-	// The rest is guarded by endpoint.mu.
+	// The rest is guarded by Endpoint.mu.
 	machine healthcheck.Machine
 	task    *healthcheck.Task
 	// cancel ends the probe in progress.
 	cancel context.CancelFunc
-	// demands counts the uses that ask for each interval, shortest first.
+	// demands counts the references that ask for each interval, shortest first.
 	demands []demand
 	// asked stands for one probe out of turn.
 	asked, stopped bool
@@ -56,24 +51,24 @@ type customCheck struct {
 type checkKey struct {
 	path     string
 	port     uint16
-	trustKey unique.Handle[trustKey]
+	trustKey trust.Key
 }
 
 type demand struct {
 	interval time.Duration
-	uses     int
+	refs     int
 }
 
 func (m *monitor) load() healthcheck.State { return healthcheck.State(m.state.Load()) }
 
-// monitorFor finds or makes the monitor for a kind of probe. Registry.mu is held.
-func (e *endpoint) monitorFor(check table.Check) *monitor {
-	key := checkKey{check.Path, check.Port, keyOf(check.Trust)}
-	if key.port == e.addr.Port() {
+// monitorFor finds or makes the monitor for a kind of probe. Tracker.mu is held.
+func (e *Endpoint) monitorFor(check table.Check) *monitor {
+	key := checkKey{check.Path, check.Port, trust.KeyOf(check.Trust)}
+	if key.port == e.Addr.Port() {
 		key.port = 0
 	}
 	if key == (checkKey{}) {
-		return &e.health
+		return &e.own
 	}
 	for _, m := range e.checks {
 		if m.custom.checkKey == key {
@@ -83,14 +78,6 @@ func (e *endpoint) monitorFor(check table.Check) *monitor {
 	m := &monitor{endpoint: e, custom: &customCheck{key, check.Trust}}
 	e.checks = append(e.checks, m)
 	return m
-}
-
-// dropCheck removes a monitor that no route asks for. Registry.mu is held.
-func (e *endpoint) dropCheck(m *monitor) {
-	e.checks = slices.DeleteFunc(e.checks, func(other *monitor) bool { return other == m })
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	m.stop()
 }
 
 // demand adds or withdraws a wish for probes, and reports whether any is left.
@@ -103,32 +90,33 @@ func (m *monitor) demand(interval time.Duration, delta int) bool {
 	if !found {
 		m.demands = slices.Insert(m.demands, i, demand{interval: interval})
 		if i == 0 {
-			m.planned().Within(rand.N(min(interval, defaultInterval)))
+			m.planned().Within(rand.N(min(interval, 5*time.Second)))
 		}
 	}
-	if m.demands[i].uses += delta; m.demands[i].uses == 0 {
+	if m.demands[i].refs += delta; m.demands[i].refs == 0 {
 		m.demands = slices.Delete(m.demands, i, i+1)
 	}
 	return len(m.demands) > 0
 }
 
-// The methods below are called with endpoint.mu held.
+func (m *monitor) stop() {
+	m.endpoint.mu.Lock()
+	defer m.endpoint.mu.Unlock()
+	if m.load() == healthcheck.Unreachable {
+		m.endpoint.tracker.cutOff.unreachable.Add(-1)
+	}
+	if m.stopped = true; m.task != nil {
+		m.task.Stop()
+	}
+}
+
+// The methods below are called with Endpoint.mu held.
 
 func (m *monitor) planned() *healthcheck.Task {
 	if m.task == nil {
-		m.task = m.endpoint.registry.probes.NewTask(m.probe)
+		m.task = m.endpoint.tracker.Probes.NewTask(m.probe)
 	}
 	return m.task
-}
-
-func (m *monitor) stop() {
-	if m.load() == healthcheck.Unreachable {
-		m.endpoint.registry.cutOff.unreachable.Add(-1)
-	}
-	m.stopped = true
-	if m.task != nil {
-		m.task.Stop()
-	}
 }
 
 // pause returns the time until the next probe, or zero for none.
@@ -137,7 +125,7 @@ func (m *monitor) pause() time.Duration {
 	if len(m.demands) > 0 {
 		interval = m.demands[0].interval
 	}
-	if m.custom == nil && m.endpoint.doubtedAt != 0 {
+	if m.custom == nil && m.endpoint.suspectedAt != 0 {
 		// An ejection may run out while a silence still awaits its verdict.
 		interval = min(cmp.Or(interval, time.Second), time.Second)
 	}
@@ -147,7 +135,7 @@ func (m *monitor) pause() time.Duration {
 // apply feeds the machine, and acts on a change of state.
 func (m *monitor) apply(event healthcheck.Event, cause error) {
 	e := m.endpoint
-	if m.stopped || e.idled { // an idled service may refuse or hang while it wakes
+	if m.stopped || e.Idled { // an idled service may refuse or hang while it wakes
 		return
 	}
 	now, from := netio.Now(), m.machine.State()
@@ -170,25 +158,24 @@ func (m *monitor) apply(event healthcheck.Event, cause error) {
 	if m.custom == nil {
 		e.changed(from, to, now)
 	}
-	r := e.registry
-	r.counts.changes[to].Add(1)
-	r.keeper.post(func() { r.keeper.changes = append(r.keeper.changes, change{e, from, to, now, cause}) })
+	e.tracker.changed(change{e, from, to, now, cause})
 }
 
 // changed does to the connections what the endpoint's new state calls for.
-func (e *endpoint) changed(from, to healthcheck.State, now netio.Instant) {
+func (e *Endpoint) changed(from, to healthcheck.State, now netio.Instant) {
 	if from == healthcheck.Unreachable {
-		e.registry.cutOff.unreachable.Add(-1)
+		e.tracker.cutOff.unreachable.Add(-1)
 	}
+	e.Pool.Precious.Store(to == healthcheck.Busy) // they are its only signs of life
 	switch to {
 	case healthcheck.Up:
-		e.stopQuestioning()
+		e.Pool.StopKeepAlives()
 	case healthcheck.Ejected:
-		e.retireConns()
+		e.Pool.Retire(false)
 	case healthcheck.Unreachable:
 		e.lostAt.Store(int64(now))
-		e.registry.cutOff.lost(now)
-		e.retireConns()
-		e.leaveToKernel()
+		e.tracker.cutOff.lost(now)
+		e.Pool.Retire(false)
+		e.Pool.FailIfSilent(now, lastChance) // for those that cannot be replayed
 	}
 }

@@ -1,0 +1,125 @@
+package pick
+
+import (
+	"maps"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+
+	"github.com/zonerouter/zonerouter/lb"
+)
+
+// Choice is one exchange's way through a route's members. Route and Client are set first.
+type Choice struct {
+	Route  *Route
+	Client netip.Addr
+	// Snapshot is the one last consulted.
+	Snapshot *Snapshot
+	// Named is the member that the client's cookie names, if that is in use.
+	Named *Member
+	// Tried lists the members that failed or were outrun, in order.
+	Tried  []*Member
+	Reason lb.Reason
+	// Bound says that the client is tied to the member, and waits for it.
+	Bound bool
+}
+
+// First returns the member that a new exchange should try, or nil if there is none.
+// Prefer, which may be nil, comes before the cookie. With peek no rotation advances.
+func (c *Choice) First(cookie string, prefer *Member, peek bool) *Member {
+	s := c.Route.Snapshot()
+	c.Snapshot, c.Named, c.Bound = s, nil, true
+	if cookie != "" {
+		if m := c.Route.named(s, cookie); m != nil && m.Rank(true) <= s.Rank {
+			c.Named = m
+		}
+	}
+	if prefer != nil && prefer.Rank(true) <= s.Rank {
+		return prefer
+	}
+	if c.Named != nil || s.picker == nil {
+		return c.Named
+	}
+
+	var m *Member
+	switch c.Bound = s.BySource; {
+	case s.only != nil:
+		m, c.Reason = s.only, s.onlyReason
+	case peek:
+		m, c.Reason = s.picker.Peek(c.hash())
+	default:
+		m, c.Reason = s.picker.Pick(c.hash())
+	}
+	if m.Rank(s.BySource) > s.Rank { // the snapshot is about to be replaced
+		if other := c.Other(Unreachable); other != nil {
+			return other
+		}
+	}
+	return m
+}
+
+func (c *Choice) hash() uint64 {
+	if !c.Snapshot.BySource {
+		return 0
+	}
+	return lb.Hash(c.Client)
+}
+
+// HasTried reports whether m is among Tried.
+func (c *Choice) HasTried(m *Member) bool { return slices.ContainsFunc(c.Tried, m.Is) }
+
+// Where returns a member in use that the exchange has not tried and accept holds for, or nil.
+func (c *Choice) Where(accept func(*Member) bool) (m *Member) {
+	if s := c.Snapshot; s.picker != nil {
+		m, _ = s.picker.PickWhere(c.hash(), func(m *Member) bool {
+			return m.Rank(s.BySource && len(c.Tried) == 0) <= s.Rank && !c.HasTried(m) && accept(m)
+		})
+	}
+	return m
+}
+
+// Other returns the best member that the exchange has not tried, in a zone that
+// it has not tried if there is one. It returns nil if all are worse than worst.
+func (c *Choice) Other(worst Rank) *Member {
+	s := c.Route.Snapshot()
+	if c.Snapshot = s; s.picker == nil {
+		return nil
+	}
+	sameZone := func(m *Member) bool {
+		return m.Spec.Zone != "" && slices.ContainsFunc(c.Tried, func(t *Member) bool { return t.Spec.Zone == m.Spec.Zone })
+	}
+	sticky := s.BySource && len(c.Tried) == 0
+	for _, anyZone := range [...]bool{false, true} {
+		if m := c.Where(func(m *Member) bool { return m.Rank(sticky) <= worst && (anyZone || !sameZone(m)) }); m != nil {
+			return m
+		}
+	}
+
+	// The picker has only the best rank, and that is used up.
+	var best *Member
+	bestScore, equals := 2*int(worst)+1, 0
+	for m := range s.Members {
+		score := 2 * int(m.Rank(sticky))
+		if sameZone(m) {
+			score++
+		}
+		if score > bestScore || !s.Weighted(m) || c.HasTried(m) {
+			continue
+		}
+		if equals++; score < bestScore {
+			bestScore, equals = score, 1
+		}
+		if rand.N(equals) == 0 {
+			best = m
+		}
+	}
+	return best
+}
+
+// Shares returns the planned part of the requests without a cookie, for each member that has any.
+func (s *Snapshot) Shares() map[*Member]float64 {
+	if s.picker == nil {
+		return nil
+	}
+	return maps.Collect(s.picker.Shares)
+}
