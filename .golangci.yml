@@ -37,41 +37,68 @@ linters:
             - {pkg: github.com/zonerouter/zonerouter/healthcheck, desc: a protocol knows no policy}
             - {pkg: github.com/zonerouter/zonerouter/routeindex, desc: a protocol knows no policy}
         base:
-          files: ["${base-path}/internal/table/**", "${base-path}/internal/wire/**", "${base-path}/internal/gcpace/**", "${base-path}/internal/nearmiss/**", "${base-path}/internal/prefetch/**", "${base-path}/internal/secret/**", "${base-path}/internal/watch/**", "${base-path}/internal/yamldoc/**", "!$test"]
+          files: ["${base-path}/internal/table/**", "${base-path}/internal/wire/**", "${base-path}/internal/budget/**", "${base-path}/internal/nearmiss/**", "${base-path}/internal/secret/**", "${base-path}/internal/verdict/**", "${base-path}/internal/watch/**", "${base-path}/internal/yamldoc/**", "!$test"]
           deny:
+            - {pkg: github.com/zonerouter/zonerouter/internal/record, desc: this is the lowest layer}
+            - {pkg: github.com/zonerouter/zonerouter/internal/filter, desc: this is the lowest layer}
             - {pkg: github.com/zonerouter/zonerouter/internal/upstream, desc: this is the lowest layer}
             - {pkg: github.com/zonerouter/zonerouter/internal/proxy, desc: this is the lowest layer}
             - {pkg: github.com/zonerouter/zonerouter/internal/observe, desc: this is the lowest layer}
-            - {pkg: github.com/zonerouter/zonerouter/internal/control, desc: this is the lowest layer}
             - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: this is the lowest layer}
             - {pkg: github.com/zonerouter/zonerouter/internal/install, desc: this is the lowest layer}
+            - {pkg: github.com/zonerouter/zonerouter/internal/source, desc: this is the lowest layer}
+            - {pkg: github.com/zonerouter/zonerouter/internal/api, desc: this is the lowest layer}
+            - {pkg: github.com/zonerouter/zonerouter/internal/compile, desc: this is the lowest layer}
             - {pkg: k8s.io, desc: this is the lowest layer}
             - {pkg: github.com/openshift, desc: this is the lowest layer}
+        filters:
+          files: ["${base-path}/internal/filter/**", "${base-path}/internal/record/**", "!$test"]
+          deny:
+            - {pkg: github.com/zonerouter/zonerouter/internal/upstream, desc: a filter sees only its Flow}
+            - {pkg: github.com/zonerouter/zonerouter/internal/proxy, desc: a filter sees only its Flow}
+            - {pkg: github.com/zonerouter/zonerouter/internal/observe, desc: a filter sees only its Flow}
+            - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: a filter sees only its Flow}
+            - {pkg: github.com/zonerouter/zonerouter/internal/install, desc: a filter sees only its Flow}
+            - {pkg: github.com/zonerouter/zonerouter/internal/source, desc: a filter sees only its Flow}
+            - {pkg: github.com/zonerouter/zonerouter/internal/api, desc: a filter sees only its Flow}
+            - {pkg: github.com/zonerouter/zonerouter/internal/compile, desc: a filter sees only its Flow}
+            - {pkg: k8s.io, desc: a filter sees only its Flow}
+            - {pkg: github.com/openshift, desc: a filter sees only its Flow}
         request-path:
-          list-mode: lax
-          files: ["${base-path}/internal/upstream/**", "${base-path}/internal/proxy/**", "${base-path}/internal/record/**", "!$test"]
-          allow: [github.com/zonerouter/zonerouter/internal/record]
+          files: ["${base-path}/internal/upstream/**", "${base-path}/internal/proxy/**", "!$test"]
           deny:
             - {pkg: github.com/zonerouter/zonerouter/internal/observe, desc: it reads only the table and its Config}
-            - {pkg: github.com/zonerouter/zonerouter/internal/control, desc: it reads only the table and its Config}
             - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: it reads only the table and its Config}
             - {pkg: github.com/zonerouter/zonerouter/internal/install, desc: it reads only the table and its Config}
+            - {pkg: github.com/zonerouter/zonerouter/internal/source, desc: it reads only the table and its Config}
+            - {pkg: github.com/zonerouter/zonerouter/internal/api, desc: it reads only the table and its Config}
+            - {pkg: github.com/zonerouter/zonerouter/internal/compile, desc: it reads only the table and its Config}
             - {pkg: k8s.io, desc: it reads only the table and its Config}
             - {pkg: github.com/openshift, desc: it reads only the table and its Config}
+        compiler:
+          files: ["${base-path}/internal/compile/**", "!$test"]
+          deny:
+            - {pkg: github.com/zonerouter/zonerouter/internal/api, desc: it knows no API}
+            - {pkg: github.com/zonerouter/zonerouter/internal/filter, desc: it knows no API}
+            - {pkg: github.com/openshift, desc: it knows no API}
         control:
-          files: ["${base-path}/internal/control/**", "!$test"]
+          files: ["${base-path}/internal/source/**", "${base-path}/internal/api/**", "${base-path}/internal/compile/**", "!$test"]
           deny:
             - {pkg: github.com/zonerouter/zonerouter/internal/upstream, desc: it only yields the table}
             - {pkg: github.com/zonerouter/zonerouter/internal/proxy, desc: it only yields the table}
             - {pkg: github.com/zonerouter/zonerouter/internal/observe, desc: it only yields the table}
-            - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: it only yields the table}
             - {pkg: github.com/zonerouter/zonerouter/internal/install, desc: it only yields the table}
         settings:
-          files: ["${base-path}/internal/settings/**", "${base-path}/internal/install/**", "!$test"]
+          files: ["${base-path}/internal/settings/**", "!$test"]
           deny:
             - {pkg: github.com/zonerouter/zonerouter/internal/upstream, desc: only the wiring joins settings to a running router}
             - {pkg: github.com/zonerouter/zonerouter/internal/proxy, desc: only the wiring joins settings to a running router}
             - {pkg: github.com/zonerouter/zonerouter/internal/observe, desc: only the wiring joins settings to a running router}
+            - {pkg: github.com/zonerouter/zonerouter/internal/api, desc: only the wiring joins settings to a running router}
+            - {pkg: github.com/zonerouter/zonerouter/internal/compile, desc: only the wiring joins settings to a running router}
+            - {pkg: github.com/zonerouter/zonerouter/internal/source/kube, desc: only the wiring joins settings to a running router}
+            - {pkg: github.com/zonerouter/zonerouter/internal/source/files, desc: only the wiring joins settings to a running router}
+            - {pkg: github.com/openshift, desc: only the wiring joins settings to a running router}
         observe:
           files: ["${base-path}/internal/observe/**", "!$test"]
           deny:
@@ -79,16 +106,20 @@ linters:
             - {pkg: github.com/zonerouter/zonerouter/internal/install, desc: it is given a Config}
             - {pkg: k8s.io, desc: it is given a Config}
             - {pkg: github.com/openshift, desc: it is given a Config}
+        openshift:
+          files: ["${base-path}/internal/app/**", "${base-path}/internal/api/direct/**", "${base-path}/router/**", "!$test"]
+          deny:
+            - {pkg: github.com/openshift, desc: only the Route API and the sources and the printing commands know them}
         wiring:
-          files: ["${base-path}/internal/**", "!**/internal/testkit/**", "!**/internal/bench/**", "!$test"]
+          files: ["${base-path}/internal/**", "!**/internal/testkit/**", "!$test"]
           deny:
             - {pkg: github.com/zonerouter/zonerouter/internal/app, desc: nothing below knows the wiring}
             - {pkg: github.com/zonerouter/zonerouter/router, desc: nothing below knows the wiring}
         product:
-          files: ["${base-path}/internal/**", "${base-path}/router/**", "${base-path}/cmd/zonerouter/**", "!**/internal/testkit/**", "!**/internal/bench/**", "!$test"]
+          files: ["${base-path}/internal/**", "${base-path}/router/**", "${base-path}/cmd/zonerouter/**", "!**/internal/testkit/**", "!$test"]
           deny:
             - {pkg: github.com/zonerouter/zonerouter/internal/testkit, desc: it is no part of the router}
-            - {pkg: github.com/zonerouter/zonerouter/internal/bench, desc: it is no part of the router}
+            - {pkg: github.com/zonerouter/zonerouter/bench, desc: it is no part of the router}
     errcheck:
       # Closing what has failed or been read to its end, and printing to a terminal.
       exclude-functions:

@@ -3,13 +3,18 @@ package app
 import (
 	"crypto/tls"
 	"fmt"
+	"net/netip"
 	"os"
+	"slices"
 	"strings"
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/filter"
+	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
 	"github.com/zonerouter/zonerouter/internal/filter/headers"
+	"github.com/zonerouter/zonerouter/internal/filter/hops"
 	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/settings"
@@ -32,15 +37,19 @@ func (c *Config) proxyConfig() proxy.Config {
 		ClientTimeout: t.Client, HeadTimeout: t.Head, KeepAliveTimeout: t.KeepAlive, InspectDelay: t.Inspect,
 		ClientFinTimeout: t.ClientFin, ServerFinTimeout: t.ServerFin,
 
-		ProxyProtocol: s.Listen.ProxyProtocol,
-		IgnoreProbes:  h.IgnoreProbes, AbortOnClose: h.AbortOnClose, IdleCloseOnResponse: h.IdleCloseOnResponse,
+		ProxyProtocol: s.Listen.ProxyProtocol, TrustedProxies: s.Listen.TrustedProxies,
+		PublicHTTPPort: s.Listen.PublicHTTPPort, PublicHTTPSPort: s.Listen.PublicHTTPSPort,
+		IgnoreProbes: h.IgnoreProbes, AbortOnClose: h.AbortOnClose, IdleCloseOnResponse: h.IdleCloseOnResponse,
 
 		TLS: new(tls.Config), StrictSNI: s.TLS.StrictSNI,
 		DisableHTTP2: h.DisableHTTP2, StockALPN: h.StockALPN,
 
 		HeaderCase: h.HeaderCase,
-		Filters: append([]table.Filter{&headers.Untrusted{KeepClientCert: !s.TLS.FilterClientHeaders}}, headers.Filters(
-			headers.Edits{Actions: h.RequestActions, At: filter.Clean}, headers.Edits{Actions: h.ResponseActions, At: filter.Override})...),
+		Filters: slices.Concat(
+			[]table.Filter{&headers.Untrusted{KeepClientCert: !s.TLS.FilterClientHeaders}, &forwarded.Screen{OnlyProxies: len(s.Listen.TrustedProxies) > 0}},
+			headers.Filters(headers.Edits{Actions: h.RequestActions, At: filter.Clean}, headers.Edits{Actions: h.ResponseActions, At: filter.Override}),
+			hops.Filters,
+		),
 	}
 	s.TLS.Profile.Apply(config.TLS)
 	if h.Compression {
@@ -70,7 +79,11 @@ func (c *Config) upstreamConfig() upstream.Config {
 // openDataPath builds the registry and the proxy, and loads the files that they need.
 func (r *Router) openDataPath(c *Config) (err error) {
 	s, config, descriptors := r.settings, c.proxyConfig(), netio.DescriptorLimit()
-	r.registry = upstream.NewRegistry(c.upstreamConfig())
+	r.direct = direct.NewSource(c.directConfig())
+	pods := c.upstreamConfig()
+	pods.Forbid, pods.OnConnectFailed = func(addr netip.AddrPort) error { return r.proxy.Forbid(addr) }, r.direct.ConnectFailed
+	r.registry = upstream.NewRegistry(pods)
+	r.drainZones(s)
 	r.atExit(r.registry.Close)
 
 	config.Registry, config.Listen = r.registry, r.listenTCP
@@ -85,6 +98,7 @@ func (r *Router) openDataPath(c *Config) (err error) {
 	if s.Listen.HTTPSPort != settings.Off {
 		r.log.Info("RSA signatures", zap.String("by", signer.Describe()))
 	}
+	config.Tickets = r.tickets
 	r.proxy = proxy.New(config)
 	r.ports = []*port{
 		{name: "HTTP", flag: "--http-port", number: s.Listen.HTTPPort, addr: &r.addrs.HTTP, serve: r.proxy.ServeHTTP},

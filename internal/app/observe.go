@@ -62,6 +62,7 @@ func (r *Router) openStatsPort(config *Config) error {
 	if socket == nil {
 		return err
 	}
+	r.proxy.AlsoListensOn(r.Addrs().Stats)
 	inheriting := r.process.Inheriting()
 	r.spawn(func(ctx context.Context) error {
 		defer server.Close()

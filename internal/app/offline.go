@@ -52,5 +52,6 @@ func (c *Config) offlineRouter() (*Router, error) {
 	}
 	r.log = zap.NewNop() // The explanation says where the router stands.
 	r.locate("", nil)
+	r.drainZones(c.settings)
 	return r, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/handoff"
 	"github.com/zonerouter/zonerouter/internal/observe"
@@ -34,7 +35,8 @@ type Router struct {
 	registry  *upstream.Registry
 	proxy     *proxy.Server
 	engine    *compile.Engine
-	cluster   *cluster      // nil when none is watched
+	cluster   *cluster // nil when none is watched
+	direct    *direct.Source
 	manifests *files.Source // nil without any
 	ports     []*port
 	// closeSidePorts close the stats port and the control socket.

@@ -8,10 +8,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/settings"
 	"github.com/zonerouter/zonerouter/internal/source/files"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream"
 )
 
 // openSources starts the engine and what feeds it: the operator's own routes,
@@ -30,6 +31,7 @@ func (r *Router) openSources(config *Config) error {
 			return err
 		}
 		r.atExit(manifests.Close)
+		r.manifests = manifests
 		feed = infallible(func(ctx context.Context) { manifests.Run(ctx, r.engine) })
 	case !s.Standalone:
 		var err error
@@ -42,9 +44,7 @@ func (r *Router) openSources(config *Config) error {
 	}
 	r.engine = compile.NewEngine(engine)
 
-	given := config.directConfig()
-	given.Sink = r.engine
-	own := direct.NewSource(given)
+	own := r.direct
 	if err := own.Set(s.Direct); err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (r *Router) openSources(config *Config) error {
 		r.locate("", nil)
 	}
 	r.spawn(infallible(r.engine.Run))
-	r.spawn(own.Run)
+	r.spawn(func(ctx context.Context) error { return own.Run(ctx, r.engine) })
 	if feed != nil {
 		r.spawn(feed)
 	}
@@ -94,4 +94,9 @@ func (r *Router) locate(foundZone string, foundRouters []string) {
 	default:
 		r.log.Info("balancing by zone", zap.String("zone", zone), zap.String("routers", strings.Join(slices.Sorted(slices.Values(routers)), ",")))
 	}
+}
+
+// drainZones applies the setting, at the start and whenever the config file changes.
+func (r *Router) drainZones(s *settings.Settings) {
+	r.registry.SetDrains(upstream.DrainedBySettings, upstream.Drains{Zones: s.Zones.Drained})
 }

@@ -71,6 +71,9 @@ type Compiler struct {
 	// sliceOwners leads from an EndpointSlice's name to its service.
 	sliceOwners map[table.ID]*service
 
+	// waking says until when each service that was idled counts as such.
+	waking map[*service]time.Time
+
 	// What the next flush must look at.
 	dirtyRoutes   set[route]
 	dirtyServices set[service]
@@ -86,6 +89,7 @@ func New(cfg Config) *Compiler {
 		ledger:      claim.NewLedger(cfg.ShareHosts),
 		secrets:     map[table.ID]*secret{},
 		services:    map[table.ID]*service{},
+		waking:      map[*service]time.Time{},
 		sliceOwners: map[table.ID]*service{},
 	}
 }
@@ -133,6 +137,7 @@ func (c *Compiler) applyNamespace(name string, e *object.Event) {
 // Flush returns how the table and the verdicts differ from those of the last
 // flush, each sorted by route.
 func (c *Compiler) Flush() (changes []table.Change, updates []Update) {
+	c.endWaking(time.Now().Add(wakeTime)) // only an Engine has a clock
 	return c.flush(func(*service) bool { return false })
 }
 

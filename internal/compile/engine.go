@@ -97,7 +97,7 @@ func (e *Engine) publish(first bool) (rested <-chan time.Time) {
 	e.mu.Lock()
 	now := time.Now()
 	arrived := cmp.Or(e.oldest, now)
-	oldest := arrived
+	oldest, woken := arrived, e.compiler.endWaking(now)
 	changes, updates := e.compiler.flush(func(s *service) bool {
 		since, held := e.pace.hold(s, arrived, now)
 		if since.Before(oldest) {
@@ -105,8 +105,10 @@ func (e *Engine) publish(first bool) (rested <-chan time.Time) {
 		}
 		return held
 	})
-	if at, resting := e.pace.next(now); resting {
+	if at, resting := e.pace.next(now); resting && (woken.IsZero() || at.Before(woken)) {
 		rested = time.After(time.Until(at))
+	} else if !woken.IsZero() {
+		rested = time.After(time.Until(woken))
 	}
 	e.oldest = time.Time{}
 	e.mu.Unlock()

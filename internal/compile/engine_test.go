@@ -127,3 +127,35 @@ func TestLargeServiceIsPacedAndHoldsUpNoOther(t *testing.T) {
 		want(999)
 	})
 }
+
+func TestAWakingServiceKeepsItsClusterIPUntilAPodIsReady(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := compile.NewEngine(compile.Config{APIs: []compile.API{&route.API{}}})
+		go e.Run(t.Context())
+		const spec = "spec: {clusterIP: 172.30.0.1, ports: [{name: http, port: 80}]}"
+		idled, woken := newService("web", "metadata: {annotations: {"+compile.IdledAnnotation+": then}}, "+spec), newService("web", spec)
+		none := newSlice("web", "web", "")
+		after := func(wait time.Duration, want string, events ...object.Event) {
+			t.Helper()
+			e.Apply(events...)
+			time.Sleep(wait)
+			synctest.Wait()
+			got := ""
+			_, backends := e.Served(idOf("a"))
+			for _, endpoint := range backends[0].Services[0].Endpoints {
+				got += endpoint.Addr.String()
+			}
+			if got != want {
+				t.Fatalf("the endpoints are %q, want %q", got, want)
+			}
+		}
+		after(time.Hour, "172.30.0.1:80", newRoute("a", "host: a.test"), idled, none)
+		after(20*time.Second, "172.30.0.1:80", woken)
+		after(11*time.Second, "", woken)
+
+		after(0, "172.30.0.1:80", idled)
+		after(time.Second, "172.30.0.1:80", woken)
+		after(0, "10.0.0.1:8080", newSlice("web", "web", addresses("10.0.0.1")))
+		after(0, "", none)
+	})
+}

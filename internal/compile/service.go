@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"time"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
@@ -38,7 +39,8 @@ type service struct {
 // serviceInfo is what matters of the Service itself.
 type serviceInfo struct {
 	prefersLocal bool
-	idled        bool
+	// idled stays set while the service wakes.
+	idled bool
 	// clusterIP is zero for a headless service, and where no endpoint may have it.
 	clusterIP netip.Addr
 	ports     []servicePort
@@ -97,13 +99,20 @@ func (c *Compiler) invalidate(s *service) {
 
 func (c *Compiler) applyService(id table.ID, e *object.Event) {
 	s := c.service(id)
+	was := s.info
 	s.info = nil
 	c.invalidate(s)
 	if e.Deleted {
+		delete(c.waking, s)
 		return
 	}
 	spec := &e.Service.Spec
 	s.info = &serviceInfo{idled: e.Service.Annotations[IdledAnnotation] != ""}
+	if _, waking := c.waking[s]; s.info.idled {
+		delete(c.waking, s)
+	} else if s.info.idled = was != nil && was.idled; s.info.idled && !waking {
+		c.waking[s] = time.Now().Add(wakeTime)
+	}
 	if ip, err := netip.ParseAddr(spec.ClusterIP); err == nil && ip.Zone() == "" && restriction(ip, c.cfg.AllowLoopback) == "" {
 		s.info.clusterIP = ip
 	}
@@ -115,6 +124,24 @@ func (c *Compiler) applyService(id table.ID, e *object.Event) {
 			s.info.ports = append(s.info.ports, servicePort{port: port, target: p.TargetPort.String()})
 		}
 	}
+}
+
+// wakeTime is how long a service's cluster IP stays in use, unless a pod is ready
+// sooner. OpenShift removes the annotation as soon as it has asked for pods.
+const wakeTime = 30 * time.Second
+
+// endWaking ends the wakings that are over, and returns when the next one will be.
+func (c *Compiler) endWaking(now time.Time) (next time.Time) {
+	for s, until := range c.waking {
+		if !now.Before(until) || !s.isIdled() {
+			s.info.idled = false
+			delete(c.waking, s)
+			c.invalidate(s)
+		} else if next.IsZero() || until.Before(next) {
+			next = until
+		}
+	}
+	return next
 }
 
 // refreshService passes a change of a service's objects on to its routes.

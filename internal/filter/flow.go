@@ -13,6 +13,10 @@ type Flow struct {
 	Scratch
 	// PeerIP and Port are the client's address and the port that it dialled, as text.
 	PeerIP, Port string
+	// Proxied means that the peer is a trusted proxy.
+	Proxied bool
+	// Hops is how many of our routers the request has passed.
+	Hops int
 	// Identity is nil unless client certificates are in use.
 	Identity *clientauth.Identity
 	// ALPNH2 means that the TLS handshake agreed on HTTP/2.
@@ -58,4 +62,24 @@ func Size(fields message.Fields) (n int) {
 		n += len(f.Name) + len(": \r\n") + len(f.Value)
 	}
 	return n
+}
+
+// LooksLike reports whether CGI and its heirs take two header names for one. They
+// turn every sign into an underscore.
+func LooksLike(a, b string) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	isSign := func(c byte) bool { return c-'a' >= 26 && c-'0' >= 10 }
+	for i := range len(a) {
+		if a[i] != b[i] && (!isSign(a[i]) || !isSign(b[i])) {
+			return false
+		}
+	}
+	return true
+}
+
+// DropLookAlikes removes the lines that could pass for the header of that name, but not its own.
+func DropLookAlikes(fields *message.Fields, name string) {
+	fields.DeleteFunc(func(f message.Field) bool { return LooksLike(f.Name, name) && f.Name != name })
 }

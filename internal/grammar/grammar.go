@@ -143,3 +143,21 @@ func TimeWithUnit(s string) (time.Duration, error) {
 	}
 	return Time(s)
 }
+
+var probeHost = regexp.MustCompile(`^[A-Za-z0-9._:\[\]-]{1,260}$`)
+
+// ProbeHost checks the Host of a probe.
+func ProbeHost(s string) (string, error) {
+	if !probeHost.MatchString(s) {
+		return "", errors.New("expected a host, with a port if need be")
+	}
+	return s, nil
+}
+
+// ProbeCount parses a number of probes in a row.
+func ProbeCount(s string) (uint8, error) {
+	if n, err := strconv.ParseUint(s, 10, 8); err == nil && n >= 1 && n <= 100 {
+		return uint8(n), nil
+	}
+	return 0, errors.New("expected a whole number from 1 to 100")
+}

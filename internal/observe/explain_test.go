@@ -90,7 +90,7 @@ func TestExplainAgreesWithRealRequests(t *testing.T) {
 	for i := range routes {
 		plain, secure = append(plain, NewPod(t, fmt.Sprint("r", i))), append(secure, NewTLSPod(t, fmt.Sprint("r", i), certificate))
 	}
-	r := Start(t, Settings{"--allow-wildcard-routes"})
+	r := Start(t, Settings{"--allow-wildcard-routes", "--insecure-skip-destination-verify"})
 	clients := map[bool]*http.Client{
 		false: r.Ports.Client(t, nil),
 		true:  r.Ports.Client(t, &tls.Config{InsecureSkipVerify: true, NextProtos: []string{"h2", "http/1.1"}}),

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"errors"
+	"hash/maphash"
 	"os"
 	"strconv"
 	"sync/atomic"
@@ -27,7 +28,8 @@ type client struct {
 	previous, next *client
 
 	started  bool
-	preamble int64 // the length of the PROXY header
+	hello    uint64 // the hash of the ClientHello
+	preamble int64  // the length of the PROXY header
 	h1       http1.Server
 	h2       atomic.Pointer[http2.Server]
 	alpnH2   bool
@@ -48,7 +50,7 @@ func (s *Server) open(l *listener, socket *netio.Conn) {
 	c := &client{server: s, setup: l.setup.Load(), port: l.port}
 	c.Connection = record.Connection{
 		Socket: socket, Frontend: frontends[c.Protocol],
-		Client: socket.RemoteAddr(), Dialled: l.Addr(), Accepted: netio.Now(),
+		Client: socket.RemoteAddr(), Dialled: l.public, Accepted: netio.Now(),
 	}
 	s.running.Add(1)
 	s.clients.add(c)
@@ -106,7 +108,7 @@ func (c *client) closeHTTP2() {
 
 // begin does all that comes before HTTP, and reports whether HTTP follows.
 func (c *client) begin() bool {
-	if c.AcceptProxy && !c.readProxyHeader() || c.Protocol == table.ProtocolTLS && !c.readServerName() {
+	if c.expectsProxyHeader() && !c.readProxyHeader() || c.Protocol == table.ProtocolTLS && !c.readServerName() {
 		return false
 	}
 	var relayed *rule
@@ -125,6 +127,11 @@ func (c *client) begin() bool {
 	c.ip = c.Client.Addr().String()
 	c.h1.Init(c.Socket, &c.server.http1, c)
 	return true
+}
+
+func (c *client) expectsProxyHeader() bool {
+	trusted := c.server.config.TrustedProxies
+	return c.AcceptProxy && (len(trusted) == 0 || trusted.Has(c.Client.Addr()))
 }
 
 func (c *client) readProxyHeader() bool {
@@ -147,6 +154,7 @@ func (c *client) readServerName() bool {
 	c.Socket.SetDeadline(netio.Now().Add(c.server.config.InspectDelay))
 	err := c.inspect(sni.ErrIncomplete, func(data []byte) (used int, err error) {
 		c.SNI, err = sni.Parse(data)
+		c.hello = maphash.Bytes(helloSeed, data)
 		return 0, err
 	})
 	return err == nil || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, sni.ErrTooLarge) ||

@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"
@@ -38,6 +39,11 @@ type Config struct {
 
 	// ProxyProtocol requires a PROXY header on the HTTP and HTTPS ports.
 	ProxyProtocol bool
+	// TrustedProxies, if there are any, are the only peers whose PROXY header is
+	// expected. Their X-Forwarded-For names the client.
+	TrustedProxies forwarded.Proxies
+	// PublicHTTPPort and PublicHTTPSPort, if set, are what clients dial to reach those ports.
+	PublicHTTPPort, PublicHTTPSPort int
 	// IgnoreProbes neither answers nor records a connection that sends nothing.
 	IgnoreProbes bool
 	// AbortOnClose takes a client's end of input as a wish to cancel.

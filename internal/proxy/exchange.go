@@ -61,6 +61,9 @@ func (c *client) newExchange(down message.Downstream) *exchange {
 
 func (x *exchange) take(req *message.Request) {
 	x.Request, x.Target, x.Host = req, req.Target, req.Host
+	if proxies := x.server.config.TrustedProxies; proxies.Has(x.Conn.Client.Addr()) {
+		x.Proxied, x.Behind = true, proxies.Client(req.Fields)
+	}
 }
 
 func (x *exchange) asksForHealth() bool { return !x.client.Secure && x.Target == healthPath }
@@ -107,7 +110,10 @@ func (x *exchange) runFilters() filter.Outcome {
 		x.RouteCounters = &x.rule.route.counters
 		x.RouteCounters.Enter()
 	}
-	outcome := x.target.Request(&x.Flow)
+	outcome := x.runOtherGuards()
+	if !outcome.Ends() {
+		outcome = x.target.Request(&x.Flow)
+	}
 	if !outcome.Ends() && x.target.backend == nil {
 		return filter.Outcome{Cause: record.CauseNoEndpoint, Status: 500}
 	}

@@ -40,6 +40,8 @@ func causeOf(err error) record.Cause {
 		return record.CauseBadRequest
 	case client:
 		return record.CauseClientAbort
+	case errors.Is(err, errLoop):
+		return record.CauseLoop
 	case errors.Is(err, upstream.ErrNoEndpoint):
 		return record.CauseNoEndpoint
 	case errors.Is(err, upstream.ErrQueueTimeout):

@@ -22,7 +22,7 @@ func (x *exchange) forward() {
 	}
 	private := auth != authNone
 	want := upstream.Want{
-		Cookie: x.Sticky, Client: c.Client, Dialled: c.Dialled,
+		Cookie: x.Sticky, Client: x.ClientAddr(), Dialled: c.Dialled,
 		Replayable: replayable,
 		// Such a request cannot be left to the client either; see lostRace.
 		Fresh: !replayable && x.down.First(),

@@ -1,9 +1,11 @@
 package proxy
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"net"
+	"net/netip"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -18,8 +20,10 @@ import (
 // listener is a socket that the server accepts from.
 type listener struct {
 	*netio.Listener
-	port  string
-	setup atomic.Pointer[setup]
+	// public is its address with the port that clients dial, and port that as text.
+	public netip.AddrPort
+	port   string
+	setup  atomic.Pointer[setup]
 }
 
 // setup is how a listener treats the connections that it accepts now.
@@ -42,6 +46,7 @@ type listeners struct {
 	own      []*listener
 	ofRoutes map[string]*listener // by address
 	closed   bool
+	ownPorts
 }
 
 // ServeHTTP starts to accept from l, which the server closes at Shutdown.
@@ -59,16 +64,26 @@ func (s *Server) serve(socket *netio.Listener, protocol table.Protocol) {
 	}
 	spec := table.Listener{Protocol: protocol, AcceptProxy: s.config.ProxyProtocol}
 	s.listeners.own = append(s.listeners.own, s.startListener(socket, s.newSetup(spec, s.routes.own)))
+	s.noteOwnPorts()
 }
 
 func (s *Server) startListener(socket *netio.Listener, setup *setup) *listener {
 	if setup.Protocol != table.ProtocolTCP && !setup.AcceptProxy { // the first bytes get an answer
 		socket.DelayAcks()
 	}
-	l := &listener{Listener: socket, port: strconv.Itoa(int(socket.Addr().Port()))}
+	port := cmp.Or(s.publicPort(setup.Listener), int(socket.Addr().Port()))
+	l := &listener{Listener: socket, public: netip.AddrPortFrom(socket.Addr().Addr(), uint16(port)), port: strconv.Itoa(port)}
 	l.setup.Store(setup)
 	s.running.Go(func() { s.accept(l) })
 	return l
+}
+
+// publicPort returns zero unless clients dial another port than the listener has.
+func (s *Server) publicPort(l table.Listener) int {
+	if l.Address != "" {
+		return 0
+	}
+	return [...]int{table.ProtocolHTTP: s.config.PublicHTTPPort, table.ProtocolTLS: s.config.PublicHTTPSPort}[l.Protocol]
 }
 
 // syncListeners opens and closes listeners to match those of the routes, whose
@@ -98,6 +113,7 @@ func (s *Server) syncListeners() (err error) {
 		}
 	}
 	ls.ofRoutes = open
+	s.noteOwnPorts()
 	return err
 }
 

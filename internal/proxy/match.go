@@ -12,7 +12,7 @@ import (
 
 // match finds the request's rule, or says why it has none to go on with.
 func (x *exchange) match() record.Cause {
-	req, in := x.Request, x.client.scope
+	req, in := x.Request, x.client.scope.indexes.Load()
 	req.Host = x.Lower(req.Host)
 	host, path := hostKey(req.Host), req.Path()
 
@@ -24,7 +24,7 @@ func (x *exchange) match() record.Cause {
 		}
 	case x.Identity != nil && !x.Identity.Allowed:
 		return record.CauseClientCertificate
-	case req.Version == message.HTTP2 && !x.server.config.StockALPN && in.relayed(host) != nil:
+	case req.Version == message.HTTP2 && !x.server.config.StockALPN && x.client.scope.relayed(host) != nil:
 		return record.CauseMisdirected
 	default:
 		r = in.find(table.Secure, host, path, req)

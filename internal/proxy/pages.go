@@ -91,6 +91,7 @@ var builtinPages = func() map[int]*Page {
 		501: "The request needs something that is not supported.",
 		502: "The application sent no valid response.",
 		504: "The application did not answer in time.",
+		508: "The request is going round in a loop.",
 	} {
 		body := fmt.Sprintf("<html><body><h1>%d %s</h1>\n%s\n</body></html>\n", status, http.StatusText(status), text)
 		pages[status] = new(newPage(status, body, html, noCache))

@@ -49,6 +49,8 @@ func statusFor(cause record.Cause) int {
 		return 502
 	case record.CausePodTimeout:
 		return 504
+	case record.CauseLoop:
+		return 508
 	}
 	return 503
 }

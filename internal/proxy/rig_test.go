@@ -40,6 +40,7 @@ type rig struct {
 	*Server
 	t           testing.TB
 	http, https string
+	raw         string // for a test that has a TCP route
 	causes      chan record.Cause
 }
 
@@ -125,6 +126,14 @@ func to(addr netip.AddrPort, edits ...func(*shape)) testRoute {
 		Algorithm: table.RoundRobin, Check: table.Check{Interval: time.Hour},
 		Services: []table.Service{{Name: "s", Weight: 1, Endpoints: []table.Endpoint{{ID: addr.String(), Addr: addr}}}},
 	}}}
+}
+
+// rawTCP returns a route that relays a port of its own.
+func rawTCP(listen string, addr netip.AddrPort) testRoute {
+	raw := to(addr, func(r *shape) { r.Termination = table.TCP })
+	raw.Route.Listeners = []table.Listener{{Address: listen, Protocol: table.ProtocolTCP, Scope: listen}}
+	raw.Route.Rules[0].Scope, raw.Route.Rules[0].Match = listen, table.Match{Host: table.AnyHost, AnyDepth: true}
+	return raw
 }
 
 func both(r *shape)        { r.Termination, r.Insecure = table.Edge, annotations.InsecureAllow }

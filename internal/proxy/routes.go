@@ -32,6 +32,8 @@ type rule struct {
 	// first is the only target, unless there are others.
 	first  target
 	others []target
+	// guards is nil for a rule without any.
+	guards *filter.Chain
 }
 
 // target has no backend if its rule has no targets.
@@ -159,6 +161,9 @@ func (s *Server) nextVersion(old *route, change table.Change) *route {
 func (s *Server) newRule(r *route, spec *table.Rule) rule {
 	wanted := func(p filter.Phase) bool { return p == filter.Admit || spec.Serves&table.Relay == 0 }
 	built, weight := rule{Rule: spec, route: r}, 0
+	if guards := filter.NewChain(&r.filters, isGuard, spec.Filters); len(guards.Requests) > 0 {
+		built.guards = &guards
+	}
 	if len(spec.Targets) == 0 {
 		built.first.Chain = filter.NewChain(&r.filters, wanted, spec.Filters)
 	}

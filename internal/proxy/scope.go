@@ -17,12 +17,24 @@ type scope struct {
 	certificates
 
 	// The rest is guarded by routes.mu.
-	editors [2]*routeindex.Editor[*rule]
-	entries int // the rules, certificates and listeners that name it
+	editors [indexCount]*routeindex.Editor[*rule]
+	entries int            // the rules, certificates and listeners that name it
+	guarded map[string]int // the guarded rules of each host
 }
 
-// indexes has the rules by their path, and then those whose path is a condition.
-type indexes [2]*routeindex.Index[*rule]
+// indexes are one version of a scope's rules.
+type indexes [indexCount]*routeindex.Index[*rule]
+
+const (
+	byPath = iota
+	// byCondition has the rules whose path is a condition.
+	byCondition
+	// byAlias is for guard.go.
+	byAlias
+	indexCount
+)
+
+type entry = routeindex.Entry[*rule]
 
 // editRule adds a rule at the next publish, or with -1 takes it away.
 func (s *scope) editRule(r *rule, delta int) {
@@ -30,20 +42,25 @@ func (s *scope) editRule(r *rule, delta int) {
 	if r.Serves&table.Relay != 0 {
 		s.countRelayed(r.Host, delta)
 	}
-	which, path := 0, r.Path
-	if r.PathKind == table.PathByCondition {
-		which, path = 1, ""
+	if e := (entry{Classes: uint8(r.Serves | r.Hides), Value: r}); r.PathKind == table.PathByCondition {
+		s.editEntry(byCondition, r.Host, e, delta)
+	} else {
+		e.Path = r.Path
+		s.editEntry(byPath, r.Host, e, delta)
 	}
-	if s.editors[which] == nil {
-		s.editors[which] = cmp.Or(s.indexes.Load(), &indexes{})[which].Edit()
+	s.editAliases(r, delta)
+}
+
+func (s *scope) editEntry(index int, host string, e entry, delta int) {
+	if s.editors[index] == nil {
+		s.editors[index] = cmp.Or(s.indexes.Load(), &indexes{})[index].Edit()
 	}
-	type entry = routeindex.Entry[*rule]
-	s.editors[which].Update(r.Host, path, func(same []entry) []entry {
+	s.editors[index].Update(host, e.Path, func(same []entry) []entry {
 		if delta < 0 {
-			return slices.DeleteFunc(same, func(e entry) bool { return e.Value == r })
+			return slices.DeleteFunc(same, func(other entry) bool { return other == e })
 		}
-		i, _ := slices.BinarySearchFunc(same, r, func(e entry, r *rule) int { return precedence(r.Rule, e.Value.Rule) })
-		return slices.Insert(same, i, entry{Path: path, Classes: uint8(r.Serves | r.Hides), Value: r})
+		i, _ := slices.BinarySearchFunc(same, e, func(other, e entry) int { return precedence(e.Value.Rule, other.Value.Rule) })
+		return slices.Insert(same, i, e)
 	})
 }
 
@@ -68,8 +85,7 @@ func (s *scope) publish() {
 
 // find returns the best rule of a stage, which may be one that hides. The
 // request is nil for a connection.
-func (s *scope) find(stage table.Stage, host, path string, req *message.Request) *rule {
-	in := s.indexes.Load()
+func (in *indexes) find(stage table.Stage, host, path string, req *message.Request) *rule {
 	if in == nil {
 		return nil
 	}
@@ -78,9 +94,9 @@ func (s *scope) find(stage table.Stage, host, path string, req *message.Request)
 		labels = n
 		return (n <= 1 || r.AnyDepth) && (r.PathKind != table.PathExact || r.Path == path) && holds(r.Conditions, path, req)
 	}
-	best, _ := in[0].Find(host, path, uint8(stage), accept)
+	best, _ := in[byPath].Find(host, path, uint8(stage), accept)
 	nearest := labels
-	if r, ok := in[1].Find(host, "", uint8(stage), accept); ok &&
+	if r, ok := in[byCondition].Find(host, "", uint8(stage), accept); ok &&
 		(best == nil || labels < nearest || labels == nearest && best.PathKind != table.PathExact && len(r.Path) > len(best.Path)) {
 		return r
 	}
@@ -89,7 +105,7 @@ func (s *scope) find(stage table.Stage, host, path string, req *message.Request)
 
 // relayed returns the rule that takes a connection unopened, if any.
 func (s *scope) relayed(serverName string) *rule {
-	if r := s.find(table.Relay, serverName, "", nil); r != nil && r.Serves&table.Relay != 0 {
+	if r := s.indexes.Load().find(table.Relay, serverName, "", nil); r != nil && r.Serves&table.Relay != 0 {
 		return r
 	}
 	return nil

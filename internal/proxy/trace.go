@@ -62,8 +62,11 @@ type Candidate struct {
 
 // Trace is a dry run of the request path's own match and filters. It changes nothing.
 func (s *Server) Trace(p Probe) (t Trace) {
-	in := s.routes.own
-	c := &client{server: s, setup: &setup{scope: in}, ip: p.Client.Addr().String(), port: strconv.Itoa(int(p.Dialled.Port()))}
+	in, protocol := s.routes.own, table.ProtocolHTTP
+	if p.Secure {
+		protocol = table.ProtocolTLS
+	}
+	c := &client{server: s, setup: &setup{scope: in}, ip: p.Client.Addr().String(), port: strconv.Itoa(cmp.Or(s.publicPort(table.Listener{Protocol: protocol}), int(p.Dialled.Port())))}
 	c.Connection = record.Connection{Client: p.Client, Dialled: p.Dialled, SNI: message.Lower(p.SNI), Accepted: netio.Now()}
 	t.Candidates = in.candidates(hostKey(message.Lower(p.Request.Host)))
 	var relayed *rule
@@ -107,7 +110,7 @@ func (s *Server) Trace(p Probe) (t Trace) {
 
 func (s *scope) candidates(host string) (all []Candidate) {
 	seen := map[*route]bool{}
-	for _, index := range cmp.Or(s.indexes.Load(), &indexes{}) {
+	for _, index := range cmp.Or(s.indexes.Load(), &indexes{})[:byAlias] {
 		for _, entry := range slices.Concat(index.Entries(host), index.Entries(table.WildcardOver(host))) {
 			if r := entry.Value; !seen[r.route] && len(r.Targets) > 0 {
 				seen[r.route], all = true, append(all, Candidate{r.route.Route, r.Rule})

@@ -21,6 +21,12 @@ func (c *client) relay(r *rule) {
 	if x.Cause = x.runFilters().Cause; x.Cause != record.CauseNone {
 		return
 	}
+	ttl, loops := c.enterRelay()
+	defer c.leaveRelay()
+	if loops {
+		x.Cause = record.CauseLoop
+		return
+	}
 	want := upstream.Want{Client: c.Client, Dialled: c.Dialled, Watcher: x, Start: x.Start}
 	if c.Protocol == table.ProtocolTCP { // a PROXY header may have to give it
 		want.Dialled = c.DialledAddr()
@@ -31,6 +37,9 @@ func (c *client) relay(r *rule) {
 	if err != nil {
 		x.Cause, x.Err = causeOf(err), err
 		return
+	}
+	if ttl != 0 {
+		pod.SetTTL(ttl)
 	}
 	x.tunnel(c.Socket, pod, nil, nil)
 }

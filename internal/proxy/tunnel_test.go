@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/record"
-	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 )
 
@@ -139,9 +138,7 @@ func TestPassthroughReadsASplitClientHello(t *testing.T) {
 
 func TestATCPRouteOwnsItsListener(t *testing.T) {
 	p, address := newPod(t), testkit.FreeAddr(t)
-	raw := to(p.addr, func(r *shape) { r.Termination = table.TCP })
-	raw.Route.Listeners = []table.Listener{{Address: address, Protocol: table.ProtocolTCP, Scope: address}}
-	raw.Route.Rules[0].Scope, raw.Route.Rules[0].Match = address, table.Match{Host: table.AnyHost, AnyDepth: true}
+	raw := rawTCP(address, p.addr)
 	r := start(t, Config{}, raw)
 	client := dial(t, address)
 	server := p.accept()

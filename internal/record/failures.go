@@ -65,7 +65,7 @@ func (f *Failures) add(r *Record) {
 func describeFailure(r *Record) Failure {
 	keep := func(text string) string { return strings.Clone(text[:min(len(text), keptText)]) }
 	f := Failure{
-		At: r.End, Cause: r.Cause, Count: 1, Status: r.Status, Client: r.Conn.Client.Addr(),
+		At: r.End, Cause: r.Cause, Count: 1, Status: r.Status, Client: r.ClientAddr().Addr(),
 		Host: keep(r.Conn.SNI),
 	}
 	if r.Request != nil {

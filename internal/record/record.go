@@ -67,7 +67,7 @@ type Connection struct {
 func (c *Connection) DialledAddr() netip.AddrPort {
 	if c.Dialled.Addr().IsUnspecified() && c.Socket != nil {
 		if local := c.Socket.LocalAddr(); local.IsValid() {
-			return local
+			return netip.AddrPortFrom(local.Addr(), c.Dialled.Port())
 		}
 	}
 	return c.Dialled
@@ -84,6 +84,8 @@ func (c *Connection) TLS() (tls.ConnectionState, bool) {
 // Record is one HTTP exchange, or one relayed connection.
 type Record struct {
 	Conn *Connection
+	// Behind is the client that a trusted proxy has named, if one has.
+	Behind netip.Addr
 	// Route and RouteCounters are nil when no route matched.
 	Route         *table.Route
 	RouteCounters *Counters
@@ -114,6 +116,15 @@ type Record struct {
 	// Notes belongs to the observer, from Requested to Done. It arrives empty,
 	// with the capacity that earlier exchanges left.
 	Notes []byte
+}
+
+// ClientAddr returns the client as allowlists, limits and logs know it. Behind a
+// proxy its port is not known, and so is zero.
+func (r *Record) ClientAddr() netip.AddrPort {
+	if r.Behind.IsValid() {
+		return netip.AddrPortFrom(r.Behind, 0)
+	}
+	return r.Conn.Client
 }
 
 // Path returns Target without its query.

@@ -32,8 +32,10 @@ func documented() []group {
 
 // Flags collects the settings that a command line gives.
 type Flags struct {
-	args  []string
-	given map[string][]string
+	// migrating reads what the first release did, in order to write it anew.
+	migrating bool
+	args      []string
+	given     map[string][]string
 }
 
 // AddFlags defines every setting's flag in set.

@@ -47,10 +47,14 @@ type kind struct {
 	// A path in the config file is relative to that file. A secret is never
 	// printed. A bad value in a lenient variable means the default.
 	isPath, isSecret, isLenient bool
+	// bareUnit is that of a bare number, which only the stock router's variables and flags may have.
+	bareUnit string
 }
 
 func (k kind) short(letter string) kind { k.shorthand = letter; return k }
 func (k kind) secret() kind             { k.isSecret = true; return k }
+
+func (k kind) bareIn(unit string) kind { k.bareUnit = unit; return k }
 
 // among limits a kind to the given words.
 func (k kind) among(choices ...string) kind {
@@ -194,7 +198,7 @@ func factor(field *float64) kind {
 }
 
 func timeout(field *time.Duration) kind {
-	k := parsed(field, "TIME", grammar.Time)
+	k := parsed(field, "TIME", grammar.Time).bareIn("ms")
 	k.isLenient = true
 	return k
 }
@@ -244,6 +248,13 @@ func parseAddr(text string) (netip.Addr, error) {
 		return addr, errors.New("expected an IP address without a port, such as 127.0.0.1 or ::1")
 	}
 	return addr.Unmap(), nil
+}
+
+func parsePrefix(text string) (netip.Prefix, error) {
+	if list, skipped := grammar.Allowlist(text); list != nil && len(list.Prefixes) == 1 && len(skipped) == 0 {
+		return list.Prefixes[0].Masked(), nil
+	}
+	return netip.Prefix{}, errors.New("expected an address or a range, such as 10.0.0.0/8")
 }
 
 func parseHostPort(text string) (string, error) {

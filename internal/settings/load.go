@@ -63,7 +63,7 @@ func load(flags *Flags, env environment) (*Settings, error) {
 }
 
 // Reload reads the config file again. It returns the new settings, and the keys
-// of the table whose values differ from those of s.
+// of the table whose values differ from those of s, and need a restart.
 func (s *Settings) Reload() (next *Settings, changed []string, err error) {
 	if next, err = parse(s.flags, s.env); err != nil {
 		return nil, nil, err
@@ -73,7 +73,7 @@ func (s *Settings) Reload() (next *Settings, changed []string, err error) {
 	}
 	for _, r := range s.rows() {
 		was, is := s.entries[r.name], next.entries[r.name]
-		if !slices.Equal(was.items, is.items) || was.reference != is.reference {
+		if r.name != "drain-zones" && (!slices.Equal(was.items, is.items) || was.reference != is.reference) {
 			changed = append(changed, r.key())
 		}
 	}
@@ -124,7 +124,15 @@ func (s *Settings) set(r row, e entry) error {
 		}
 	}
 	s.entries[r.name] = e
-	for _, item := range e.items {
+	for i, item := range e.items {
+		if unit := r.kind.bareUnit; unit != "" && routespec.IsDigits(item) && item != "0" {
+			if !e.variable && e.origin != "--request-timeout" && !s.flags.migrating {
+				return fmt.Errorf("%s: %.20s needs a unit, as in %.20[2]ss or %.20[2]sms; --write-config gives it the one that it used to have", e.origin, item)
+			}
+			if s.flags.migrating && item[0] != '0' {
+				e.items[i] += unit
+			}
+		}
 		err := r.kind.set(item)
 		switch {
 		case err == nil:

@@ -79,7 +79,9 @@ func schemaOf(t reflect.Type) schema {
 			"env":  encode(schema{Type: []string{"string"}, Description: "The name of an environment variable."}),
 		}}
 	case reflect.TypeFor[routespec.Addresses]():
-		return schema{Type: []string{"array", "string", "integer"}, Items: &schema{Type: []string{"string", "integer"}}}
+		item := schemaOf(t.Elem())
+		item.Type = append(item.Type, "string", "integer")
+		return schema{Type: []string{"array", "string", "integer"}, Items: &item}
 	}
 	switch t.Kind() {
 	case reflect.Struct:
@@ -98,6 +100,8 @@ func schemaOf(t reflect.Type) schema {
 		return schema{Type: []string{"object"}, AdditionalProperties: json.RawMessage(`{"type":["string","number","boolean"]}`)}
 	case reflect.Bool:
 		return schema{Type: []string{"boolean"}}
+	case reflect.Pointer:
+		return schemaOf(t.Elem())
 	case reflect.Uint16:
 		return schema{Type: []string{"integer"}}
 	}

@@ -121,6 +121,9 @@ type Listen struct {
 	Addresses     []netip.Addr
 	ProxyProtocol bool
 	AfterSync     bool
+	// The public ports are zero unless they are set.
+	PublicHTTPPort, PublicHTTPSPort int
+	TrustedProxies                  []netip.Prefix
 	// MaxConnections may be Auto.
 	MaxConnections int
 
@@ -129,10 +132,10 @@ type Listen struct {
 
 // Zones says where the router stands.
 type Zones struct {
-	Zone        string
-	RouterZones []string
-	SingleEntry bool
-	Tolerance   float64
+	Zone                 string
+	RouterZones, Drained []string
+	SingleEntry          bool
+	Tolerance            float64
 }
 
 // Timeouts are those that no annotation changes.

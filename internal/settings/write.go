@@ -27,6 +27,7 @@ func Export(args, env []string, target string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	flags.migrating = true
 	s, err := parse(flags, newEnvironment(env))
 	if err != nil {
 		return nil, err

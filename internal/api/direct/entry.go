@@ -18,6 +18,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
 	"github.com/zonerouter/zonerouter/internal/grammar"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/settings/routespec"
@@ -52,8 +53,9 @@ type entry struct {
 // target is an address and the field that gave it.
 type target struct {
 	address
-	field  string
-	backup bool
+	field           string
+	backup, drained bool
+	weight          uint16
 }
 
 // fail keeps the entry's first fault.
@@ -244,7 +246,8 @@ func listenerEntry(l routespec.Listener, defaults *annotations.Defaults) (*entry
 }
 
 func (e *entry) backend(b routespec.Backend, defaults *annotations.Defaults) {
-	for i, text := range slices.Concat(b.To, b.Backup) {
+	for i, given := range slices.Concat(b.To, b.Backup) {
+		text := given.Address
 		t := target{field: fmt.Sprintf("to[%d]", i), backup: i >= len(b.To)}
 		if t.backup {
 			t.field = fmt.Sprintf("backup[%d]", i-len(b.To))
@@ -254,6 +257,11 @@ func (e *entry) backend(b routespec.Backend, defaults *annotations.Defaults) {
 			e.fail(t.field, "%.80q: %w", text, err)
 		} else if t.scheme != "" && !e.name.Termination.IsHTTP() {
 			e.fail(t.field, "%.80q: bytes are relayed as they are, so an address takes no scheme", text)
+		}
+		if t.drained = given.Drained; given.Weight != nil {
+			if t.weight, t.drained = *given.Weight, t.drained || *given.Weight == 0; t.weight > 256 {
+				e.fail(t.field+".weight", "expected 0 to 256")
+			}
 		}
 		e.targets = append(e.targets, t)
 	}
@@ -291,11 +299,19 @@ func (e *entry) readSettings(b routespec.Backend, defaults *annotations.Defaults
 	}
 	t.Timeout = key(e, b, "timeout", b.Timeout, "haproxy.router.openshift.io/timeout", grammar.TimeWithUnit)
 	t.Check = table.Check{
-		Path:     key(e, b, "check.path", b.Check.Path, "zonerouter.io/health-check-path", grammar.ProbePath),
-		Interval: key(e, b, "check.interval", b.Check.Interval, "router.openshift.io/haproxy.health.check.interval", grammar.TimeWithUnit),
-		Port:     b.Check.Port, Always: b.Check.Port != 0 || b.Check.HTTPS,
+		Path:      key(e, b, "check.path", b.Check.Path, "zonerouter.io/health-check-path", grammar.ProbePath),
+		Interval:  key(e, b, "check.interval", b.Check.Interval, "router.openshift.io/haproxy.health.check.interval", grammar.TimeWithUnit),
+		Host:      key(e, b, "check.host", b.Check.Host, "zonerouter.io/health-check-host", grammar.ProbeHost),
+		Rise:      key(e, b, "check.rise", string(b.Check.Rise), "zonerouter.io/health-check-rise", grammar.ProbeCount),
+		Fall:      key(e, b, "check.fall", string(b.Check.Fall), "zonerouter.io/health-check-fall", grammar.ProbeCount),
+		RouteHost: e.name.Host,
+		Port:      b.Check.Port, Always: b.Check.Port != 0 || b.Check.HTTPS,
 	}
-	e.settings = annotations.Parse(b.Annotations, t, defaults)
+	own := *defaults
+	if own.Forwarded == forwarded.Append {
+		own.Forwarded = forwarded.ByTrust
+	}
+	e.settings = annotations.Parse(b.Annotations, t, &own)
 	e.name.Warnings = e.settings.Warnings
 	for _, w := range e.name.Warnings {
 		if w.Kind == verdict.BadValue || w.Kind == verdict.Unknown {

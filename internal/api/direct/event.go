@@ -89,7 +89,7 @@ func (p *plan) endpoints(e *entry, answers map[string][]netip.Addr) []table.Endp
 			endpoints = append(endpoints, table.Endpoint{
 				ID:   fmt.Sprintf("ept:%s::%s:%d", e.service, ip, t.port),
 				Addr: netip.AddrPortFrom(ip, t.port), Zone: t.zone,
-				H2C: t.scheme == "h2c", Backup: t.backup, Trust: trust,
+				H2C: t.scheme == "h2c", Backup: t.backup, Weight: t.weight, Drained: t.drained, Trust: trust,
 			})
 		}
 	}

@@ -14,7 +14,9 @@ const (
 	// does not tell how long an answer lasts.
 	defaultRefresh = 10 * time.Second
 	// retryDelay replaces it while lookups fail.
-	retryDelay    = 2 * time.Second
+	retryDelay = 2 * time.Second
+	// minGap bounds the lookups that failed connects can cause.
+	minGap        = 250 * time.Millisecond
 	lookupTimeout = 5 * time.Second
 )
 
@@ -46,7 +48,7 @@ func lookup(ctx context.Context, resolver *net.Resolver, name string) answer {
 
 // track looks a name up until ctx ends. Each name has a goroutine of its own,
 // so that a slow one delays no other.
-func (s *Source) track(ctx context.Context, name string, answers chan<- answer) {
+func (s *Source) track(ctx context.Context, name string, answers chan<- answer, again <-chan struct{}) {
 	for {
 		a := lookup(ctx, s.config.Resolver, name)
 		if ctx.Err() != nil {
@@ -61,10 +63,46 @@ func (s *Source) track(ctx context.Context, name string, answers chan<- answer) 
 		if a.err != nil {
 			wait = min(wait, retryDelay)
 		}
+		due := time.After(wait)
 		select {
-		case <-time.After(wait):
+		case <-time.After(min(wait, minGap)):
+		case <-ctx.Done():
+			return
+		}
+		select {
+		case <-due:
+		case <-again:
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+// ConnectFailed has the names of an address looked up again at once, since it may
+// have moved. It does not block.
+func (s *Source) ConnectFailed(addr netip.AddrPort) {
+	if byAddress := s.again.Load(); byAddress != nil {
+		for _, again := range (*byAddress)[addr.Addr()] {
+			select {
+			case again <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+// tracker is the goroutine of one name.
+type tracker struct {
+	stop  context.CancelFunc
+	again chan struct{}
+}
+
+func (r *run) indexTrackers() {
+	byAddress := map[netip.Addr][]chan struct{}{}
+	for name, t := range r.trackers {
+		for _, ip := range r.answers[name] {
+			byAddress[ip] = append(byAddress[ip], t.again)
+		}
+	}
+	r.again.Store(&byAddress)
 }

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -21,7 +22,6 @@ import (
 
 // Config configures a [Source].
 type Config struct {
-	Sink     object.Sink
 	Defaults annotations.Defaults
 	// InCluster refuses names as addresses.
 	InCluster bool
@@ -39,6 +39,8 @@ type Source struct {
 	// next holds the latest plan until Run takes it; mu lets Set replace it.
 	mu   sync.Mutex
 	next chan *plan
+	// again leads from an address to the trackers of its names.
+	again atomic.Pointer[map[netip.Addr][]chan struct{}]
 }
 
 // NewSource returns a Source with an empty Spec.
@@ -72,13 +74,14 @@ func (s *Source) Set(spec routespec.Spec) error {
 // run is the state of [Source.Run], which one goroutine owns.
 type run struct {
 	*Source
+	sink  object.Sink
 	group sync.WaitGroup
 	// wanted is the latest plan, and served the latest whose names were all
 	// looked up. served is nil at first.
 	wanted, served *plan
 	sent           map[object.Key]object.Event
 
-	trackers map[string]context.CancelFunc
+	trackers map[string]*tracker
 	incoming chan answer
 	// answers holds each name's last good answer, or nil if all have failed.
 	answers map[string][]netip.Addr
@@ -90,9 +93,9 @@ type run struct {
 
 // Run feeds the sink until ctx ends. It fails only if it cannot watch the files
 // of the first Spec.
-func (s *Source) Run(ctx context.Context) error {
+func (s *Source) Run(ctx context.Context, sink object.Sink) error {
 	r := &run{
-		Source: s, trackers: map[string]context.CancelFunc{}, incoming: make(chan answer),
+		Source: s, sink: sink, trackers: map[string]*tracker{}, incoming: make(chan answer),
 		answers: map[string][]netip.Addr{}, failing: map[string]bool{}, touched: make(chan struct{}, 1),
 	}
 	defer r.group.Wait()
@@ -115,6 +118,7 @@ func (s *Source) Run(ctx context.Context) error {
 				continue
 			}
 		}
+		r.indexTrackers()
 		r.publish()
 	}
 }
@@ -125,8 +129,9 @@ func (r *run) adopt(ctx context.Context, p *plan) error {
 	for name := range p.names() {
 		if r.trackers[name] == nil {
 			ctx, cancel := context.WithCancel(ctx)
-			r.trackers[name] = cancel
-			r.group.Go(func() { r.track(ctx, name, r.incoming) })
+			t := &tracker{cancel, make(chan struct{}, 1)}
+			r.trackers[name] = t
+			r.group.Go(func() { r.track(ctx, name, r.incoming, t.again) })
 		}
 	}
 	// An unchanged CA keeps its identity, so that its routes do not count as changed.
@@ -210,10 +215,10 @@ func (r *run) publish() {
 		}
 	}
 	if r.sent = now; len(deletions)+len(events) > 0 {
-		r.config.Sink.Apply(append(deletions, events...)...)
+		r.sink.Apply(append(deletions, events...)...)
 	}
 	if first {
-		r.config.Sink.Synced()
+		r.sink.Synced()
 	}
 }
 
@@ -226,9 +231,9 @@ func (r *run) settle() bool {
 			return false
 		}
 	}
-	for name, cancel := range r.trackers {
+	for name, t := range r.trackers {
 		if _, used := names[name]; !used {
-			cancel()
+			t.stop()
 			delete(r.trackers, name)
 			delete(r.answers, name)
 			delete(r.failing, name)

@@ -90,13 +90,17 @@ func (r *running) Apply(events ...object.Event) { r.batches <- events }
 func (r *running) Synced()                      { r.batches <- nil }
 
 func start(t *testing.T, resolver *net.Resolver, text string) *running {
+	return startRefreshing(t, resolver, text, 5*time.Millisecond)
+}
+
+func startRefreshing(t *testing.T, resolver *net.Resolver, text string, refresh time.Duration) *running {
 	core, logs := observer.New(zap.WarnLevel)
 	r := &running{t: t, batches: make(chan []object.Event, 100), logs: logs}
-	r.Source = NewSource(Config{Sink: r, Log: zap.New(core), Resolver: resolver, Refresh: 5 * time.Millisecond})
+	r.Source = NewSource(Config{Log: zap.New(core), Resolver: resolver, Refresh: refresh})
 	r.set(text)
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
-	go func() { done <- r.Run(ctx) }()
+	go func() { done <- r.Run(ctx, r) }()
 	t.Cleanup(func() {
 		if cancel(); <-done != nil {
 			t.Error("Run failed")
@@ -212,4 +216,15 @@ certificates: [{name: a, certificate: {file: a.crt}, key: {file: a.key}}, {name:
 	if served := r.want("a=127.0.0.1:1")[0].Direct.(*Lowered).Route.Certificate(); !bytes.Equal(served.TLS.Certificate[0], next.X509.Raw) {
 		t.Error("the new pair is not in use")
 	}
+}
+
+func TestAFailedConnectLooksTheNameUpAgain(t *testing.T) {
+	dns := startNameServer(t)
+	dns.set("web.test.", "127.0.0.2")
+	r := startRefreshing(t, dns.resolver, "routes: [{host: a, to: 'web.test.:80'}]", time.Hour)
+	r.want("a=127.0.0.2:80")
+	r.want("")
+	dns.set("web.test.", "127.0.0.3")
+	r.ConnectFailed(netip.MustParseAddrPort("127.0.0.2:80"))
+	r.want("a=127.0.0.3:80")
 }

@@ -232,6 +232,9 @@ func TestBadConfigFile(t *testing.T) {
 		{"https://192.0.2.1:8443", "192.0.2.1:8443", "router.yaml:5: routes[0].to: ca, serverName and insecureSkipVerify need"},
 		{"certificate: shop", "certificate: shpo", `router.yaml:8: routes[0].certificate: none of certificates is named "shpo"; did you mean "shop"?`},
 		{"90s", "90", `router.yaml:10: routes[0].timeout: "90": needs a unit, as in 90s`},
+		{"[192.0.2.1:6443@a]", "[{address: 1, weight: 257}]", "listeners[0].to[0].weight: expected 0 to 256"},
+		{"[192.0.2.1:6443@a]", "[{address: 1, wieght: 2}]", `did you mean "weight"`},
+		{"port: 6444", "rise: 0", `check.rise: "0": expected a whole number from 1 to 100`},
 		{"90s", "1m30s", `router.yaml:10: routes[0].timeout: "1m30s": expected`},
 		{"disable_cookies", "disable_cookie", `router.yaml:11: routes[0].annotations[haproxy.router.openshift.io/disable_cookie]: is not a known annotation; did you mean`},
 		{"haproxy.router.openshift.io/", "", "needs its prefix"},
@@ -298,4 +301,17 @@ func FuzzFlags(f *testing.F) {
 			t.Errorf("got %v, and after writing %v", got, again)
 		}
 	})
+}
+
+func TestWeightsDrainsAndChecks(t *testing.T) {
+	spec := mustText(t, "routes: [{host: a.test, to: [1, {address: 2, weight: 3}, {address: 3, drained: true}, {address: 4, weight: 0}], check: {path: /, rise: 1, fall: 5}}]")
+	for _, spec := range []routespec.Spec{spec, mustText(t, string(spec.YAML()))} {
+		backend, got := compiled(t, spec)["_direct/a.test"].Backends[0], ""
+		for _, e := range backend.Services[0].Endpoints {
+			got += fmt.Sprint(e.Weight, " ", e.Drained, "; ")
+		}
+		if c := backend.Check; got != "0 false; 3 false; 0 true; 0 true; " || c.Rise != 1 || c.Fall != 5 || c.RouteHost != "a.test" {
+			t.Errorf("got %s%+v", got, c)
+		}
+	}
 }

@@ -80,7 +80,7 @@ func (a *API) parse(id table.ID, e *object.Event) *spec {
 		s.port = in.Spec.Port.TargetPort.String()
 	}
 
-	traits, weighted := annotations.Traits{ID: id, Path: v.Path}, 0
+	traits, weighted := annotations.Traits{ID: id, Path: v.Path, Check: table.Check{RouteHost: v.Host}}, 0
 	var faults []string
 	traits.Termination, traits.Insecure, faults = a.Admission.CheckTLS(in)
 	for _, t := range s.targets {

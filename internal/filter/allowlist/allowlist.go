@@ -57,7 +57,7 @@ func (l *List) Start(*filter.State) filter.Request {
 }
 
 func (s *sorted) Request(f *filter.Flow) filter.Outcome {
-	ip := f.Conn.Client.Addr()
+	ip := f.ClientAddr().Addr()
 	i, found := slices.BinarySearchFunc(s.Prefixes, ip, func(p netip.Prefix, ip netip.Addr) int { return p.Addr().Compare(ip) })
 	if found || i > 0 && s.Prefixes[i-1].Contains(ip) {
 		return filter.Outcome{}

@@ -60,7 +60,7 @@ func (r *running) Request(f *filter.Flow) filter.Outcome {
 	if f.Dry {
 		return filter.Outcome{}
 	}
-	v := r.limiter.enter(f.Conn.Client.Addr(), r.limits, f.Request != nil, f.Start)
+	v := r.limiter.enter(f.ClientAddr().Addr(), r.limits, f.Request != nil, f.Start)
 	if v == nil {
 		return filter.Outcome{Cause: record.CauseRateLimit, Status: r.limits.Status}
 	}

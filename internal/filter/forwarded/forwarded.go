@@ -17,6 +17,8 @@ const (
 	Replace
 	IfNone
 	Never
+	// ByTrust keeps what a trusted proxy says, and replaces what anybody else does.
+	ByTrust
 )
 
 // Filters returns the mode's two filters. The second comes after a route's
@@ -25,7 +27,7 @@ func (m Mode) Filters() []table.Filter { return []table.Filter{m, address(m)} }
 
 // Describe implements a filter.
 func (m Mode) Describe() (name, text string) {
-	return "forwarded headers", [...]string{"append", "replace", "if-none", "never"}[m]
+	return "forwarded headers", [...]string{"append", "replace", "if-none", "never", "replace, unless a trusted proxy sent them"}[m]
 }
 
 // Phase implements a filter.
@@ -37,9 +39,17 @@ func (m Mode) Request(f *filter.Flow) filter.Outcome {
 		return filter.Outcome{}
 	}
 	req := f.Request
-	if m == Replace {
-		req.Fields.DeleteFunc(isForwardedField)
-		req.Fields.Add("x-forwarded-for", f.PeerIP)
+	ip, is6 := f.PeerIP, f.Conn.Client.Addr().Is6()
+	if m == ByTrust && f.Proxied {
+		m = IfNone
+	} else if m == ByTrust || m == Replace {
+		req.Fields.DeleteFunc(func(line message.Field) bool { return isOurs(line.Name) || m == ByTrust && isSynonym(line.Name) })
+		if f.Behind.IsValid() {
+			start := len(f.Text)
+			f.Text = f.Behind.AppendTo(f.Text)
+			ip, is6 = f.Since(start), f.Behind.Is6()
+		}
+		req.Fields.Add("x-forwarded-for", ip)
 	}
 	add := func(name, value string) {
 		if m != IfNone || !req.Fields.Has(name) {
@@ -59,10 +69,10 @@ func (m Mode) Request(f *filter.Flow) filter.Outcome {
 	if m == IfNone {
 		proto = headers.LastElement(req.Fields, "x-forwarded-proto")
 	}
-	if f.Conn.Client.Addr().Is6() {
-		add("forwarded", f.Join(`for="[`, f.PeerIP, `]";host=`, req.Host, ";proto=", proto))
+	if is6 {
+		add("forwarded", f.Join(`for="[`, ip, `]";host=`, req.Host, ";proto=", proto))
 	} else {
-		add("forwarded", f.Join("for=", f.PeerIP, ";host=", req.Host, ";proto=", proto))
+		add("forwarded", f.Join("for=", ip, ";host=", req.Host, ";proto=", proto))
 	}
 	return filter.Outcome{}
 }
@@ -74,17 +84,8 @@ func (address) Describe() (name, text string) { return "", "" }
 func (address) Phase() filter.Phase           { return filter.Stamp }
 
 func (a address) Request(f *filter.Flow) filter.Outcome {
-	if m, fields := Mode(a), &f.Request.Fields; m == Append || m == IfNone && !fields.Has("x-forwarded-for") {
+	if m, fields := Mode(a), &f.Request.Fields; m == Append || m == ByTrust && f.Proxied || m == IfNone && !fields.Has("x-forwarded-for") {
 		fields.Add("x-forwarded-for", f.PeerIP)
 	}
 	return filter.Outcome{}
-}
-
-func isForwardedField(f message.Field) bool {
-	switch f.Name {
-	case "x-forwarded-for", "x-forwarded-host", "x-forwarded-port", "x-forwarded-proto",
-		"x-forwarded-proto-version", "forwarded":
-		return true
-	}
-	return false
 }

@@ -2,6 +2,7 @@
 package headers
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/filter"
@@ -37,7 +38,13 @@ func (e *OnRequest) Describe() (name, text string) { return "request headers", e
 
 // Request implements [filter.Request].
 func (e *OnRequest) Request(f *filter.Flow) filter.Outcome {
-	return e.apply(f, &f.Request.Head, &f.Request.Host)
+	outcome := e.apply(f, &f.Request.Head, &f.Request.Host)
+	// Last, since an action may read a look-alike, or set it too.
+	f.Request.Fields.DeleteFunc(func(line message.Field) bool {
+		return slices.ContainsFunc(e.Actions, func(a Action) bool { return filter.LooksLike(a.Name, line.Name) }) &&
+			!slices.ContainsFunc(e.Actions, func(a Action) bool { return a.Name == line.Name })
+	})
+	return outcome
 }
 
 // OnResponse edits responses.

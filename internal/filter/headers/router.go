@@ -1,7 +1,7 @@
 package headers
 
 import (
-	"strings"
+	"slices"
 
 	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/record"
@@ -26,23 +26,21 @@ func (u *Untrusted) Request(f *filter.Flow) filter.Outcome {
 	})
 	if f.Identity != nil {
 		for _, h := range f.Identity.Headers {
+			filter.DropLookAlikes(&f.Request.Fields, h.Name)
 			f.Request.Fields.Set(h.Name, h.Value)
 		}
 	}
 	return filter.Outcome{}
 }
 
-// isClientCertHeader takes an underscore for a hyphen, as CGI and its heirs do.
+var clientCertHeaders = []string{
+	"x-ssl", "x-ssl-issuer", "x-ssl-client-cn", "x-ssl-client-der", "x-ssl-client-dn", "x-ssl-client-notafter", "x-ssl-client-notbefore",
+	"x-ssl-client-sha1", "x-ssl-client-serial", "x-ssl-client-subject", "x-ssl-client-verify", "x-ssl-client-version",
+}
+
 func isClientCertHeader(name string) bool {
-	if !strings.HasPrefix(name, "x-ssl") && !strings.HasPrefix(name, "x_ssl") {
-		return false
-	}
-	switch strings.ReplaceAll(name[len("x-ssl"):], "_", "-") {
-	case "", "-issuer", "-client-cn", "-client-der", "-client-dn", "-client-notafter", "-client-notbefore",
-		"-client-sha1", "-client-serial", "-client-subject", "-client-verify", "-client-version":
-		return true
-	}
-	return false
+	return len(name) >= len("x-ssl") && name[2:5] == "ssl" &&
+		slices.ContainsFunc(clientCertHeaders, func(ours string) bool { return filter.LooksLike(name, ours) })
 }
 
 // UniqueID adds a header whose value Append writes.
@@ -62,6 +60,7 @@ func (u *UniqueID) Request(f *filter.Flow) filter.Outcome {
 	start := len(f.Text)
 	f.Text = u.Append(f.Text, &f.Record)
 	f.UniqueID = f.FieldValue(f.Since(start))
+	filter.DropLookAlikes(&f.Request.Fields, u.Name)
 	f.Request.Fields.Add(u.Name, f.UniqueID)
 	return filter.Outcome{}
 }

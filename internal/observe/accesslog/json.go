@@ -18,7 +18,7 @@ import (
 func appendJSON(dst []byte, r *record.Record, clock *clock, c *captures) []byte {
 	start := began(r)
 	dst = clock.append(append(dst, `{"time":"`...), start)
-	dst = appendAddr(append(dst, `","client":"`...), r.Conn.Client)
+	dst = appendAddr(append(dst, `","client":"`...), r.ClientAddr())
 	dst = append(append(dst, `","frontend":"`...), section(r).String()...)
 	dst = append(dst, '"')
 	if wasRead(r) {

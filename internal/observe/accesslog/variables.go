@@ -141,7 +141,7 @@ func appendHex(dst []byte, n uint64, width int) []byte {
 	return dst
 }
 
-func client(r *record.Record) netip.AddrPort   { return r.Conn.Client }
+func client(r *record.Record) netip.AddrPort   { return r.ClientAddr() }
 func dialled(r *record.Record) netip.AddrPort  { return r.Conn.DialledAddr() }
 func outgoing(r *record.Record) netip.AddrPort { return r.Upstream.Local }
 

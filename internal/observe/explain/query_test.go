@@ -10,7 +10,7 @@ import (
 
 func TestQuery(t *testing.T) {
 	for url, want := range map[string]string{
-		"HTTPS://Shop.Test.:8443/a%2Fb/../%zz?q#part": "shop.test Shop.Test.:8443 8443 /a%2Fb/../%zz?q",
+		"HTTPS://Shop.Test.:8443/a%2Fb/../%zz?q#part": "shop.test. Shop.Test.:8443 8443 /a%2Fb/../%zz?q",
 		"shop.test?next=http://x":                     " shop.test 80 /?next=http://x",
 		"https://me:se@same@[2001:db8::1]":            " [2001:db8::1] 443 /",
 	} {

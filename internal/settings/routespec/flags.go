@@ -31,7 +31,7 @@ func FromFlags(flags Flags) (Spec, error) {
 		if i < 0 || strings.Contains(value[:i], "://") {
 			return Spec{}, r.at.Errorf("", "expected HOST[/PATH]=ADDR[@ZONE],..., as in shop.test=127.0.0.1:3000")
 		}
-		r.Host, r.To = strings.TrimSpace(value[:i]), splitList(value[i+1:])
+		r.Host, r.To = strings.TrimSpace(value[:i]), addresses(value[i+1:])
 		if slash := strings.IndexByte(r.Host, '/'); slash >= 0 {
 			r.Host, r.Path = r.Host[:slash], r.Host[slash:]
 		}
@@ -52,11 +52,11 @@ func FromFlags(flags Flags) (Spec, error) {
 		if l.Listen = strings.TrimSpace(listen); strings.Contains(to, "/") && !strings.Contains(to, "://") {
 			l.Service = strings.TrimSpace(to)
 		} else {
-			l.To = splitList(to)
+			l.To = addresses(to)
 		}
 		s.Listeners = append(s.Listeners, l)
 	}
 	return s, nil
 }
 
-func isHTTPS(text string) bool { return strings.HasPrefix(strings.ToLower(text), "https://") }
+func isHTTPS(a Address) bool { return strings.HasPrefix(strings.ToLower(a.Address), "https://") }

@@ -28,6 +28,7 @@ func TestManualListsEveryKey(t *testing.T) {
 		{"`routes` and `listeners`", reflect.TypeFor[Backend]()},
 		{"`routes` only", reflect.TypeFor[Route]()},
 		{"`listeners` only", reflect.TypeFor[Listener]()},
+		{"An item of `to`", reflect.TypeFor[Address]()},
 		{"`check`", reflect.TypeFor[Check]()},
 		{"`certificates`", reflect.TypeFor[Certificate]()},
 	} {

@@ -6,6 +6,7 @@ package routespec
 //go:generate go test -run TestManualListsEveryKey -update
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -58,7 +59,7 @@ type Listener struct {
 
 // Backend is where traffic goes, and how.
 type Backend struct {
-	To          Addresses         `json:"to,omitempty" doc:"Addresses, each HOST:PORT or HOST:PORT@ZONE. On a route, https:// before one re-encrypts and h2c:// speaks HTTP/2."`
+	To          Addresses         `json:"to,omitempty" doc:"Addresses, each HOST:PORT or HOST:PORT@ZONE. On a route, https:// before one re-encrypts and h2c:// speaks HTTP/2. An item may also be {address, weight, drained}."`
 	Backup      Addresses         `json:"backup,omitempty" doc:"Addresses that are used only while no other is usable."`
 	Balance     string            `json:"balance,omitempty" enum:"random,roundrobin,leastconn,source" doc:"How an address is chosen. Listeners default to leastconn."`
 	Timeout     string            `json:"timeout,omitempty" doc:"How long a route's server, or a listener's connection, may stay silent, as in 90s."`
@@ -68,10 +69,13 @@ type Backend struct {
 
 // Check describes a health check.
 type Check struct {
-	Path     string `json:"path,omitempty" doc:"Asks for this path with an HTTP GET."`
-	Port     uint16 `json:"port,omitempty" doc:"Checks this port instead of each address's own."`
-	Interval string `json:"interval,omitempty" doc:"The time between checks, as in 2s."`
-	HTTPS    bool   `json:"https,omitempty" doc:"Checks over TLS. It needs ca, serverName or insecureSkipVerify."`
+	Path     string      `json:"path,omitempty" doc:"Asks for this path with an HTTP GET."`
+	Port     uint16      `json:"port,omitempty" doc:"Checks this port instead of each address's own."`
+	Interval string      `json:"interval,omitempty" doc:"The time between checks, as in 2s."`
+	Host     string      `json:"host,omitempty" doc:"The Host of that GET. By default it is the route's."`
+	Rise     json.Number `json:"rise,omitempty" doc:"How many checks in a row must pass for an address to be used again; 2 by default."`
+	Fall     json.Number `json:"fall,omitempty" doc:"How many checks in a row must fail for an address to be taken out; 3 by default."`
+	HTTPS    bool        `json:"https,omitempty" doc:"Checks over TLS. It needs ca, serverName or insecureSkipVerify."`
 	Verify
 }
 
@@ -92,16 +96,55 @@ type Certificate struct {
 }
 
 // Addresses is written as a list, or as one text with commas.
-type Addresses []string
+type Addresses []Address
+
+// Address is written as its text alone, unless it has more.
+type Address struct {
+	Address string  `json:"address" required:"" doc:"The address, as in to."`
+	Weight  *uint16 `json:"weight,omitempty" doc:"Its share beside the others, from 1 (the default) to 256. With 0 it is drained."`
+	Drained bool    `json:"drained,omitempty" doc:"Sends it nothing new while another address is usable."`
+}
 
 // UnmarshalNode reads either form.
 func (a *Addresses) UnmarshalNode(n *yamldoc.Node) error {
 	if n.Kind == yaml.ScalarNode {
-		*a = splitList(n.Value)
+		*a = addresses(n.Value)
 		return nil
 	}
-	_, err := yamldoc.Decode(n, "", (*[]string)(a))
+	return decodeStrictly(n, (*[]Address)(a))
+}
+
+type addressFields Address
+
+// UnmarshalNode reads either form.
+func (a *Address) UnmarshalNode(n *yamldoc.Node) error {
+	if n.Kind != yaml.MappingNode {
+		return decodeStrictly(n, &a.Address)
+	}
+	return decodeStrictly(n, (*addressFields)(a))
+}
+
+// MarshalJSON writes the shorter form.
+func (a Address) MarshalJSON() ([]byte, error) {
+	if a == (Address{Address: a.Address}) {
+		return json.Marshal(a.Address)
+	}
+	return json.Marshal(addressFields(a))
+}
+
+func decodeStrictly[T any](n *yamldoc.Node, into *T) error {
+	unknown, err := yamldoc.Decode(n, "", into)
+	if err == nil && len(unknown) > 0 {
+		return unknown[0]
+	}
 	return err
+}
+
+func addresses(text string) (all Addresses) {
+	for _, address := range splitList(text) {
+		all = append(all, Address{Address: address})
+	}
+	return all
 }
 
 func splitList(text string) []string {

@@ -137,8 +137,9 @@ func (c *Client) nextHead() ([]byte, error) {
 	}
 }
 
-// Abort closes the connection.
-func (c *Client) Abort() { c.Conn().Close() }
+// Abort resets the connection. A pod that is itself a proxy would take a mere
+// close for a half-close, and go on with the request.
+func (c *Client) Abort() { c.Conn().Reset() }
 
 // StopBody ends a write in progress.
 func (c *Client) StopBody() {

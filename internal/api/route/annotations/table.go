@@ -226,10 +226,25 @@ var rows = []annotation{{
 	effect: "Probes with an HTTP GET instead of a bare connection, even a route's only endpoint.",
 	read:   into(grammar.ProbePath, func(p *parser) *string { return &p.Backend.Check.Path }),
 }, {
+	name: ownPrefix + "health-check-host", kinds: allKinds,
+	value: "a host", fallback: "the route's",
+	effect: "The `Host` of that GET.",
+	read:   into(grammar.ProbeHost, func(p *parser) *string { return &p.Backend.Check.Host }),
+}, {
+	name: ownPrefix + "health-check-rise", kinds: allKinds,
+	value: "1 to 100", fallback: "2",
+	effect: "How many probes in a row must pass for an endpoint to be used again.",
+	read:   into(grammar.ProbeCount, func(p *parser) *uint8 { return &p.Backend.Check.Rise }),
+}, {
+	name: ownPrefix + "health-check-fall", kinds: allKinds,
+	value: "1 to 100", fallback: "3",
+	effect: "How many probes in a row must fail for an endpoint to be taken out.",
+	read:   into(grammar.ProbeCount, func(p *parser) *uint8 { return &p.Backend.Check.Fall }),
+}, {
 	name: ownPrefix + "slow-start", kinds: allKinds,
-	value: "time", fallback: "none",
+	value: "time, with its unit", fallback: "none",
 	effect: "How long a new endpoint takes to reach its full share.",
-	read:   into(grammar.Time, func(p *parser) *time.Duration { return &p.Backend.SlowStart }),
+	read:   into(grammar.TimeWithUnit, func(p *parser) *time.Duration { return &p.Backend.SlowStart }),
 }, {
 	name: ownPrefix + "insecure-skip-verify", kinds: 1 << table.Reencrypt,
 	value: "boolean", fallback: "false",
