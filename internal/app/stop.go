@@ -39,7 +39,7 @@ func (r *Router) retire() {
 		case <-ctx.Done():
 		}
 	})()
-	r.drain(ctx, r.proxy.Shutdown)
+	r.drain(ctx, r.proxy.Retire)
 }
 
 // drain gives up all that another process may want, and then lets connections end.

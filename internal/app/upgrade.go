@@ -131,6 +131,13 @@ func (r *Router) reproducible() error {
 			return fmt.Errorf("%q can be read only once, so a new process would lack its routes", path)
 		}
 	}
+	if r.manifests != nil {
+		for _, problem := range r.manifests.Problems() {
+			if problem.Kept {
+				return fmt.Errorf("a new process would lack what only this one remembers, so first mend %s: %s", problem.Origin, problem.Message)
+			}
+		}
+	}
 	return nil
 }
 
