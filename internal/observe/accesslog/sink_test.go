@@ -72,20 +72,35 @@ func TestAStuckDestinationDropsLinesAndDelaysNobody(t *testing.T) {
 	}
 }
 
-func TestARotatedFileIsReopened(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "access.log")
+func TestNoLineGoesToARotatedFile(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "logs")
+	path := testkit.WriteFile(t, filepath.Join(dir, "access.log"), "")
 	l := open(t, Config{JSON: path})
 	defer l.Close()
-	if err := os.Rename(path, path+".1"); err != nil {
-		t.Fatal(err)
-	}
-	testkit.Eventually(t, func() error {
+	logOne := func(want Lines) {
+		t.Helper()
 		l.Done(exchange())
-		if text, _ := os.ReadFile(path); len(text) == 0 {
-			return errors.New("nothing is written under the old name")
+		testkit.Eventually(t, func() error {
+			if got := l.Lines()[0]; got.Written+got.Dropped < want.Written+want.Dropped {
+				return errors.New("the line is still on its way")
+			}
+			return nil
+		})
+		if got := l.Lines()[0]; got != want {
+			t.Fatalf("got %+v; want %+v", got, want)
 		}
-		return nil
-	})
+	}
+	for i := range uint64(3) {
+		testkit.Must(t, os.Rename(path, path+".1"))
+		logOne(Lines{"json", i + 1, 0})
+		if text, err := os.ReadFile(path); bytes.Count(text, []byte("\n")) != 1 {
+			t.Fatalf("after rotation %d the file holds %q, %v", i+1, text, err)
+		}
+	}
+	testkit.Must(t, os.RemoveAll(dir))
+	logOne(Lines{"json", 3, 1})
+	testkit.Must(t, os.Mkdir(dir, 0o700))
+	logOne(Lines{"json", 4, 1})
 }
 
 func TestAFileThatCannotBeOpenedIsAnError(t *testing.T) {
