@@ -6,8 +6,8 @@ import "embed"
 
 //go:generate sh components/kubernetes/copy-crd.sh
 
-// Kustomize holds the folders base and components. Their contents change from
-// release to release.
+// Kustomize holds the folders base and components, and the further files that
+// the command reads. Their contents change from release to release.
 //
-//go:embed base components/*/*.yaml
+//go:embed base components/*/*.yaml swap monitoring/alerts.yaml monitoring/rule.yaml
 var Kustomize embed.FS

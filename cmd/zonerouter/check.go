@@ -20,17 +20,21 @@ func checkCommand() *cobra.Command {
 		Use:   "check",
 		Short: "Report each route's verdict, and what needs attention",
 		Long: `check reads what the router would read, with the same flags, variables and config file, and
-reports on it. It serves nothing and writes nothing. It exits 1 if there is an error.`,
+reports on it. It serves nothing and writes nothing. It exits 1 if there is an error.
+
+On OpenShift it audits each IngressController by its own settings, unless the flags describe
+another router. --name or --router-domain chooses one.`,
 		Example: `  # Audit a cluster before switching to zonerouter
-  zonerouter check --router-domain apps.example.com
+  zonerouter check
 
   # Check files in CI
   zonerouter check --manifests routes/ --strict`,
 	}
-	configure := withSettings(cmd)
+	given := addSettings(cmd)
 	var options app.CheckOptions
 	output := withOutput(cmd)
 	flags := cmd.Flags()
+	source := flags.String("from-ingresscontroller", "", "Take the settings of the IngressController in this `FILE`; - is standard input. Other flags beat it.")
 	strict := flags.Bool("strict", false, "Exit 1 on warnings too.")
 	all := flags.Bool("all", false, "List every route, and every route of a repeated finding.")
 	flags.StringVar(&options.ServiceAccount, "service-account", "router", "The `NAME` of the router's account, in --service-namespace or openshift-ingress.")
@@ -43,12 +47,13 @@ reports on it. It serves nothing and writes nothing. It exits 1 if there is an e
 		}
 		return nil
 	}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		config, err := configure()
-		if err != nil {
-			return err
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		var report *audit.Report
+		if flags.Changed("from-ingresscontroller") {
+			report, err = checkFile(cmd.Context(), *source, cmd.InOrStdin(), given.Args(), options)
+		} else {
+			report, err = check(cmd.Context(), given.Args(), options)
 		}
-		report, err := app.Check(cmd.Context(), config, options)
 		if err != nil {
 			return err
 		}
@@ -75,6 +80,16 @@ type reportPrinter struct {
 var severityColours = map[string]string{audit.Error: "1;31", audit.Warning: "1;33", audit.Difference: "36"}
 
 func (p reportPrinter) print(r *audit.Report) {
+	for i, shard := range r.Shards {
+		if i > 0 {
+			fmt.Fprintln(p.out)
+		}
+		fmt.Fprintln(p.out, p.paint("1;4", "IngressController "+inert(shard.Name)))
+		p.print(r.OfShard(shard))
+	}
+	if len(r.Shards) > 0 {
+		return
+	}
 	s := r.Summary
 	fmt.Fprintf(p.out, "%s: %d admitted, %d not admitted", p.paint("1", counted(s.Routes, "route")), s.Admitted, s.Routes-s.Admitted)
 	if s.OutsideShard > 0 {

@@ -9,8 +9,11 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/zonerouter/zonerouter/internal/cutover"
 	"github.com/zonerouter/zonerouter/internal/install"
+	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/yamldoc"
 )
 
@@ -18,6 +21,8 @@ import (
 var variableFlags = []struct {
 	flag, variable, usage string
 	boolean, preset       bool
+	// swap means that it applies under the operator too.
+	swap bool
 }{
 	{flag: "domain", variable: "ROUTER_DOMAIN", usage: "The `DOMAIN` of the Routes, such as apps.example.com."},
 	{flag: "labels", variable: "ROUTE_LABELS", usage: "Serve only the Routes that match this `SELECTOR`."},
@@ -26,7 +31,7 @@ var variableFlags = []struct {
 	{flag: "https-port", variable: "ROUTER_SERVICE_HTTPS_PORT", usage: "The pod's `PORT` for HTTPS: 443 on the host network, else 8443."},
 	{flag: "stats-port", variable: "STATS_PORT", usage: "The pod's `PORT` for probes and metrics, if not 1936."},
 	{flag: "proxy-protocol", variable: "ROUTER_USE_PROXY_PROTOCOL", boolean: true, usage: "Require the PROXY protocol, and have the load balancer of --cloud send it."},
-	{flag: "single-entry", variable: "ZONEROUTER_SINGLE_ENTRY", boolean: true, usage: "One router takes all the traffic at a time, as behind a virtual IP."},
+	{flag: "single-entry", variable: "ZONEROUTER_SINGLE_ENTRY", boolean: true, swap: true, usage: "One router takes all the traffic at a time, as behind a virtual IP."},
 	{flag: "drain-on-cordon", variable: "ZONEROUTER_DRAIN_ON_CORDON", boolean: true, usage: "Fail readiness while the Node is cordoned. Adds the right to watch Nodes."},
 	{flag: "update-status", variable: "ROUTER_UPDATE_STATUS", boolean: true, preset: true, usage: "Write each verdict into the Route's status."},
 }
@@ -36,9 +41,12 @@ func manifestsCommand() *cobra.Command {
 		Use:   "manifests",
 		Short: "Print what to apply to run the router in a cluster",
 		Long: `manifests prints the objects that run the router in a cluster, and on standard error what to know
-before applying them. It does not contact the cluster. Without flags it gives a DaemonSet on the host
-network of OpenShift's infra Nodes.`,
+before applying them. Without flags it gives a DaemonSet on the host network of OpenShift's infra Nodes.
+It does not contact the cluster, except to choose --admission.`,
 		Example: `  zonerouter manifests --image registry.example.com/zonerouter:v1 | oc apply -f -
+
+  # In place of the stock router; "zonerouter switch" applies the same, step by step
+  zonerouter manifests --under-operator default --image registry.example.com/zonerouter:v1
 
   # Behind a private load balancer, two routers to a zone
   zonerouter manifests --cloud aws --private --zones us-east-1a,us-east-1b,us-east-1c
@@ -49,13 +57,14 @@ network of OpenShift's infra Nodes.`,
 	}
 	var o install.Options
 	flags := cmd.Flags()
-	choice := func(target *string, name, usage string) {
-		flags.StringVar(target, name, "", fmt.Sprintf(usage, strings.Join(install.Choices[name], ", ")))
-		_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(install.Choices[name], cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
-	}
+	connect, readOptions := withCluster(cmd), withSwapOptions(cmd, &o)
+	flags.StringVar(&o.UnderOperator, "under-operator", "", "Swap the image in the pods of the IngressController `NAME`, instead of running beside it.")
+	underOperator := map[string]bool{"help": true}
+	flags.VisitAll(func(flag *pflag.Flag) { underOperator[flag.Name] = true })
+
+	choice := func(target *string, name, usage string) { addChoice(cmd, target, name, usage) }
 	source := flags.String("from-ingresscontroller", "", "Start from the IngressController in this `FILE`; - is standard input. Other flags beat it.")
 	flags.StringVar(&o.Name, "name", "", "The router's `NAME` in the status of Routes, if not zonerouter. The objects are named after it.")
-	flags.StringVar(&o.Image, "image", "", "The `IMAGE` that you pushed with make push.")
 	flags.StringVar(&o.DefaultCertificate, "default-certificate", "", "The TLS `SECRET`, in the router's namespace, for hosts without their own.")
 	choice(&o.Platform, "platform", "The `KIND` of cluster: %s. The first is the default.")
 	choice(&o.Publish, "publish", "The `WAY` that clients come in: %s. The first is the default.")
@@ -68,14 +77,8 @@ network of OpenShift's infra Nodes.`,
 	choice(&o.Nodes, "nodes", "The `NODES` to run on: %s. The default is infra for a DaemonSet, else any.")
 	flags.StringVar(&o.NodeSelector, "node-selector", "", "Run on the Nodes that match this `SELECTOR`.")
 	flags.StringArrayVar(&o.Tolerations, "toleration", nil, "Tolerate the taint `KEY[=VALUE][:EFFECT]`. Repeatable.")
-	for _, v := range variableFlags {
-		if v.boolean {
-			flags.Bool(v.flag, v.preset, v.usage)
-		} else {
-			flags.String(v.flag, "", v.usage)
-		}
-	}
-	assignments := flags.StringArray("env", nil, "Set any of the router's variables, as `NAME=VALUE`; NAME= removes one. Repeatable.")
+	flags.StringVar(&o.StateHostPath, "state-host-path", "", "Keep the saved state, private keys included, in this `FOLDER` of the Node, so that it outlasts the pod.")
+	addVariableFlags(flags, false)
 
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) > 0 {
@@ -90,22 +93,17 @@ network of OpenShift's infra Nodes.`,
 		if flags.Changed("replicas") {
 			o.Replicas = replicas
 		}
-		o.Env = map[string]string{}
-		for _, assignment := range *assignments {
-			name, value, ok := strings.Cut(assignment, "=")
-			if !ok {
-				return fmt.Errorf("--env: %q is not NAME=VALUE", assignment)
-			}
-			o.Env[name] = value
+		flagOf, err := readOptions()
+		if err != nil {
+			return err
 		}
-		flagOf := map[string]string{}
-		for _, v := range variableFlags {
-			if flags.Changed(v.flag) {
-				o.Env[v.variable], flagOf[v.variable] = flags.Lookup(v.flag).Value.String(), "--"+v.flag
+		if flags.Changed("under-operator") {
+			if err := prepareSwap(cmd, &o, underOperator, connect); err != nil {
+				return err
 			}
-		}
-		if flags.Changed("from-ingresscontroller") {
-			if o, err = convert(*source, cmd.InOrStdin(), o); err != nil {
+		} else if flags.Changed("from-ingresscontroller") {
+			o, err = fromController(*source, cmd.InOrStdin(), func(documents []yamldoc.Document) (install.Options, error) { return install.Convert(documents, o) })
+			if err != nil {
 				return err
 			}
 		}
@@ -124,6 +122,80 @@ network of OpenShift's infra Nodes.`,
 	return cmd
 }
 
+func addChoice(cmd *cobra.Command, target *string, name, usage string) {
+	cmd.Flags().StringVar(target, name, "", fmt.Sprintf(usage, strings.Join(install.Choices[name], ", ")))
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(install.Choices[name], cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+}
+
+func addVariableFlags(flags *pflag.FlagSet, swap bool) {
+	for _, v := range variableFlags {
+		switch {
+		case v.swap != swap:
+		case v.boolean:
+			flags.Bool(v.flag, v.preset, v.usage)
+		default:
+			flags.String(v.flag, "", v.usage)
+		}
+	}
+}
+
+// withSwapOptions gives cmd the flags that an IngressController has no field for.
+// The function that it returns completes o, and says which flag gave each variable.
+func withSwapOptions(cmd *cobra.Command, o *install.Options) func() (flagOf map[string]string, err error) {
+	flags := cmd.Flags()
+	flags.StringVar(&o.Image, "image", "", "The `IMAGE` that you pushed with make push.")
+	flags.StringVar(&o.CPU, "cpu", "", "The `AMOUNT` of CPU that each router asks for, such as 500m.")
+	flags.StringVar(&o.Memory, "memory", "", "The `AMOUNT` of memory that each router asks for, if not 256Mi.")
+	flags.StringVar(&o.MemoryLimit, "memory-limit", "", "The `AMOUNT` of memory that each router must keep within.")
+	addChoice(cmd, &o.Admission, "admission", "The `WAY` to swap the operator's pods: %s. The default is the first that the cluster has.")
+	alerts := flags.Bool("alerts", true, "On OpenShift, include the alerts as a PrometheusRule.")
+	assignments := flags.StringArray("env", nil, "Set any of the router's variables, as `NAME=VALUE`; NAME= removes one. Repeatable.")
+	addVariableFlags(flags, true)
+	return func() (map[string]string, error) {
+		o.NoAlerts, o.Env = !*alerts, map[string]string{}
+		for _, assignment := range *assignments {
+			name, value, ok := strings.Cut(assignment, "=")
+			if !ok {
+				return nil, fmt.Errorf("--env: %q is not NAME=VALUE", assignment)
+			}
+			o.Env[name] = value
+		}
+		flagOf := map[string]string{}
+		for _, v := range variableFlags {
+			if flags.Changed(v.flag) {
+				o.Env[v.variable], flagOf[v.variable] = flags.Lookup(v.flag).Value.String(), "--"+v.flag
+			}
+		}
+		return flagOf, nil
+	}
+}
+
+// prepareSwap refuses the flags that are not allowed, and chooses the admission.
+func prepareSwap(cmd *cobra.Command, o *install.Options, allowed map[string]bool, connect func() (*kube.Client, error)) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if !allowed[flag.Name] {
+			err = fmt.Errorf("--%s does not go with --under-operator, where the IngressController and the operator decide that", flag.Name)
+		}
+	})
+	if o.UnderOperator == "" {
+		err = errors.New("--under-operator needs the name of an IngressController, such as default")
+	}
+	if err != nil || o.Admission != "" {
+		return err
+	}
+	client, err := connect()
+	if err != nil && (cmd.Flags().Changed("kubeconfig") || cmd.Flags().Changed("context")) {
+		return err
+	} else if err != nil {
+		o.Admission = install.Webhook
+		fmt.Fprintln(cmd.ErrOrStderr(), "note: There is no usable kubeconfig to ask the cluster with, so this is the webhook, which every version has. See --admission.")
+		return nil
+	}
+	defer client.Close()
+	o.Admission, err = cutover.BestAdmission(cmd.Context(), client)
+	return err
+}
+
 var capitals = regexp.MustCompile(`\b[A-Z][A-Z0-9_]+\b`)
 
 // inFlagTerms names each variable that was given as a flag by that flag.
@@ -131,11 +203,12 @@ func inFlagTerms(message string, flagOf map[string]string) string {
 	return capitals.ReplaceAllStringFunc(message, func(word string) string { return cmp.Or(flagOf[word], word) })
 }
 
-func convert(path string, stdin io.Reader, given install.Options) (converted install.Options, err error) {
+// fromController has read make something of the file of --from-ingresscontroller.
+func fromController[T any](path string, stdin io.Reader, read func([]yamldoc.Document) (T, error)) (result T, err error) {
 	var documents []yamldoc.Document
 	switch path {
 	case "":
-		return given, errors.New("--from-ingresscontroller needs a file, or - for standard input")
+		return result, errors.New("--from-ingresscontroller needs a file, or - for standard input")
 	case "-":
 		var text []byte
 		if text, err = io.ReadAll(io.LimitReader(stdin, yamldoc.MaxSize+1)); len(text) > yamldoc.MaxSize {
@@ -148,13 +221,13 @@ func convert(path string, stdin io.Reader, given install.Options) (converted ins
 		documents, err = yamldoc.ReadFile(path)
 	}
 	if err == nil {
-		converted, err = install.Convert(documents, given)
+		result, err = read(documents)
 	}
 	if line := yamldoc.Line(err); line > 0 {
 		path = fmt.Sprintf("%s:%d", path, line)
 	}
 	if err != nil {
-		return given, fmt.Errorf("%s: %w", path, err)
+		return result, fmt.Errorf("%s: %w", path, err)
 	}
-	return converted, nil
+	return result, nil
 }

@@ -50,7 +50,10 @@ Without flags it watches a cluster, and takes the stock router's variables.`,
 		explainCommand(),
 		checkCommand(),
 		statusCommand(),
+		upgradeCommand(),
 		manifestsCommand(),
+		switchCommand(),
+		webhookCommand(),
 		versionCommand(),
 		&cobra.Command{Use: "settings", Short: "Every flag and variable", Long: "Flag beats variable beats config file.\n" + settings.Help(true)},
 	)
@@ -96,5 +99,5 @@ func writeConfig(cmd *cobra.Command, flags *settings.Flags, target string) error
 		_, err = cmd.OutOrStdout().Write(text)
 		return err
 	}
-	return os.WriteFile(target, text, 0o644)
+	return settings.WriteNew(target, text)
 }

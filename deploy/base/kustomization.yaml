@@ -4,5 +4,6 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - rights.yaml
+  - ticket-keys.yaml
   - network.yaml
   - router.yaml

@@ -66,6 +66,8 @@ spec:
                   fieldPath: metadata.namespace
             - name: ROUTER_SERVICE_NAME
               value: zonerouter
+            - name: ROUTER_IP_V4_V6_MODE
+              value: v4v6
             - name: ZONEROUTER_STATE_DIR
               value: /var/lib/zonerouter
           volumeMounts:

@@ -1,4 +1,9 @@
 # Prometheus rules. docs/observability.md shows how to load them.
+#
+# Where the target has a namespace too, as behind a ServiceMonitor, Prometheus renames a
+# route's to exported_namespace. Each label_replace gives it its name back.
+#
+# Every alert must keep the label job, by which "zonerouter manifests" selects its router.
 groups:
 - name: zonerouter
   rules:
@@ -45,22 +50,22 @@ groups:
   - alert: ZonerouterRouteUnavailable
     # Only while somebody asks for it: a route that is scaled to zero may be meant so.
     expr: |
-      max by (job, namespace, route) (zonerouter_route_unavailable)
-        and sum by (job, namespace, route) (rate(zonerouter_route_failures_total[5m])) > 0
+      max by (job, namespace, route) (label_replace(zonerouter_route_unavailable, "namespace", "$1", "exported_namespace", "(.+)"))
+        and sum by (job, namespace, route) (label_replace(rate(zonerouter_route_failures_total[5m]), "namespace", "$1", "exported_namespace", "(.+)")) > 0
     for: 5m
     labels: {severity: warning}
     annotations:
       summary: The route {{ $labels.namespace }}/{{ $labels.route }} has clients but no healthy pod.
 
   - alert: ZonerouterRouteRejected
-    expr: max by (job, namespace, route, reason) (zonerouter_route_rejected)
+    expr: max by (job, namespace, route, reason) (label_replace(zonerouter_route_rejected, "namespace", "$1", "exported_namespace", "(.+)"))
     for: 15m
     labels: {severity: info}
     annotations:
       summary: "The route {{ $labels.namespace }}/{{ $labels.route }} is refused: {{ $labels.reason }}."
 
   - alert: ZonerouterCertificateExpiring
-    expr: min by (job, namespace, route) (zonerouter_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+    expr: min by (job, namespace, route) (label_replace(zonerouter_certificate_expiry_timestamp_seconds, "namespace", "$1", "exported_namespace", "(.+)")) - time() < 14 * 86400
     for: 15m
     labels: {severity: warning}
     annotations:
@@ -81,3 +86,17 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The router {{ $labels.instance }} is dropping lines of its {{ $labels.sink }} access log.
+
+  - alert: ZonerouterStateNotSaved
+    expr: zonerouter_state_save_failing == 1
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The router {{ $labels.instance }} cannot save its state, so it could not restart without the API server.
+
+  - alert: ZonerouterUpgradeFailed
+    expr: zonerouter_upgrade_failed == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The last upgrade of {{ $labels.instance }} failed. It still runs the old binary and settings.

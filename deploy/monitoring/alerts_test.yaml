@@ -138,3 +138,27 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, job: j, instance: r, sink: syslog}
       exp_annotations: {summary: "The router r is dropping lines of its syslog access log."}
+
+- name: the state cannot be saved
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_state_save_failing{job="j", instance="r"}', values: 0x20 1x30}
+  alert_rule_test:
+  - {alertname: ZonerouterStateNotSaved, eval_time: 19m}
+  - alertname: ZonerouterStateNotSaved
+    eval_time: 39m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: j, instance: r}
+      exp_annotations: {summary: "The router r cannot save its state, so it could not restart without the API server."}
+
+- name: an upgrade fails
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_upgrade_failed{job="j", instance="r"}', values: 0x20 1x30}
+  alert_rule_test:
+  - {alertname: ZonerouterUpgradeFailed, eval_time: 19m}
+  - alertname: ZonerouterUpgradeFailed
+    eval_time: 29m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: j, instance: r}
+      exp_annotations: {summary: "The last upgrade of r failed. It still runs the old binary and settings."}

@@ -20,6 +20,10 @@ type CheckOptions struct {
 	ServiceAccount string
 	PodLabels      map[string]string
 	HostNetwork    bool
+	// Replaces names the stock router to compare with, if not default.
+	Replaces string
+	// NotChecked lists what the caller could not find out.
+	NotChecked []string
 }
 
 // Check reads what a router would read, and reports on it. It opens no port and
@@ -31,6 +35,7 @@ func Check(ctx context.Context, config *Config, options CheckOptions) (*audit.Re
 	s := config.settings
 	in := &audit.Input{
 		Compile: config.compileConfig(), Admission: admit.Options(s.Admission),
+		Replaces:    options.Replaces,
 		Name:        s.Cluster.Name,
 		SharedHTTP2: !s.HTTP.DisableHTTP2 && !s.HTTP.StockALPN,
 		Zoned:       !s.Standalone || s.Zones.Zone != "",
@@ -41,6 +46,9 @@ func Check(ctx context.Context, config *Config, options CheckOptions) (*audit.Re
 			Labels:         options.PodLabels,
 			HostNetwork:    options.HostNetwork,
 		},
+	}
+	for _, what := range options.NotChecked {
+		in.NotChecked("", "%s", what)
 	}
 	if in.Router.Labels == nil {
 		in.Router.Labels = map[string]string{"app.kubernetes.io/name": "zonerouter", "app.kubernetes.io/instance": "zonerouter"}

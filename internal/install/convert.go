@@ -32,7 +32,7 @@ func Convert(documents []yamldoc.Document, given Options) (Options, error) {
 		c.lost(e.Field, e.Message)
 	}
 	c.lost("what the operator takes from the rest of the cluster",
-		"DNS records, the load balancer's tags, IPv6 (ROUTER_IP_V4_V6_MODE), the proxy for CRLs (HTTP_PROXY), and the TLS profile and password of the stats port")
+		"DNS records, the load balancer's tags, the proxy for CRLs (HTTP_PROXY), and the TLS profile and password of the stats port")
 	maps.Copy(c.Env, given.Env)
 	if c.Env[domainVariable] == "" {
 		c.note("The file has no domain, in status or spec; give --domain.")

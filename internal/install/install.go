@@ -16,6 +16,13 @@ import (
 
 // Render returns the YAML to apply, and what its user should know first.
 func Render(o Options) (text []byte, notes []string, err error) {
+	if o.UnderOperator != "" {
+		under, err := UnderOperator(o)
+		if err != nil {
+			return nil, nil, err
+		}
+		return objects(under.Objects).encode(), under.notes, nil
+	}
 	p := &plan{Options: o}
 	if err := p.settle(); err != nil {
 		return nil, nil, err
@@ -25,12 +32,16 @@ func Render(o Options) (text []byte, notes []string, err error) {
 		p.objects.add("components/"+component, p.objectName())
 	}
 	p.pod = get[corev1.PodSpec](p.workload(), "spec", "template", "spec")
-	for _, step := range []func() error{p.setVariables, p.setPod, p.setPlacement, p.setService} {
+	for _, step := range []func() error{p.setVariables, p.setPod, p.setResources, p.setPlacement, p.setService} {
 		if err := step(); err != nil {
 			return nil, nil, err
 		}
 	}
 	set(p.workload(), p.pod, "spec", "template", "spec")
+	p.objects.nameTicketKeys(p.objectName(), p.Name)
+	if p.Platform == openShift && !p.NoAlerts {
+		p.objects = append(p.objects, prometheusRule(p.objectName(), p.objectName(), "monitoring/alerts.yaml"))
+	}
 	p.advise()
 	if p.ServicePerZone {
 		p.splitByZone()
@@ -64,7 +75,9 @@ func (p *plan) workload() *object {
 func (p *plan) container() *corev1.Container { return &p.pod.Containers[0] }
 
 // restricted reports whether the pod meets that Pod Security level.
-func (p *plan) restricted() bool { return p.Publish != hostNetwork && !p.ports.low() }
+func (p *plan) restricted() bool {
+	return p.Publish != hostNetwork && !p.ports.low() && p.StateHostPath == ""
+}
 
 // components lists the folders of deploy/components to apply, in order.
 func (p *plan) components() (names []string) {
@@ -75,7 +88,7 @@ func (p *plan) components() (names []string) {
 	}
 	add(p.Publish != hostNetwork, "service")
 	add(p.Publish != clusterIP, p.Publish)
-	add(p.ports.low(), "low-ports")
+	add(p.ports.low() && p.Platform == kubernetes, "low-ports")
 	add(p.Cloud == aws || p.Cloud == awsClassic || p.Cloud == ibm, p.Cloud)
 	add(p.private(), "private")
 	add(p.Workload == deployment, deployment)
@@ -85,7 +98,8 @@ func (p *plan) components() (names []string) {
 	add(p.Nodes == single, "single-node")
 	add(p.cordon, "drain-on-cordon")
 	add(true, p.Platform)
-	add(p.Platform == openShift && !p.restricted(), "openshift-scc")
+	add(p.Platform == openShift && (p.Publish == hostNetwork || p.StateHostPath != ""), "openshift-scc")
+	add(p.Platform == openShift && p.StateHostPath != "", "openshift-host-path")
 	return names
 }
 
@@ -97,6 +111,15 @@ func (o *Options) note(format string, args ...any) {
 func (p *plan) advise() {
 	if p.Image == "" {
 		p.note("No image is published, and %s is only the local name. Run \"make push IMAGE=REGISTRY/zonerouter:TAG\", and give that as --image.", p.container().Image)
+	}
+	if p.Nodes == infra {
+		p.note("The routers run only on Nodes labelled node-role.kubernetes.io/infra, which a new cluster lacks. For other Nodes, give --nodes or --node-selector.")
+	}
+	if name := p.Env[canonicalVariable]; name != "" && p.Env["ROUTER_UPDATE_STATUS"] != "false" {
+		p.note("Routes' status will name %s as the router. Create a DNS record for it that points at these routers; a wildcard record may point elsewhere.", name)
+	}
+	if p.StateHostPath != "" {
+		p.note("The Routes' private keys will be kept in %s on each Node. Make that folder writable for the pod first; docs/install.md says how.", p.stateFolder())
 	}
 	if p.Platform == openShift && p.DefaultCertificate == "" {
 		p.note("The default certificate is the Secret router-certs-default. If the default IngressController names another, give that as --default-certificate, or the pods will not start.")

@@ -82,11 +82,13 @@ func TestDefault(t *testing.T) {
 	out := render(t, Options{})
 	// The namespace and the account are the operator's, and must not be here.
 	same(t, "objects", out.names, []string{
-		"ClusterRole/zonerouter", "ClusterRoleBinding/zonerouter", "Service/zonerouter-peers", "NetworkPolicy/zonerouter", "ServiceMonitor/zonerouter",
-		"SecurityContextConstraints/zonerouter", "Role/zonerouter-scc", "RoleBinding/zonerouter-scc", "DaemonSet/zonerouter",
+		"ClusterRole/zonerouter", "ClusterRoleBinding/zonerouter",
+		"Secret/zonerouter-ticket-keys", "Role/zonerouter-ticket-keys", "RoleBinding/zonerouter-ticket-keys",
+		"Service/zonerouter-peers", "NetworkPolicy/zonerouter", "ServiceMonitor/zonerouter",
+		"Role/zonerouter-scc", "RoleBinding/zonerouter-scc", "PrometheusRule/zonerouter", "DaemonSet/zonerouter",
 	})
 	same(t, "host network", out.pod.HostNetwork, true)
-	mentions(t, out.notes, "No image is published", "make push", "80, 443 and 1936", "NetworkPolicies")
+	mentions(t, out.notes, "No image is published", "make push", "80, 443 and 1936", "NetworkPolicies", "labelled node-role.kubernetes.io/infra")
 
 	makefile, err := os.ReadFile(testkit.Root(t) + "/deploy/release.mk")
 	testkit.Must(t, err)
@@ -153,6 +155,45 @@ func TestHighPortsNeedNoEscalation(t *testing.T) {
 	same(t, "ports", c.Ports, []corev1.ContainerPort{{Name: "http", ContainerPort: 8880}, {Name: "https", ContainerPort: 8843}, {Name: "metrics", ContainerPort: 1937}})
 }
 
+func TestBuiltInSCCs(t *testing.T) {
+	for want, o := range map[string]Options{
+		"hostnetwork-v2": {},
+		"restricted-v2":  {Publish: clusterIP, Env: map[string]string{httpPortVariable: "80"}},
+	} {
+		out := render(t, o)
+		same(t, "SCC", out.workloads[0].Spec.Template.Annotations["openshift.io/required-scc"], want)
+		same(t, "escalation", *out.pod.Containers[0].SecurityContext.AllowPrivilegeEscalation, false)
+		same(t, "a right to use it", strings.Contains(out.text, "- "+want+"\n"), want == "hostnetwork-v2")
+	}
+}
+
+func TestStateOnTheNode(t *testing.T) {
+	out := render(t, Options{Name: "edge", Cloud: aws, StateHostPath: "/var/lib/routers"})
+	same(t, "folder", out.pod.Volumes[0].HostPath.Path, "/var/lib/routers/edge")
+	same(t, "mount", out.pod.Containers[0].VolumeMounts[0], corev1.VolumeMount{Name: "state", MountPath: out.env["ZONEROUTER_STATE_DIR"]})
+	same(t, "SCC", out.workloads[0].Spec.Template.Annotations["openshift.io/required-scc"], "zonerouter-edge")
+	mentions(t, strings.Join(out.names, " "), "SecurityContextConstraints/zonerouter-edge", "Secret/edge-ticket-keys")
+	mentions(t, out.notes, "private keys")
+}
+
+func TestCanonicalNameNeedsARecord(t *testing.T) {
+	mentions(t, render(t, Options{Env: map[string]string{domainVariable: "apps.test"}}).notes, "router-zonerouter.apps.test", "DNS record")
+}
+
+func TestResources(t *testing.T) {
+	r := render(t, Options{CPU: "1.5", MemoryLimit: "1Gi"}).pod.Containers[0].Resources
+	same(t, "resources", []string{r.Requests.Cpu().String(), r.Requests.Memory().String(), r.Limits.Memory().String()}, []string{"1500m", "256Mi", "1Gi"})
+}
+
+func TestSelectorNarrowsBothControlPlaneLabels(t *testing.T) {
+	terms := render(t, Options{Nodes: controlPlane, NodeSelector: "rack!=7"}).pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
+	var keys []string
+	for _, term := range terms {
+		keys = append(keys, term.MatchExpressions[0].Key+" "+term.MatchExpressions[1].Key)
+	}
+	same(t, "terms", keys, []string{"node-role.kubernetes.io/control-plane rack", "node-role.kubernetes.io/master rack"})
+}
+
 func TestNodeSelectorAndTolerations(t *testing.T) {
 	out := render(t, Options{NodeSelector: "edge=on,no=1,rack!=7", Tolerations: []string{"edge=y:NoSchedule", "spot"}})
 	same(t, "selector", out.pod.NodeSelector, map[string]string{"kubernetes.io/os": "linux", "edge": "on", "no": "1"})
@@ -164,26 +205,35 @@ func TestNodeSelectorAndTolerations(t *testing.T) {
 func TestBadOptions(t *testing.T) {
 	env := func(name, value string) Options { return Options{Env: map[string]string{name: value}} }
 	for want, o := range map[string]Options{
-		`--name: Kubernetes would refuse "Edge_1"`: {Name: "Edge_1"},
-		"the most is 44 characters":                {Name: strings.Repeat("a", 45)},
-		`did you mean "node-port"`:                 {Publish: "NodePort"},
-		"--image":                                  {Image: "r.example.com/a\n  command: [sh]"},
-		"--default-certificate":                    {DefaultCertificate: "/etc/tls.crt"},
-		"describe a load balancer":                 {Publish: hostNetwork, Cloud: aws},
-		"needs --workload deployment":              {Workload: daemonSet, Replicas: new(int32(3))},
-		"negative":                                 {Replicas: new(int32(-1))},
-		"needs --zones":                            {Cloud: ibm, ServicePerZone: true},
-		"do not divide":                            {Cloud: ibm, ServicePerZone: true, Zones: []string{"a", "b"}, Replicas: new(int32(3))},
-		`"a" is empty, or its name is taken`:       {Cloud: ibm, Zones: []string{"a", "a"}},
-		"--node-selector":                          {NodeSelector: "a in b"},
-		`the effect "Never"`:                       {Tolerations: []string{"a:Never"}},
-		"does not send the PROXY protocol":         {Cloud: google, Env: map[string]string{proxyVariable: "true"}},
-		"ROUTE_LABELS":                             env("ROUTE_LABELS", "a in b"),
-		`refuse "*.apps.test"`:                     env(domainVariable, "*.apps.test"),
-		"from 1 to 65535":                          env(httpPortVariable, "off"),
-		"are both 443":                             env(statsPortVariable, "443"),
-		"use --name":                               env("ROUTER_SERVICE_NAME", "x"),
-		"not the name of a variable":               env("A: b", "x"),
+		`--name: Kubernetes would refuse "Edge_1"`:    {Name: "Edge_1"},
+		"the most is 44 characters":                   {Name: strings.Repeat("a", 45)},
+		`did you mean "node-port"`:                    {Publish: "NodePort"},
+		"--image":                                     {Image: "r.example.com/a\n  command: [sh]"},
+		"--default-certificate":                       {DefaultCertificate: "/etc/tls.crt"},
+		"describe a load balancer":                    {Publish: hostNetwork, Cloud: aws},
+		"needs --workload deployment":                 {Workload: daemonSet, Replicas: new(int32(3))},
+		"negative":                                    {Replicas: new(int32(-1))},
+		"needs --zones":                               {Cloud: ibm, ServicePerZone: true},
+		"do not divide":                               {Cloud: ibm, ServicePerZone: true, Zones: []string{"a", "b"}, Replicas: new(int32(3))},
+		`"a" is empty, or its name is taken`:          {Cloud: ibm, Zones: []string{"a", "a"}},
+		"--node-selector":                             {NodeSelector: "a in b"},
+		`the effect "Never"`:                          {Tolerations: []string{"a:Never"}},
+		"does not send the PROXY protocol":            {Cloud: google, Env: map[string]string{proxyVariable: "true"}},
+		`--cpu: "two" is not`:                         {CPU: "two"},
+		"means 0.512 bytes":                           {Memory: "512m"},
+		"--memory-limit: 128Mi is less":               {MemoryLimit: "128Mi"},
+		"--state-host-path":                           {StateHostPath: "state"},
+		"needs --under-operator":                      {Admission: Webhook},
+		"--under-operator needs --image":              {UnderOperator: "default"},
+		"STATS_PORT cannot be set under the operator": {UnderOperator: "default", Image: "a/b", Env: map[string]string{statsPortVariable: "1"}},
+		"ZONEROUTER_ZONE_POLICY":                      {UnderOperator: "default", Image: "a/b", Env: map[string]string{"ZONEROUTER_ZONE_POLICY": "near"}},
+		`--under-operator: Kubernetes would refuse`:   {UnderOperator: "A'", Image: "a/b"},
+		"ROUTE_LABELS":                                env("ROUTE_LABELS", "a in b"),
+		`refuse "*.apps.test"`:                        env(domainVariable, "*.apps.test"),
+		"from 1 to 65535":                             env(httpPortVariable, "off"),
+		"are both 443":                                env(statsPortVariable, "443"),
+		"use --name":                                  env("ROUTER_SERVICE_NAME", "x"),
+		"not the name of a variable":                  env("A: b", "x"),
 	} {
 		if text, _, err := Render(o); err == nil || text != nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want no output and an error with %q; got %d bytes and %v", want, len(text), err)

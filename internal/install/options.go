@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,16 +26,20 @@ const (
 
 	infra, controlPlane, single, anyNode = "infra", "control-plane", "single", "any"
 
+	// The ways to have pods changed as they are admitted.
+	Policy, BetaPolicy, Webhook = "policy", "policy-beta", "webhook"
+
 	aws, awsClassic, azure, google, ibm, openStack = "aws", "aws-classic", "azure", "google", "ibm", "openstack"
 )
 
 // Choices are the values of the flags that take one of a few words.
 var Choices = map[string][]string{
-	"platform": {openShift, kubernetes},
-	"publish":  {hostNetwork, nodePort, loadBalancer, clusterIP},
-	"workload": {daemonSet, deployment},
-	"nodes":    {infra, controlPlane, single, anyNode},
-	"cloud":    {aws, awsClassic, azure, google, ibm, openStack},
+	"platform":  {openShift, kubernetes},
+	"publish":   {hostNetwork, nodePort, loadBalancer, clusterIP},
+	"workload":  {daemonSet, deployment},
+	"nodes":     {infra, controlPlane, single, anyNode},
+	"cloud":     {aws, awsClassic, azure, google, ibm, openStack},
+	"admission": {Policy, BetaPolicy, Webhook},
 }
 
 // Options are the flags of "zonerouter manifests", by which errors name them.
@@ -50,6 +55,12 @@ type Options struct {
 	Replicas       *int32
 	Zones          []string
 	ServicePerZone bool
+	// CPU and Memory are the router's requests.
+	CPU, Memory, MemoryLimit string
+	StateHostPath            string
+	NoAlerts                 bool
+	// UnderOperator names an IngressController whose pods are to be swapped, by Admission.
+	UnderOperator, Admission string
 	// Env holds the router's variables. An empty value removes one.
 	Env map[string]string
 
@@ -75,7 +86,7 @@ func (o *Options) impliedPublishing() string {
 
 // settle checks the options, and fills in the defaults.
 func (p *plan) settle() error {
-	for _, step := range []func() error{p.checkChoices, p.chooseDefaults, p.checkCombination, p.checkNames, p.parsePlacement, p.settleVariables} {
+	for _, step := range []func() error{p.checkChoices, p.chooseDefaults, p.checkCombination, p.checkNames, p.parsePlacement, p.checkVariables, p.settleVariables} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -84,7 +95,7 @@ func (p *plan) settle() error {
 }
 
 func (o *Options) checkChoices() error {
-	given := map[string]string{"platform": o.Platform, "publish": o.Publish, "workload": o.Workload, "nodes": o.Nodes, "cloud": o.Cloud}
+	given := map[string]string{"platform": o.Platform, "publish": o.Publish, "workload": o.Workload, "nodes": o.Nodes, "cloud": o.Cloud, "admission": o.Admission}
 	for _, flag := range slices.Sorted(maps.Keys(given)) {
 		if value, words := given[flag], Choices[flag]; value != "" && !slices.Contains(words, value) {
 			return fmt.Errorf("--%s: %q is not one of %s%s", flag, value, strings.Join(words, ", "), nearmiss.Hint(value, words))
@@ -120,6 +131,10 @@ func (o *Options) chooseDefaults() error {
 
 func (o *Options) checkCombination() error {
 	switch {
+	case o.Admission != "":
+		return errors.New("--admission needs --under-operator")
+	case o.StateHostPath != "" && (!path.IsAbs(o.StateHostPath) || path.Clean(o.StateHostPath) != o.StateHostPath || o.StateHostPath == "/"):
+		return fmt.Errorf("--state-host-path: %q is not a folder such as /var/lib/zonerouter", o.StateHostPath)
 	case o.Publish != loadBalancer && (o.Cloud != "" || o.private()):
 		return fmt.Errorf("--cloud and --private describe a load balancer, but --publish is %s", o.Publish)
 	case o.Replicas != nil && o.Workload == daemonSet:
@@ -143,6 +158,10 @@ func (o *Options) checkCombination() error {
 // imageReference is the grammar of the OCI distribution specification.
 var imageReference = regexp.MustCompile(`^(([a-zA-Z0-9.-]+|\[[0-9a-fA-F:]+\])(:\d+)?/)?[a-z0-9]+((\.|__?|-+|/)[a-z0-9]+)*(:\w[\w.-]{0,127})?(@sha(256:[0-9a-f]{64}|512:[0-9a-f]{128}))?$`)
 
+func badImage(image string) error {
+	return fmt.Errorf("--image: %q is not an image such as registry.example.com/zonerouter:v1", image)
+}
+
 // longestSuffix is the most that is added to the object name, zones aside.
 const longestSuffix = "-metrics"
 
@@ -154,7 +173,7 @@ func (p *plan) checkNames() error {
 		return fmt.Errorf("--name: %q is too long for the names made from it; the most is %d characters", p.Name, len(p.Name)-over)
 	}
 	if p.Image != "" && !imageReference.MatchString(p.Image) {
-		return fmt.Errorf("--image: %q is not an image such as registry.example.com/zonerouter:v1", p.Image)
+		return badImage(p.Image)
 	}
 	if problems := validation.IsDNS1123Subdomain(p.DefaultCertificate); p.DefaultCertificate != "" && len(problems) > 0 {
 		return refusal("--default-certificate, the name of a Secret", p.DefaultCertificate, problems)

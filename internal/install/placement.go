@@ -72,14 +72,18 @@ func checkToleration(origin string, t corev1.Toleration) error {
 func (p *plan) setPlacement() error {
 	if p.selector != nil {
 		maps.Copy(p.pod.NodeSelector, p.selector.MatchLabels)
-		var term corev1.NodeSelectorTerm
-		for _, e := range p.selector.MatchExpressions {
-			term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{Key: e.Key, Operator: corev1.NodeSelectorOperator(e.Operator), Values: e.Values})
-		}
-		if len(term.MatchExpressions) > 0 {
+		if len(p.selector.MatchExpressions) > 0 && p.pod.Affinity == nil {
 			p.pod.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
-				RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}},
+				RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}},
 			}}
+		}
+		for _, e := range p.selector.MatchExpressions {
+			// A Node needs to match only one term, so each gets the requirement.
+			terms := p.pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
+			for i := range terms {
+				terms[i].MatchExpressions = append(terms[i].MatchExpressions,
+					corev1.NodeSelectorRequirement{Key: e.Key, Operator: corev1.NodeSelectorOperator(e.Operator), Values: e.Values})
+			}
 		}
 	}
 	p.pod.Tolerations = append(p.pod.Tolerations, p.tolerations...)

@@ -26,6 +26,7 @@ const (
 	statsPortVariable = "STATS_PORT"
 	domainVariable    = "ROUTER_DOMAIN"
 	templateVariable  = "ROUTER_SUBDOMAIN"
+	canonicalVariable = "ROUTER_CANONICAL_HOSTNAME"
 	proxyVariable     = "ROUTER_USE_PROXY_PROTOCOL"
 )
 
@@ -58,24 +59,28 @@ var reserved = map[string]string{
 
 var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
-// settleVariables adds the variables that follow from others, and reads those
-// that decide the components.
-func (p *plan) settleVariables() error {
-	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
+func (o *Options) checkVariables() error {
+	for _, name := range slices.Sorted(maps.Keys(o.Env)) {
 		if why, ok := reserved[name]; ok {
 			return fmt.Errorf("--env: %s cannot be set: %s", name, why)
 		} else if !variableName.MatchString(name) {
 			return fmt.Errorf("--env: %q is not the name of a variable", name)
-		} else if !utf8.ValidString(p.Env[name]) {
+		} else if !utf8.ValidString(o.Env[name]) {
 			return fmt.Errorf("%s: the value is not text in UTF-8", name)
 		}
 	}
+	return nil
+}
+
+// settleVariables adds the variables that follow from others, and reads those
+// that decide the components.
+func (p *plan) settleVariables() error {
 	env := map[string]string{"ROUTER_SERVICE_NAME": p.Name}
 	if domain := p.Env[domainVariable]; domain != "" {
 		if problems := validation.IsDNS1123Subdomain(domain); len(problems) > 0 {
 			return refusal(domainVariable, domain, problems)
 		}
-		env["ROUTER_CANONICAL_HOSTNAME"] = "router-" + p.Name + "." + domain
+		env[canonicalVariable] = "router-" + p.Name + "." + domain
 		if p.Platform == kubernetes {
 			env[templateVariable] = "${name}-${namespace}." + domain
 		}
@@ -116,6 +121,12 @@ func load(env map[string]string) (*settings.Settings, error) {
 	return settings.Load(nil, list)
 }
 
+func (o *Options) noteSettings(s *settings.Settings) {
+	for _, n := range s.Notes {
+		o.note("The router will say: %s", strings.TrimSpace(n.Setting+" "+n.Message))
+	}
+}
+
 // setVariables lays the variables over those of the components, and makes the
 // other objects agree with the result.
 func (p *plan) setVariables() error {
@@ -133,9 +144,7 @@ func (p *plan) setVariables() error {
 	if err != nil {
 		return err
 	}
-	for _, n := range s.Notes {
-		p.note("The router will say: %s", strings.TrimSpace(n.Setting+" "+n.Message))
-	}
+	p.noteSettings(s)
 	p.proxy = s.Listen.ProxyProtocol
 
 	const margin = 15 * time.Second
@@ -173,6 +182,19 @@ func literal(value string) string {
 // mounts is the folder under which each volume appears by its name.
 const mounts = "/etc/zonerouter/"
 
+// stateFolder keeps the routers of different names on one Node apart.
+func (p *plan) stateFolder() string { return p.StateHostPath + "/" + p.Name }
+
+// nameTicketKeys gives the Secret the name under which a router looks for it.
+func (all objects) nameTicketKeys(objectName, router string) {
+	const suffix = "-ticket-keys"
+	all.find("Secret", objectName+suffix).SetName(router + suffix)
+	role := all.find("Role", objectName+suffix)
+	rules := get[[]rbacv1.PolicyRule](role, "rules")
+	rules[0].ResourceNames = []string{router + suffix}
+	set(role, rules, "rules")
+}
+
 // setPod sets the image, the ports and the volumes.
 func (p *plan) setPod() error {
 	container := p.container()
@@ -191,6 +213,9 @@ func (p *plan) setPod() error {
 		}
 		p.pod.Volumes = append(p.pod.Volumes, corev1.Volume{Name: name, VolumeSource: source})
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: mounts + name, ReadOnly: true})
+	}
+	if p.StateHostPath != "" {
+		mount("state", corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: p.stateFolder(), Type: new(corev1.HostPathDirectoryOrCreate)}})
 	}
 	if p.DefaultCertificate != "" {
 		mount("default-certificate", corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: p.DefaultCertificate}})

@@ -202,8 +202,9 @@ func (s *story) launch(changes ...func(*setup)) *replica {
 	cfg.status.Update, cfg.status.Log = r.client.UpdateStatus, zap.New(core)
 	cfg.status.Client, cfg.status.Shard = r.client, cfg.kube.Admission.Shard
 	writer := status.NewWriter(cfg.status)
-	cfg.kube.RouteSeen, cfg.kube.Log = writer.RouteSeen, zap.New(core)
+	cfg.kube.Log = zap.New(core)
 	r.source = kube.NewSource(r.client, cfg.kube)
+	r.source.SetRouteSeen(writer.RouteSeen)
 	r.engine = compile.NewEngine(compile.Config{
 		APIs: []compile.API{&routeapi.API{Admission: cfg.kube.Admission}}, Shard: cfg.kube.Admission.Shard,
 		Log: zap.New(core), Sources: 1, Publish: r.publish, Verdicts: writer.SetVerdicts,

@@ -10,8 +10,13 @@ patches:
       spec:
         template:
           spec:
-            nodeSelector:
-              node-role.kubernetes.io/control-plane: ""
+            # A cluster that was installed before OpenShift 4.12 has only the second label.
+            affinity:
+              nodeAffinity:
+                requiredDuringSchedulingIgnoredDuringExecution:
+                  nodeSelectorTerms:
+                    - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
+                    - matchExpressions: [{key: node-role.kubernetes.io/master, operator: Exists}]
             tolerations:
               - key: node-role.kubernetes.io/control-plane
                 operator: Exists

@@ -7,7 +7,7 @@ resources:
   - namespace.yaml
   - routes.crd.yaml
 patches:
-  - target: {kind: ClusterRoleBinding}
+  - target: {kind: ClusterRoleBinding|RoleBinding}
     patch: |
       apiVersion: rbac.authorization.k8s.io/v1
       kind: ClusterRoleBinding

@@ -1,5 +1,5 @@
-# For ports below 1024. Under no_new_privs, whether the binary gets its file
-# capability depends on the container runtime.
+# For ports below 1024 on plain Kubernetes. Under no_new_privs the binary keeps its
+# file capability only if the runtime has left it in the permitted set, as CRI-O does.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

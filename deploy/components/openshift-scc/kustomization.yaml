@@ -1,17 +1,15 @@
-# For the host network and for low ports, which no built-in SCC short of privileged
-# allows together with a capability and a seccomp profile. It follows openshift.
+# For the host network, under the built-in SCC that allows it. It follows openshift.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
-  - scc.yaml
+  - rights.yaml
 patches:
   - target: {kind: DaemonSet|Deployment}
     patch: |
-      apiVersion: apps/v1
-      kind: DaemonSet
-      metadata: {name: zonerouter}
-      spec:
-        template:
-          metadata:
-            annotations:
-              openshift.io/required-scc: zonerouter
+      - op: replace
+        path: /spec/template/metadata/annotations/openshift.io~1required-scc
+        value: hostnetwork-v2
+      # That SCC refuses what low-ports asks for, and CRI-O does not need it.
+      - op: replace
+        path: /spec/template/spec/containers/0/securityContext/allowPrivilegeEscalation
+        value: false

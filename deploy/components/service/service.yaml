@@ -7,6 +7,7 @@ metadata:
     app.kubernetes.io/name: zonerouter
     app.kubernetes.io/instance: zonerouter
 spec:
+  ipFamilyPolicy: PreferDualStack
   selector:
     app.kubernetes.io/name: zonerouter
     app.kubernetes.io/instance: zonerouter

@@ -1,4 +1,4 @@
-# zonerouter manifests --cloud aws-classic
+# zonerouter manifests --cloud aws-classic --alerts=false
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -1,11 +1,10 @@
-# zonerouter manifests
+# zonerouter manifests --alerts=false
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../../base
 components:
   - ../../components/host-network
-  - ../../components/low-ports
   - ../../components/infra
   - ../../components/openshift
   - ../../components/openshift-scc

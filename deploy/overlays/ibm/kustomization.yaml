@@ -1,4 +1,4 @@
-# zonerouter manifests --cloud ibm
+# zonerouter manifests --cloud ibm --alerts=false
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

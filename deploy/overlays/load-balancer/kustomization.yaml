@@ -1,4 +1,4 @@
-# zonerouter manifests --publish load-balancer --private --zones a,b,c
+# zonerouter manifests --publish load-balancer --private --zones a,b,c --alerts=false
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

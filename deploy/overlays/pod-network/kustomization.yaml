@@ -1,4 +1,4 @@
-# zonerouter manifests --publish node-port --drain-on-cordon
+# zonerouter manifests --publish node-port --drain-on-cordon --alerts=false
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

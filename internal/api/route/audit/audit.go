@@ -34,6 +34,8 @@ type Input struct {
 	Admission admit.Options
 	// Name is the router's name in status.
 	Name string
+	// Replaces names the stock router whose status to compare with, if not default.
+	Replaces string
 	// SharedHTTP2 means that HTTP/2 is offered on shared certificates too.
 	SharedHTTP2 bool
 	// Zoned means that the router knows its zone.

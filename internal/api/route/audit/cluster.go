@@ -29,7 +29,8 @@ func (in *Input) ReadCluster(ctx context.Context, client *kube.Client, config ku
 	return ctx.Err()
 }
 
-func (in *Input) notChecked(route, format string, args ...any) {
+// NotChecked records what the audit has to leave out. The route may be empty.
+func (in *Input) NotChecked(route, format string, args ...any) {
 	in.findings = append(in.findings, Finding{Severity: Warning, Code: "NotChecked", Route: route, Message: fmt.Sprintf(format, args...)})
 }
 
@@ -53,7 +54,7 @@ func (in *Input) asRouterSeesSecrets(ctx context.Context, client *kube.Client, e
 		if reviewErr == nil {
 			if allowed, reviewErr = client.MayReadSecret(ctx, in.Router.Namespace, in.Router.ServiceAccount, id.Namespace, id.Name); reviewErr != nil {
 				allowed = true
-				in.notChecked("", "whether the router may read the Secrets of external certificates: %v", reviewErr)
+				in.NotChecked("", "whether the router may read the Secrets of external certificates: %v", reviewErr)
 			}
 		}
 		if !allowed {
@@ -69,7 +70,7 @@ func (in *Input) asRouterSeesSecrets(ctx context.Context, client *kube.Client, e
 				events[i].Route = route
 				routeID := table.ID{Namespace: route.Namespace, Name: route.Name}
 				in.unseen = append(in.unseen, routeID)
-				in.notChecked(routeID.String(), "its certificate, as you cannot read the Secret %q: %s", id.Name, apierrors.ReasonForError(hidden[id]))
+				in.NotChecked(routeID.String(), "its certificate, as you cannot read the Secret %q: %s", id.Name, apierrors.ReasonForError(hidden[id]))
 			}
 		}
 	}
@@ -83,7 +84,7 @@ func (in *Input) readPolicies(ctx context.Context, client *kube.Client, namespac
 	}
 	var list networkingv1.NetworkPolicyList
 	if err := client.Get(ctx, path, &list); err != nil {
-		in.notChecked("", "NetworkPolicies: %v", err)
+		in.NotChecked("", "NetworkPolicies: %v", err)
 		return
 	}
 	for i := range list.Items {
@@ -101,7 +102,7 @@ func (in *Input) readPolicies(ctx context.Context, client *kube.Client, namespac
 
 	var home metav1.PartialObjectMetadataList
 	if err := client.Get(ctx, "/api/v1/namespaces?fieldSelector=metadata.name%3D"+in.Router.home(), &home); err != nil {
-		in.notChecked("", "the labels of the namespace %s, which NetworkPolicies select: %v", in.Router.home(), err)
+		in.NotChecked("", "the labels of the namespace %s, which NetworkPolicies select: %v", in.Router.home(), err)
 	} else if len(home.Items) == 1 {
 		in.homeLabels = home.Items[0].Labels
 	}
@@ -109,7 +110,7 @@ func (in *Input) readPolicies(ctx context.Context, client *kube.Client, namespac
 	for _, namespace := range slices.Sorted(maps.Keys(guarded)) {
 		var pods metav1.PartialObjectMetadataList
 		if err := client.Get(ctx, "/api/v1/namespaces/"+namespace+"/pods", &pods); err != nil {
-			in.notChecked("", "the labels of pods, which NetworkPolicies select: %v", err)
+			in.NotChecked("", "the labels of pods, which NetworkPolicies select: %v", err)
 			return
 		}
 		for _, pod := range pods.Items {

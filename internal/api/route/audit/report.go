@@ -1,5 +1,7 @@
 package audit
 
+import "slices"
+
 // Report is the outcome of an audit. Its JSON form is what check prints.
 type Report struct {
 	Summary Summary `json:"summary"`
@@ -7,6 +9,43 @@ type Report struct {
 	Routes []Route `json:"routes"`
 	// Findings are sorted by severity, and then by place.
 	Findings []Finding `json:"findings"`
+	// Shards is set if IngressControllers were audited, each by itself. The rest
+	// is then their sum, a shard at a time, so that a route may appear in several.
+	Shards []Shard `json:"shards,omitempty"`
+}
+
+// Shard is one IngressController's part of a report.
+type Shard struct {
+	Name    string  `json:"name"`
+	Summary Summary `json:"summary"`
+}
+
+// AddShard appends the report on one IngressController.
+func (r *Report) AddShard(name string, part *Report) {
+	if r.Shards == nil {
+		r.Routes, r.Findings = []Route{}, []Finding{}
+	}
+	r.Shards = append(r.Shards, Shard{name, part.Summary})
+	for _, route := range part.Routes {
+		route.Shard = name
+		r.Routes = append(r.Routes, route)
+	}
+	for _, finding := range part.Findings {
+		finding.Shard = name
+		r.Findings = append(r.Findings, finding)
+	}
+	sum, s := &r.Summary, part.Summary
+	sum.Routes, sum.Admitted = sum.Routes+s.Routes, sum.Admitted+s.Admitted
+	sum.Errors, sum.Warnings, sum.Differences = sum.Errors+s.Errors, sum.Warnings+s.Warnings, sum.Differences+s.Differences
+}
+
+// OfShard returns one IngressController's part.
+func (r *Report) OfShard(shard Shard) *Report {
+	return &Report{
+		Summary:  shard.Summary,
+		Routes:   slices.DeleteFunc(slices.Clone(r.Routes), func(route Route) bool { return route.Shard != shard.Name }),
+		Findings: slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return f.Shard != shard.Name }),
+	}
 }
 
 // Summary counts routes and findings.
@@ -22,6 +61,7 @@ type Summary struct {
 
 // Route is one route's verdict.
 type Route struct {
+	Shard     string `json:"shard,omitempty"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	Place
@@ -56,6 +96,7 @@ type Place struct {
 
 // Finding is something that the operator should know.
 type Finding struct {
+	Shard string `json:"shard,omitempty"`
 	// Severity is "error", "warning" or "difference".
 	Severity string `json:"severity"`
 	// Code names the kind of finding, and does not change.

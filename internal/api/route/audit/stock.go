@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ func (a *auditor) compareStatus(s subject) {
 	entries := s.object.Status.Ingress
 	i := slices.IndexFunc(entries, func(e routev1.RouteIngress) bool { return e.RouterName == a.Name })
 	if i < 0 {
-		i = slices.IndexFunc(entries, func(e routev1.RouteIngress) bool { return e.RouterName == stockName })
+		i = slices.IndexFunc(entries, func(e routev1.RouteIngress) bool { return e.RouterName == cmp.Or(a.Replaces, stockName) })
 	}
 	if i < 0 {
 		return

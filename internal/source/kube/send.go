@@ -1,0 +1,66 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/rest"
+)
+
+// This file has the requests of the commands. A router makes none of them.
+
+// Create posts an object to a path, and decodes the answer into it.
+func (c *Client) Create(ctx context.Context, path string, object runtime.Object) error {
+	body, err := json.Marshal(object)
+	if err == nil {
+		body, err = send(ctx, c.rest.Post().RequestURI(path).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
+	}
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, object)
+}
+
+// Patch changes the object at a path.
+func (c *Client) Patch(ctx context.Context, path string, kind types.PatchType, patch []byte) error {
+	_, err := send(ctx, c.rest.Patch(kind).RequestURI(path).Body(patch))
+	return err
+}
+
+// Delete deletes the object at a path.
+func (c *Client) Delete(ctx context.Context, path string) error {
+	_, err := send(ctx, c.rest.Delete().RequestURI(path))
+	return err
+}
+
+// Pods lists those of a namespace that match a label selector.
+func (c *Client) Pods(ctx context.Context, namespace, selector string) ([]corev1.Pod, error) {
+	var list corev1.PodList
+	err := c.Get(ctx, "/api/v1/namespaces/"+url.PathEscape(namespace)+"/pods?labelSelector="+url.QueryEscape(selector), &list)
+	return list.Items, err
+}
+
+// AskRouter gets a path of a router's stats port through the API server, which
+// passes on no credentials.
+func (c *Client) AskRouter(ctx context.Context, pod *corev1.Pod, path string) ([]byte, error) {
+	for _, container := range pod.Spec.Containers {
+		for _, port := range container.Ports {
+			if port.Name == "metrics" {
+				proxy := fmt.Sprintf("/api/v1/namespaces/%s/pods/%s:%d/proxy", pod.Namespace, pod.Name, port.ContainerPort)
+				return send(ctx, c.rest.Get().RequestURI(proxy+path).MaxRetries(0))
+			}
+		}
+	}
+	return nil, fmt.Errorf("the pod %s has no port named metrics", pod.Name)
+}
+
+func send(ctx context.Context, request *rest.Request) ([]byte, error) {
+	result := request.SetHeader("Accept", runtime.ContentTypeJSON).Timeout(requestTimeout).Do(ctx)
+	body, _ := result.Raw() // Error has the server's own words.
+	return body, result.Error()
+}
