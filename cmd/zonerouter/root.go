@@ -54,6 +54,8 @@ Without flags it watches a cluster, and takes the stock router's variables.`,
 		manifestsCommand(),
 		switchCommand(),
 		webhookCommand(),
+		drainCommand(),
+		undrainCommand(),
 		versionCommand(),
 		&cobra.Command{Use: "settings", Short: "Every flag and variable", Long: "Flag beats variable beats config file.\n" + settings.Help(true)},
 	)

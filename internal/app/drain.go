@@ -1,0 +1,29 @@
+package app
+
+import (
+	"github.com/zonerouter/zonerouter/internal/drain"
+	"github.com/zonerouter/zonerouter/internal/upstream"
+)
+
+// newDrainFollower hands the cluster's drains to the registry.
+func (r *Router) newDrainFollower() *drain.Follower {
+	return &drain.Follower{
+		Router: r.settings.Cluster.Name, Log: r.log,
+		Apply: func(targets []drain.Target) { r.registry.SetDrains(upstream.DrainedByCluster, drainsOf(targets...)) },
+		Progress: func(target drain.Target) drain.Progress {
+			p := r.registry.DrainProgress(drainsOf(target))
+			return drain.Progress{Endpoints: p.Endpoints, InFlight: p.InFlight, LastResort: p.LastResort}
+		},
+	}
+}
+
+func drainsOf(targets ...drain.Target) (d upstream.Drains) {
+	for _, t := range targets {
+		if t.Zone != "" {
+			d.Zones = append(d.Zones, t.Zone)
+		} else {
+			d.Pods = append(d.Pods, upstream.Pod{Namespace: t.Namespace, Name: t.Pod})
+		}
+	}
+	return d
+}
