@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
+	"github.com/zonerouter/zonerouter/internal/testkit/flood"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 
@@ -29,8 +30,8 @@ func TestConnectionLimit(t *testing.T) {
 	isolated(t, func() {
 		limit, excess := testkit.Sized(100, 10000), 100
 		s, began := start(t, 0, "--connection-limit", fmt.Sprint(limit)), time.Now()
-		leave := s.gather(limit+excess, (*scene).plain)
-		patient := request(s.plain(), "GET /", "Connection: close")
+		leave := s.gather(limit+excess, (*flood.Clients).Plain)
+		patient := flood.Request(s.crowd.Plain(), "GET /", "Connection: close")
 		s.await("clients", s.clients, limit)
 		s.AwaitOutput("connection limit")
 		slowest := s.wantAlive()
@@ -52,19 +53,19 @@ func TestHungRouteLeavesDescriptorsForOthers(t *testing.T) {
 	isolated(t, func() {
 		descriptors := testkit.Sized(512, 8192)
 		s, began := start(t, descriptors), time.Now()
-		clients := 2 * descriptors / streams
-		leave := s.gather(clients, allStreams("GET", "busy.test", "/hang"))
+		clients := 2 * descriptors / flood.Streams
+		leave := s.gather(clients, flood.AllStreams("GET", "busy.test", "/hang"))
 		s.await("requests that hang or have failed", func() int {
-			return int(s.pod.busy.Load()) + s.metric("zonerouter_failures_total")
-		}, clients*streams)
-		hung, slowest := s.pod.busy.Load(), s.wantServing()
+			return int(s.crowd.Pod.Busy.Load()) + s.metric("zonerouter_failures_total")
+		}, clients*flood.Streams)
+		hung, slowest := s.crowd.Pod.Busy.Load(), s.wantServing()
 		// Each of these needs a new connection to its pod.
 		testkit.Must(t, s.getAnew("http://h2c.test/"))
-		wantAnswer(t, say(s.plain(), "POST / HTTP/1.1\r\nHost: calm.test\r\nConnection: close\r\n\r\n"))
+		wantAnswer(t, flood.Say(s.crowd.Plain(), "POST / HTTP/1.1\r\nHost: calm.test\r\nConnection: close\r\n\r\n"))
 
 		// Silent clients then take the rest, and more wait to be accepted.
-		leaveToo := s.gather(descriptors/4, (*scene).plain)
-		patient := say(s.plain(), "GET / HTTP/1.1\r\nHost: calm.test\r\nConnection: close\r\n\r\n")
+		leaveToo := s.gather(descriptors/4, (*flood.Clients).Plain)
+		patient := flood.Say(s.crowd.Plain(), "GET / HTTP/1.1\r\nHost: calm.test\r\nConnection: close\r\n\r\n")
 		s.AwaitOutput("cannot accept")
 		slowest = max(slowest, s.wantAlive())
 		open := s.Usage().Descriptors
@@ -74,7 +75,7 @@ func TestHungRouteLeavesDescriptorsForOthers(t *testing.T) {
 		leaveToo()
 		s.awaitRecovery()
 		t.Logf("%d descriptors, %d requests: %d reached the pod; at most %d descriptors open; slowest probe %v; %d log lines",
-			descriptors, clients*streams, hung, open, slowest.Round(time.Millisecond), s.wantQuietLog(began))
+			descriptors, clients*flood.Streams, hung, open, slowest.Round(time.Millisecond), s.wantQuietLog(began))
 	})
 }
 
@@ -82,11 +83,11 @@ func TestIdlePoolsGiveWayToClients(t *testing.T) {
 	isolated(t, func() {
 		descriptors := testkit.Sized(512, 4096)
 		s := start(t, descriptors)
-		clients := descriptors * 3 / 4 / streams
-		leave := s.gather(clients, allStreams("GET", "busy.test", "/hang"))
-		s.await("requests at the pod", func() int { return int(s.pod.busy.Load()) }, clients*streams)
-		close(s.pod.thaw)
-		s.await("responses", func() int { return s.metric("zonerouter_requests_total") }, clients*streams+1) // With the calm one.
+		clients := descriptors * 3 / 4 / flood.Streams
+		leave := s.gather(clients, flood.AllStreams("GET", "busy.test", "/hang"))
+		s.await("requests at the pod", func() int { return int(s.crowd.Pod.Busy.Load()) }, clients*flood.Streams)
+		close(s.crowd.Pod.Thaw)
+		s.await("responses", func() int { return s.metric("zonerouter_requests_total") }, clients*flood.Streams+1) // With the calm one.
 		leave()
 		pooled := s.metric("zonerouter_upstream_connections")
 		if pooled > descriptors/4 {
@@ -95,7 +96,7 @@ func TestIdlePoolsGiveWayToClients(t *testing.T) {
 
 		// Sooner than the pool would expire by itself.
 		began := time.Now()
-		leave = s.gather(descriptors*7/8-1, (*scene).plain)
+		leave = s.gather(descriptors*7/8-1, (*flood.Clients).Plain)
 		s.await("clients", s.clients, descriptors*7/8)
 		if left := s.metric("zonerouter_upstream_connections"); left > pooled/2 || time.Since(began) > 55*time.Second {
 			t.Errorf("%d of %d idle connections were left after %v", left, pooled, time.Since(began))
@@ -111,7 +112,7 @@ func TestSilentClientsOfTheStatsPort(t *testing.T) {
 	isolated(t, func() {
 		descriptors := testkit.Sized(512, 8192)
 		s, began := start(t, descriptors), time.Now()
-		leave := s.gather(2*descriptors, func(s *scene) net.Conn { return s.dial(s.Admin) })
+		leave := s.gather(2*descriptors, func(c *flood.Clients) net.Conn { return c.Dial(s.Admin) })
 		slowest := s.wantServing()
 		taken := s.Usage().Descriptors - s.rest.Descriptors
 		if taken > descriptors/64+4 {
@@ -130,13 +131,13 @@ func TestHandshakeFlood(t *testing.T) {
 		s, began := start(t, 0, certificate(t, testpki.Spec{RSA: true})...), time.Now()
 		conns := make([]net.Conn, n)
 		for i := range conns {
-			conns[i] = s.dial(s.HTTPS)
+			conns[i] = s.crowd.Dial(s.HTTPS)
 		}
 		s.await("clients", s.clients, n+1)
 		answered := make(chan error, 1)
 		go func() {
 			for _, conn := range conns {
-				say(conn, clientHello())
+				flood.Say(conn, flood.ClientHello())
 			}
 			var err error
 			for _, conn := range conns {
@@ -144,7 +145,7 @@ func TestHandshakeFlood(t *testing.T) {
 				if _, err = conn.Read(make([]byte, 1)); err != nil {
 					break
 				}
-				reset(conn)
+				flood.Reset(conn)
 			}
 			answered <- err
 		}()

@@ -7,6 +7,7 @@ package overload
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -22,6 +23,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
+	"github.com/zonerouter/zonerouter/internal/testkit/flood"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 
@@ -29,9 +31,10 @@ import (
 // and calm.test must not notice.
 type scene struct {
 	*testkit.Router
-	t    *testing.T
-	pod  *pod
-	calm *http.Client
+	t     *testing.T
+	pod   *testkit.Pod
+	crowd *flood.Clients
+	calm  *http.Client
 	// rest is what the router used before the load, and quiet what it had logged.
 	rest  testkit.Usage
 	quiet int
@@ -74,17 +77,30 @@ func certificate(t *testing.T, spec testpki.Spec) []string {
 // start starts a scene whose timeouts never pass, unless flags say otherwise.
 // With descriptors above zero, the router may have only that many.
 func start(t *testing.T, descriptors int, flags ...string) *scene {
-	s := &scene{t: t, pod: startPod(t)}
+	return startUnder(t, func(command ...string) []string {
+		script := `exec "$@"`
+		if descriptors > 0 {
+			script = fmt.Sprintf("ulimit -n %d && %s", descriptors, script)
+		}
+		return append([]string{"-c", script, "sh"}, command...)
+	}, flags...)
+}
+
+// startUnder is start with a function that gives the arguments for sh to run the router.
+func startUnder(t *testing.T, wrap func(command ...string) []string, flags ...string) *scene {
+	s := &scene{t: t, crowd: &flood.Clients{Pod: flood.NewPod()}}
+	t.Cleanup(s.crowd.Leave)
+	s.pod = testkit.NewPod(t)
+	s.pod.Handler, s.pod.Tune = s.crowd.Pod, s.crowd.Pod.Tune
+	busy := s.pod.Start().Addr.String()
 	cmd := testkit.Command(t, slices.Concat(timeouts("1h"), certificate(t, testpki.Spec{}), flags, []string{
 		"--compression",
-		"--route", "busy.test=" + s.pod.addr, "--route", "h2c.test=h2c://" + s.pod.addr, "--route", "calm.test=" + startPod(t).addr,
+		"--route", "busy.test=" + busy, "--route", "h2c.test=h2c://" + busy, "--route", "calm.test=" + testkit.StartPod(t, nil).Addr.String(),
 	})...)
-	if descriptors > 0 {
-		cmd.Path = testkit.Tool(t, "sh")
-		cmd.Args = append([]string{"sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$@"`, descriptors), "sh"}, cmd.Args...)
-	}
+	cmd.Path, cmd.Args = testkit.Tool(t, "sh"), append([]string{"sh"}, wrap(cmd.Args...)...)
 	ports := testkit.FreePorts(t)
 	cmd.Env = append(cmd.Env, ports.Env()...)
+	s.crowd.HTTP, s.crowd.HTTPS = ports.HTTP, ports.HTTPS
 	s.Router = &testkit.Router{Process: testkit.Start(t, cmd), Ports: ports}
 	s.CapMemory(testkit.Sized(1000*testkit.MB, 4000*testkit.MB))
 	s.AwaitReady()
@@ -92,6 +108,17 @@ func start(t *testing.T, descriptors int, flags ...string) *scene {
 	s.Await(func() error { return get(s.calm, "http://calm.test/") })
 	s.rest, s.quiet = s.Usage(), s.logLines()
 	return s
+}
+
+// awaitStandstill returns once every buffer on the way is full.
+func (s *scene) awaitStandstill() {
+	testkit.Eventually(s.t, func() error {
+		before := s.crowd.Pod.Moved.Load()
+		if time.Sleep(100 * time.Millisecond); s.crowd.Pod.Moved.Load() != before {
+			return errors.New("the router keeps taking bytes that it cannot pass on")
+		}
+		return nil
+	})
 }
 
 func get(client *http.Client, url string) error {
@@ -229,14 +256,14 @@ func (s *scene) held() testkit.Bytes {
 }
 
 // gather connects n clients, and returns a function that resets them all.
-func (s *scene) gather(n int, join func(*scene) net.Conn) (leave func()) {
+func (s *scene) gather(n int, join func(*flood.Clients) net.Conn) (leave func()) {
 	conns := make([]net.Conn, n)
 	for i := range conns {
-		conns[i] = join(s)
+		conns[i] = join(s.crowd)
 	}
 	return func() {
 		for _, conn := range conns {
-			reset(conn)
+			flood.Reset(conn)
 		}
 	}
 }

@@ -15,9 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/net/http2"
-
 	"github.com/zonerouter/zonerouter/internal/testkit"
+	"github.com/zonerouter/zonerouter/internal/testkit/flood"
 )
 
 // A crowd is many clients that get stuck in the same way.
@@ -28,91 +27,66 @@ type crowd struct {
 	state string
 	// full is how many connect at full size, and requests how many each has at the pod.
 	full, requests int
-	join           func(*scene) net.Conn
+	join           func(*flood.Clients) net.Conn
 }
 
 var crowds = []crowd{
-	{"silent", "Idle, in clear", 15000, 0, (*scene).plain},
-	{"silent before TLS", "Silent, before its ClientHello", 15000, 0, func(s *scene) net.Conn { return s.dial(s.HTTPS) }},
-	{"short head", "Part of a head, under 1 KiB", 15000, 0, func(s *scene) net.Conn { return say(s.plain(), "GET / HTTP/1.1\r\nHost: bu") }},
-	{"long head", handshaking, 5000, 0, func(s *scene) net.Conn {
-		return say(s.secure(), "GET / HTTP/1.1\r\n"+largeField)
-	}},
-	{"half a handshake", handshaking, 5000, 0, func(s *scene) net.Conn {
-		conn := say(s.dial(s.HTTPS), clientHello())
+	{"silent", "Idle, in clear", 15000, 0, (*flood.Clients).Plain},
+	{"silent before TLS", "Silent, before its ClientHello", 15000, 0, func(c *flood.Clients) net.Conn { return c.Dial(c.HTTPS) }},
+	{"short head", "Part of a head, under 1 KiB", 15000, 0, func(c *flood.Clients) net.Conn { return flood.Say(c.Plain(), "GET / HTTP/1.1\r\nHost: bu") }},
+	{"long head", handshaking, 5000, 0, func(c *flood.Clients) net.Conn { return flood.Say(c.Secure(), "GET / HTTP/1.1\r\n"+flood.LargeField) }},
+	{"half a handshake", handshaking, 5000, 0, func(c *flood.Clients) net.Conn {
+		conn := flood.Say(c.Dial(c.HTTPS), flood.ClientHello())
 		_, _ = conn.Read(make([]byte, 1)) // Either the router's flight, or its hanging up.
 		return conn
 	}},
-	{"huge ClientHello", outsized, 3000, 0, func(s *scene) net.Conn {
-		const record = "\x16\x03\x01\x3f\x00" // 16,128 bytes of a handshake follow.
-		content := string(filler[:0x3f00])
-		return say(s.dial(s.HTTPS), record+"\x01\x00\xff\xff"+content[4:]+strings.Repeat(record+content, 3))
-	}},
-	{"huge header block", outsized, 3000, 0, func(s *scene) net.Conn {
-		conn, framer := s.multiplex(0, "", "", "")
-		_ = framer.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: filler})
-		for range 7 {
-			_ = framer.WriteContinuation(1, false, filler)
-		}
-		return say(conn, "\x00") // The start of another frame.
-	}},
-	{"idle TLS after an upload", "Idle, after it has sent TLS records of the largest size", 5000, 0, func(s *scene) net.Conn {
+	{"huge ClientHello", outsized, 3000, 0, (*flood.Clients).HugeHello},
+	{"huge header block", outsized, 3000, 0, (*flood.Clients).HugeBlock},
+	{"idle TLS after an upload", "Idle, after it has sent TLS records of the largest size", 5000, 0, func(c *flood.Clients) net.Conn {
 		const size = 200_000 // Go's client starts with small records.
-		conn := request(s.secure(), "POST /upload", fmt.Sprint("Content-Length: ", size))
-		_, _ = say(conn, strings.Repeat("x", size)).Read(make([]byte, 1)) // The answer, or the router's hanging up.
+		conn := flood.Request(c.Secure(), "POST /upload", fmt.Sprint("Content-Length: ", size))
+		_, _ = flood.Say(conn, strings.Repeat("x", size)).Read(make([]byte, 1)) // The answer, or the router's hanging up.
 		return conn
 	}},
-	{"idle TLS", "Idle, with TLS", 5000, 0, func(s *scene) net.Conn { return request(s.secure(), "GET /") }},
-	{"idle HTTP2", "Idle, with HTTP/2", 5000, 0, func(s *scene) net.Conn {
-		conn, _ := s.multiplex(1, "GET", "h2c.test", "/")
+	{"idle TLS", "Idle, with TLS", 5000, 0, func(c *flood.Clients) net.Conn { return flood.Request(c.Secure(), "GET /") }},
+	{"idle HTTP2", "Idle, with HTTP/2", 5000, 0, func(c *flood.Clients) net.Conn {
+		conn, _ := c.Multiplex(1, "GET", "h2c.test", "/")
 		return conn
 	}},
-	{"hung pod", waiting, 5000, 1, func(s *scene) net.Conn { return request(s.secure(), "GET /hang") }},
-	{"hung pod and long head", "The same, with the largest head", 5000, 1, func(s *scene) net.Conn {
-		return request(s.secure(), "GET /hang", largeField)
+	{"hung pod", waiting, 5000, 1, func(c *flood.Clients) net.Conn { return flood.Request(c.Secure(), "GET /hang") }},
+	{"hung pod and long head", "The same, with the largest head", 5000, 1, func(c *flood.Clients) net.Conn {
+		return flood.Request(c.Secure(), "GET /hang", flood.LargeField)
 	}},
-	{"hung pod HTTP2", waiting, 64, streams, allStreams("GET", "busy.test", "/hang")},
-	{"hung h2c pod", waiting, 64, streams, allStreams("GET", "h2c.test", "/hang")},
-	{"slow writer", waiting, 5000, 1, func(s *scene) net.Conn {
-		return say(request(s.secure(), "POST /upload", "Content-Length: "+endless), "a start")
+	{"hung pod HTTP2", waiting, 64, flood.Streams, flood.AllStreams("GET", "busy.test", "/hang")},
+	{"hung h2c pod", waiting, 64, flood.Streams, flood.AllStreams("GET", "h2c.test", "/hang")},
+	{"slow writer", waiting, 5000, 1, func(c *flood.Clients) net.Conn {
+		return flood.Say(flood.Request(c.Secure(), "POST /upload", "Content-Length: "+flood.Endless), "a start")
 	}},
-	{"slow writer HTTP2", waiting, 64, streams, allStreams("POST", "busy.test", "/upload")},
-	{"slow reader", stuck, 5000, 1, func(s *scene) net.Conn { return request(s.plain(), "GET /download") }},
-	{"slow reader TLS", stuck, 5000, 1, func(s *scene) net.Conn { return request(s.secure(), "GET /download") }},
-	{"slow reader HTTP2", stuck, 40, streams, allStreams("GET", "busy.test", "/download")},
-	{"slow reader of one stream", "The same, on a client's only HTTP/2 stream", 3000, 1, func(s *scene) net.Conn {
-		conn, _ := s.multiplex(1, "GET", "busy.test", "/download")
+	{"slow writer HTTP2", waiting, 64, flood.Streams, flood.AllStreams("POST", "busy.test", "/upload")},
+	{"slow reader", stuck, 5000, 1, func(c *flood.Clients) net.Conn { return flood.Request(c.Plain(), "GET /download") }},
+	{"slow reader TLS", stuckWithTLS, 5000, 1, func(c *flood.Clients) net.Conn { return flood.Request(c.Secure(), "GET /download") }},
+	{"slow reader HTTP2", stuckStream, 40, flood.Streams, flood.AllStreams("GET", "busy.test", "/download")},
+	{"slow reader of one stream", "The same, on a client's only HTTP/2 stream", 3000, 1, func(c *flood.Clients) net.Conn {
+		conn, _ := c.Multiplex(1, "GET", "busy.test", "/download")
 		return conn
 	}},
-	{"slow reader gzip", "The same, while the router compresses it", 2000, 1, func(s *scene) net.Conn {
-		return request(s.secure(), "GET /download", "Accept-Encoding: gzip")
+	{"slow reader gzip", stuckWithTLS, 2000, 1, func(c *flood.Clients) net.Conn {
+		return flood.Request(c.Secure(), "GET /download", "Accept-Encoding: gzip")
 	}},
-	{"slow reader h2c pod", stuckWithWindow, 20, streams, allStreams("GET", "h2c.test", "/download")},
-	{"unread upload", stuck, 5000, 1, func(s *scene) net.Conn {
-		conn := request(s.secure(), "POST /hang", "Content-Length: "+endless)
-		go s.pod.flood(conn)
-		go func() {
-			_, _ = conn.Read(make([]byte, 1)) // Whatever the answer, the client stops sending.
-			_ = conn.SetWriteDeadline(time.Now())
-		}()
-		return conn
-	}},
-	{"unread upload HTTP2", stuckWithWindow, 20, streams, uploadOnAllStreams},
-	{"unread tunnel", "A tunnel that neither side reads", 3000, 1, func(s *scene) net.Conn {
-		conn := request(s.secure(), "GET /tunnel", "Connection: upgrade", "Upgrade: flood")
-		go s.pod.flood(conn)
-		return conn
-	}},
+	{"slow reader h2c pod", "The same, from a pod that speaks HTTP/2", 20, flood.Streams, flood.AllStreams("GET", "h2c.test", "/download")},
+	{"unread upload", stuck, 5000, 1, func(c *flood.Clients) net.Conn { return c.Upload(c.Plain()) }},
+	{"unread upload TLS", stuckWithTLS, 5000, 1, func(c *flood.Clients) net.Conn { return c.Upload(c.Secure()) }},
+	{"unread upload HTTP2", stuckStream, 20, flood.Streams, (*flood.Clients).UploadOnAllStreams},
+	{"unread tunnel", "A tunnel that neither side reads", 3000, 1, func(c *flood.Clients) net.Conn { return c.Tunnel(c.Secure()) }},
 }
 
-var largeField = "Cookie: " + strings.Repeat("x", 24000)
-
 const (
-	outsized        = "Part of the largest ClientHello or HTTP/2 header block"
-	handshaking     = "A handshake, or part of a longer head"
-	waiting         = "A request that waits for its pod, or for its body"
-	stuck           = "A body that its receiver does not read"
-	stuckWithWindow = "The same, where its sender speaks HTTP/2"
+	outsized     = "Part of the largest ClientHello or HTTP/2 header block"
+	handshaking  = "A handshake, or part of a longer head"
+	waiting      = "A request that waits for its pod, or for its body"
+	stuck        = "A body that its receiver does not read"
+	stuckWithTLS = "The same, with TLS"
+	stuckStream  = "The same, on one of many HTTP/2 streams"
 )
 
 // reserve is what resident memory may rise by, beyond twice the stated bounds.
@@ -158,8 +132,8 @@ func (c crowd) hold(t *testing.T) {
 	units, before := testkit.Bytes(n*max(c.requests, 1)), s.held()
 	leave := s.gather(n, c.join)
 	s.await("clients", s.clients, n+1)
-	s.await("requests at the pod", func() int { return int(s.pod.busy.Load()) }, n*c.requests)
-	s.pod.awaitStandstill(t)
+	s.await("requests at the pod", func() int { return int(s.crowd.Pod.Busy.Load()) }, n*c.requests)
+	s.awaitStandstill()
 	slowest := s.wantServing()
 
 	const noise = testkit.MB / 2
