@@ -1,13 +1,14 @@
 package app
 
 import (
-	"math"
 	"runtime"
 	"runtime/debug"
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 // connectionLimit returns how many clients may be connected at once. It always
@@ -19,10 +20,33 @@ func connectionLimit(wanted, descriptors int) int {
 	return min(wanted, descriptors*7/8)
 }
 
-func (r *Router) logLimits(connections, descriptors int) {
-	fields := []zap.Field{zap.Int("connections", connections), zap.Int("descriptors", descriptors), zap.Int("threads", runtime.GOMAXPROCS(0))}
-	if memory := debug.SetMemoryLimit(-1); memory < math.MaxInt64 {
-		fields = append(fields, zap.Int64("memoryMiB", memory>>20))
+// memoryLimit returns what the heap and the sockets keep within. GOMEMLIMIT can
+// only lower the limit of a container or a flag, but replaces the machine's share.
+func memoryLimit(setting int64, ownsRuntime bool) int64 {
+	limit, stated := budget.HeapLimit(setting)
+	if given, ok := budget.RuntimeLimit(); ok && !ownsRuntime && (!stated || given < limit) {
+		return given
 	}
-	r.log.Info("limits", fields...)
+	return limit
 }
+
+// openBudget follows the proxy's creation.
+func (r *Router) openBudget() {
+	m := r.settings.Memory
+	limit := func() int64 {
+		owns := ownsMemoryLimit.Load()
+		limit := memoryLimit(m.Limit, owns)
+		if owns {
+			debug.SetMemoryLimit(limit)
+		}
+		return limit
+	}
+	r.observer.Metrics.Register(r.proxy.Govern(budget.Config{
+		Limit: limit, NamespaceConnections: m.NamespaceConnections, NamespaceRequests: m.NamespaceRequests,
+	}))
+	_, connections := r.proxy.Connections()
+	r.log.Info("limits", zap.Int("connections", connections), zap.Int("descriptors", netio.DescriptorLimit()),
+		zap.Int("threads", runtime.GOMAXPROCS(0)), zap.Int64("memoryMiB", limit()>>20))
+}
+
+func (r *Router) logLimits(int, int) { r.log.Debug("limits") }

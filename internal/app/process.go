@@ -3,10 +3,9 @@ package app
 import (
 	"flag"
 	"os"
-	"runtime/debug"
 	"strconv"
+	"sync/atomic"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/go-logr/zapr"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -15,10 +14,13 @@ import (
 	"github.com/zonerouter/zonerouter/internal/gcpace"
 )
 
+// ownsMemoryLimit says that the runtime's memory limit is the router's to set.
+var ownsMemoryLimit atomic.Bool
+
 // OwnProcess changes what the whole process shares, for a program that is
 // nothing but a router. It sends the output of klog and of package log to Log,
 // and unless GOMEMLIMIT is set, it makes the garbage collector keep within the
-// container's memory limit. Unless GOGC is set, it also paces the collector.
+// memory budget's limit. Unless GOGC is set, it also paces the collector.
 //
 // Go's runtime itself follows the CPU limit, and raises the descriptor limit.
 func (c *Config) OwnProcess() {
@@ -32,8 +34,5 @@ func (c *Config) OwnProcess() {
 	if os.Getenv("GOGC") == "" {
 		gcpace.Start()
 	}
-	if limit, err := memlimit.FromCgroup(); err == nil && os.Getenv("GOMEMLIMIT") == "" {
-		// The container is also charged for socket buffers and the binary.
-		debug.SetMemoryLimit(int64(limit / 100 * 85))
-	}
+	ownsMemoryLimit.Store(os.Getenv("GOMEMLIMIT") == "")
 }

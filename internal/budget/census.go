@@ -7,7 +7,7 @@ import (
 
 // Tenant is what shares are worked out for: namespaces first, and then the
 // routes of each.
-type Tenant struct{ Namespace, Kind, Name string }
+type Tenant struct{ Kind, Namespace, Name string }
 
 // State says what giving up a [Holding] would cost.
 type State uint8

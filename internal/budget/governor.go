@@ -9,11 +9,10 @@ import (
 	"go.uber.org/zap"
 )
 
-// Config holds a [Governor]'s settings. The zero value keeps to the container
-// or the machine, and caps no namespace.
+// Config holds a [Governor]'s settings.
 type Config struct {
-	// Limit returns the memory for Go's runtime and the sockets. It is asked again
-	// now and then, since a container can be resized.
+	// Limit returns the memory for Go's runtime and the sockets. It is required,
+	// and is asked again now and then, since a container can be resized.
 	Limit                                   func() int64
 	NamespaceConnections, NamespaceRequests Caps
 }
@@ -55,9 +54,6 @@ func Start(config Config, subject Subject, log *zap.Logger) *Governor {
 	g := &Governor{
 		limit: config.Limit, subject: subject, log: log, base: newBase(),
 		wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
-	}
-	if g.limit == nil {
-		g.limit = func() int64 { return HeapLimit(0) }
 	}
 	g.Connections.caps, g.Requests.caps = config.NamespaceConnections, config.NamespaceRequests
 	process.join(g)
@@ -117,8 +113,10 @@ func (g *Governor) run() {
 		began := time.Now()
 		interval := g.round(began)
 		process.endRound()
-		if !Reached(Exhausted) { // a large census must not take much of the CPU
-			interval = min(max(interval, 10*time.Since(began)), calmInterval)
+		// A large census must not take much of the CPU, however often it is asked for.
+		if took := time.Since(began); !Reached(Exhausted) {
+			interval = min(max(interval, 10*took), calmInterval)
+			time.Sleep(min(4*took, urgentInterval))
 		}
 		timer.Reset(interval)
 	}

@@ -11,7 +11,8 @@ import (
 // HeapLimit returns how much memory Go's runtime should keep to, in a process
 // that may have that much in all. For zero it takes the cgroup's limit, or half
 // of the machine if there is none. A lower limit of the cgroup always wins.
-func HeapLimit(total int64) int64 {
+// Stated is false for the share of the machine.
+func HeapLimit(total int64) (limit int64, stated bool) {
 	machine, err := memlimit.FromSystem()
 	if err != nil {
 		machine = math.MaxInt64
@@ -20,9 +21,9 @@ func HeapLimit(total int64) int64 {
 		total = int64(container)
 	}
 	if total == 0 {
-		return int64(machine / 2)
+		return int64(machine / 2), false
 	}
-	return heapWithin(total)
+	return heapWithin(total), true
 }
 
 // heapWithin leaves room for the program's code and the kernel's own records.

@@ -40,6 +40,7 @@ type client struct {
 	lastEnd   netio.Instant // of the previous HTTP/1 exchange
 	exchanges atomic.Int64
 	tunnelled atomic.Pointer[netio.Conn] // the pod's side of a tunnel
+	standing
 }
 
 var frontends = [...]record.Frontend{
@@ -52,6 +53,7 @@ func (s *Server) open(l *listener, socket *netio.Conn) {
 		Socket: socket, Frontend: frontends[c.Protocol],
 		Client: socket.RemoteAddr(), Dialled: l.public, Accepted: netio.Now(),
 	}
+	socket.Charge(c.openingCost())
 	s.running.Add(1)
 	s.clients.add(c)
 	if s.draining.Load() {
@@ -108,14 +110,11 @@ func (c *client) closeHTTP2() {
 
 // begin does all that comes before HTTP, and reports whether HTTP follows.
 func (c *client) begin() bool {
-	if c.expectsProxyHeader() && !c.readProxyHeader() || c.Protocol == table.ProtocolTLS && !c.readServerName() {
-		return false
-	}
 	var relayed *rule
-	if c.Protocol != table.ProtocolHTTP {
-		if relayed = c.scope.relayed(c.SNI); relayed == nil && (c.tls == nil || !c.handshake(c.tls)) {
-			return false
-		}
+	var ok bool
+	c.Socket.Opening(func() { relayed, ok = c.greet() })
+	if c.Socket.Charge(-c.openingCost()); !ok {
+		return false
 	}
 	c.Socket.SetDeadline(0)
 	c.lastEnd = netio.Now()
@@ -134,6 +133,29 @@ func (c *client) expectsProxyHeader() bool {
 	return c.AcceptProxy && (len(trusted) == 0 || trusted.Has(c.Client.Addr()))
 }
 
+// greet reads the PROXY header and the ClientHello. It returns the rule that
+// relays the connection, or else makes the handshake.
+func (c *client) greet() (relayed *rule, ok bool) {
+	if c.expectsProxyHeader() && !c.readProxyHeader() || c.Protocol == table.ProtocolTLS && !c.readServerName() {
+		return nil, false
+	}
+	if c.Protocol == table.ProtocolHTTP {
+		return nil, true
+	}
+	relayed = c.scope.relayed(c.SNI)
+	return relayed, relayed != nil || c.tls != nil && c.handshake(c.tls)
+}
+
+func (c *client) openingCost() int {
+	switch {
+	case c.Protocol == table.ProtocolTLS:
+		return handshakeCost
+	case c.AcceptProxy:
+		return netio.GoroutineCost
+	}
+	return 0
+}
+
 func (c *client) readProxyHeader() bool {
 	c.Socket.SetDeadline(c.Accepted.Add(c.server.config.HeadTimeout))
 	err := c.inspect(proxyproto.ErrIncomplete, func(data []byte) (used int, err error) {
@@ -141,6 +163,7 @@ func (c *client) readProxyHeader() bool {
 		if err == nil && header.Source.IsValid() {
 			c.Client, c.Dialled = header.Source, header.Destination
 			c.port = strconv.Itoa(int(c.Dialled.Port()))
+			c.proxied.Store(new(c.Client.Addr()))
 		}
 		c.preamble = int64(n)
 		return n, err
@@ -226,6 +249,7 @@ func (c *client) cut() {
 func (c *client) close() {
 	s := c.server
 	c.private.Close()
+	c.resign()
 	c.Exchanges = c.exchanges.Load()
 	c.In, c.Out = c.Socket.Traffic()
 	s.config.Observer.Closed(&c.Connection)

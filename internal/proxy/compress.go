@@ -8,6 +8,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+	"github.com/zonerouter/zonerouter/internal/wire/relay"
 )
 
 func acceptsGzip(req *message.Request) bool {
@@ -71,21 +73,49 @@ func (x *exchange) compress(resp *message.Response) message.BodyWriter {
 	return w
 }
 
+// gzipWriter compresses each piece whole before it writes. The encoder's tables
+// are large, and would otherwise be held for as long as the client does not read.
 type gzipWriter struct {
 	message.BodyWriter
-	gzip *gzip.Writer
+	gzip       *gzip.Writer
+	compressed []byte
 }
 
 // Write takes the compressed bytes.
-func (w *gzipWriter) Write(p []byte) (int, error) { return len(p), w.BodyWriter.WriteBody(p) }
+func (w *gzipWriter) Write(p []byte) (int, error) {
+	w.compressed = append(w.compressed, p...)
+	return len(p), nil
+}
 
 func (w *gzipWriter) WriteBody(p []byte) error {
-	_, err := w.gzip.Write(p)
+	// What does not compress grows a little, and should still fit a buffer.
+	const piece, growth = netio.BufferSize / 2, 256
+	for part := range slices.Chunk(p, piece-growth) {
+		if err := w.pass(len(part)+growth, func() error { _, err := w.gzip.Write(part); return err }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pass sends what compress writes, which should be no more than size.
+func (w *gzipWriter) pass(size int, compress func() error) error {
+	buffer := netio.Borrow(size)
+	defer netio.Return(buffer)
+	w.compressed = buffer[:0]
+	err := compress()
+	if err == nil {
+		err = w.BodyWriter.WriteBody(w.compressed)
+	}
+	w.compressed = nil
 	return err
 }
 
+// AwaitRoom implements [relay.Sink], as all downstreams do.
+func (w *gzipWriter) AwaitRoom() (int, error) { return w.BodyWriter.(relay.Sink).AwaitRoom() }
+
 func (w *gzipWriter) End(trailers message.Fields) error {
-	if err := w.gzip.Close(); err != nil {
+	if err := w.pass(0, w.gzip.Close); err != nil {
 		return err
 	}
 	return w.BodyWriter.End(trailers)

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -149,6 +150,9 @@ func (s *Server) acceptOne(l *listener) error {
 	// The slot is taken only once a client waits, so that a quiet listener holds none.
 	if err := l.Wait(); err != nil {
 		return err
+	}
+	if budget.Reached(budget.Pausing) {
+		budget.Await(budget.Pausing, s.draining.Load)
 	}
 	select {
 	case s.slots <- struct{}{}:

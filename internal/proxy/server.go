@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
@@ -29,6 +30,9 @@ type Server struct {
 	routes             routes
 	defaultCertificate atomic.Pointer[table.Certificate]
 	pages              atomic.Pointer[customPages]
+
+	governor     *budget.Governor // nil without Govern
+	stopGovernor sync.Once
 
 	listeners listeners
 	clients   clientSet
@@ -102,6 +106,9 @@ func (s *Server) Shutdown(ctx context.Context) (cut int) {
 			cut++
 		})
 		<-done
+	}
+	if s.governor != nil {
+		s.stopGovernor.Do(s.governor.Stop)
 	}
 	s.routes.close()
 	return cut

@@ -17,6 +17,7 @@ import (
 func (c *client) relay(r *rule) {
 	x := c.newExchange(nil)
 	defer x.end()
+	c.Socket.Charge(netio.ExchangeCost + netio.GoroutineCost)
 	x.rule = r
 	if x.Cause = x.runFilters().Cause; x.Cause != record.CauseNone {
 		return
@@ -64,6 +65,7 @@ func (x *exchange) tunnel(client, pod *netio.Conn, fromClient, fromPod []byte) {
 	client.SetTimeout(x.rule.TunnelTimeout)
 	pod.SetTimeout(x.rule.TunnelTimeout)
 
+	client.Charge(len(fromClient) + len(fromPod))
 	t := &tunnel{server: x.server}
 	t.up = flow{tunnel: t, src: client, dst: pod, first: fromClient, fin: x.server.config.ServerFinTimeout}
 	t.down = flow{tunnel: t, src: pod, dst: client, first: fromPod, fin: x.server.config.ClientFinTimeout}

@@ -85,12 +85,26 @@ var errUploadPanic error = &clientError{errors.New("the upload ended in a panic"
 func (u *upload) WriteBody(p []byte) error {
 	return u.write(func(pod message.Upstream) error {
 		if u.keeping = u.keeping && !u.answered.Load() && len(u.kept)+len(p) <= maxKeptBody; u.keeping {
-			u.kept = append(u.kept, p...)
+			u.keep(append(u.kept, p...))
 		} else {
-			u.kept = nil
+			u.keep(nil)
 		}
 		return pod.WriteBody(p)
 	})
+}
+
+func (u *upload) keep(body []byte) {
+	u.x.client.Socket.Charge(cap(body) - cap(u.kept))
+	u.kept = body
+}
+
+// AwaitRoom implements [relay.Sink], as all upstreams do.
+func (u *upload) AwaitRoom() (room int, err error) {
+	err = u.write(func(pod message.Upstream) (err error) {
+		room, err = pod.(relay.Sink).AwaitRoom()
+		return err
+	})
+	return room, err
 }
 
 func (u *upload) Flush() error { return u.write(message.Upstream.Flush) }
@@ -147,7 +161,11 @@ func (u *upload) wait() { u.done.Wait() }
 // stopUpload returns once the upload, if there is one, has let go of both streams.
 func (x *exchange) stopUpload() {
 	u := x.upload
-	if u == nil || u.finished.Load() && !u.paused {
+	if u == nil {
+		return
+	}
+	defer u.keep(nil)
+	if u.finished.Load() && !u.paused {
 		return
 	}
 	u.stopping.Store(true)

@@ -59,7 +59,6 @@ func (x *stream) OnGone(upstream message.Stream) {
 // request holds on the pod's side. Any goroutine may call it, even before Init.
 func (s *Server) Describe(h *budget.Holding, socket *netio.Conn, now netio.Instant) {
 	if since := netio.Instant(s.idleSince.Load()); since != 0 {
-		h.Tenant = nil
 		switch {
 		case !socket.AwaitsInput():
 		case since > 0:
@@ -90,6 +89,9 @@ func (s *Server) EndIdle() {
 		s.idleSince.CompareAndSwap(since, unwanted)
 	}
 }
+
+// EndedIdle reports whether the connection was closed because of EndIdle.
+func (s *Server) EndedIdle() bool { return s.idleSince.Load() == unwanted }
 
 // unwanted is an idleSince that is long ago.
 const unwanted = 1

@@ -58,7 +58,7 @@ const (
 	// Parked means that the task will run when there is more to do, perhaps
 	// already. The caller must not touch the server again.
 	Parked
-	// Preface means that a client in clear began HTTP/2. Its bytes are unread.
+	// Preface means that a client began HTTP/2 without ALPN. Its bytes are unread.
 	Preface
 )
 
@@ -145,7 +145,7 @@ func (x *stream) serveArrived() (outcome Outcome, idle bool) {
 		}
 		switch err := x.readHead(); {
 		case err == errPreface:
-			s.conn.Unread(x.unread())
+			s.conn.UnreadPlain(x.unread())
 			return Preface, false
 		case err != nil:
 			x.rejectHead(err)
@@ -206,9 +206,7 @@ func (x *stream) readHead() error {
 		return errHeadTooLarge
 	}
 	if !s.served && string(x.unread()[:n]) == prefaceHead {
-		if _, secure := s.conn.TLS(); !secure {
-			return errPreface
-		}
+		return errPreface
 	}
 	// The head outlives the buffer, which the body needs and an idle wait must not hold.
 	x.head = append(x.head[:0], x.take(n)...)

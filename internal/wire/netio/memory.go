@@ -45,19 +45,18 @@ type footprint struct {
 // Closing it gives all back.
 func (c *Conn) Charge(n int) { c.meter.Add(n) }
 
-// Opening runs f, which reads what precedes HTTP, and charges that much meanwhile.
-// What the peer sends is charged on top, since a ClientHello is kept in several copies.
-func (c *Conn) Opening(cost int, f func()) {
-	c.meter.Add(cost)
+// Opening runs f, which reads what precedes HTTP. What the peer sends meanwhile is
+// charged, since a ClientHello is kept in several copies.
+func (c *Conn) Opening(f func()) {
 	c.opening = true
 	f()
 	c.opening = false
 	// crypto/tls keeps the room that its largest message took.
 	const usual = 8 << 10
 	if received := int(c.rd.bytes); received > usual && c.tls != nil {
-		c.meter.Add(-cost - received)
+		c.meter.Add(-received)
 	} else {
-		c.meter.Add(-cost - openingCopies*received)
+		c.meter.Add(-openingCopies * received)
 	}
 }
 
