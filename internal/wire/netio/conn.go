@@ -173,6 +173,9 @@ func (c *Conn) endRead(n int, errno syscall.Errno, short bool) (int, error) {
 	case n == 0:
 		return 0, io.EOF
 	}
+	if c.rd.bytes < measureEvery && c.rd.bytes+int64(n) >= measureEvery {
+		_ = c.control(boundInput) // or else the kernel's own limit holds
+	}
 	c.noteProgress(&c.rd, n, writing)
 	return n, nil
 }

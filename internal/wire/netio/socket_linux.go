@@ -70,8 +70,12 @@ func sysShutdown(fd int) syscall.Errno {
 }
 
 func sysSetTCP(fd, option int, value int32) syscall.Errno {
+	return sysSetOption(fd, syscall.IPPROTO_TCP, option, value)
+}
+
+func sysSetOption(fd, level, option int, value int32) syscall.Errno {
 	_, _, errno := syscall.RawSyscall6(syscall.SYS_SETSOCKOPT,
-		uintptr(fd), syscall.IPPROTO_TCP, uintptr(option), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
+		uintptr(fd), uintptr(level), uintptr(option), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
 	return errno
 }
 
