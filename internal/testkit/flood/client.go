@@ -167,10 +167,13 @@ func (c *Clients) Tunnel(conn net.Conn) net.Conn {
 	return conn
 }
 
-// UploadOnAllStreams sends whatever the windows allow, to a pod that reads nothing.
-func (c *Clients) UploadOnAllStreams() net.Conn {
+// UploadOnAllStreams is UploadOnStreams for as many as there can be.
+func (c *Clients) UploadOnAllStreams() net.Conn { return c.UploadOnStreams(Streams) }
+
+// UploadOnStreams sends whatever the windows allow, to a pod that reads nothing.
+func (c *Clients) UploadOnStreams(streams int) net.Conn {
 	const firstWindow = 1<<16 - 1
-	conn, framer := c.Multiplex(Streams, "POST", "busy.test", "/hang")
+	conn, framer := c.Multiplex(streams, "POST", "busy.test", "/hang")
 	go func() {
 		// By stream, and the connection's first.
 		windows, initial := map[uint32]int{0: firstWindow}, firstWindow
@@ -185,7 +188,7 @@ func (c *Clients) UploadOnAllStreams() net.Conn {
 			case *http2.RSTStreamFrame:
 				windows[f.StreamID] = -1 << 30
 			}
-			for id := uint32(1); id < 2*Streams; id += 2 {
+			for id := uint32(1); int(id) < 2*streams; id += 2 {
 				for {
 					n := min(windows[0], windows[id]+initial, len(Filler))
 					if n <= 0 || framer.WriteData(id, false, Filler[:n]) != nil {

@@ -1,11 +1,13 @@
 package flood
 
 import (
+	"context"
 	"crypto/rand"
 	"io"
 	"net"
 	"net/http"
 	"sync/atomic"
+	"time"
 )
 
 // Endless is the length of a body that nobody will see the end of.
@@ -80,4 +82,16 @@ func (p *Pod) Pour(w io.Writer) {
 		}
 		p.Moved.Add(1)
 	}
+}
+
+// AwaitStandstill returns once every buffer on the way is full, or ctx has ended.
+func (p *Pod) AwaitStandstill(ctx context.Context) error {
+	for before := int64(-1); ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		moved := p.Moved.Load()
+		if moved == before {
+			break
+		}
+		before = moved
+	}
+	return ctx.Err()
 }

@@ -89,6 +89,11 @@ func (c *Clients) Run(ctx context.Context, kind Kind, n int, hold time.Duration,
 	return out
 }
 
+// Visit makes one request to calm.test, over TLS.
+func (c *Clients) Visit(ctx context.Context) error {
+	return post(ctx, c.calmClient("https", true), "https://calm.test/")
+}
+
 func (c *Clients) calmClient(scheme string, anew bool) *http.Client {
 	addr := map[string]string{"http": c.HTTP, "https": c.HTTPS}[scheme]
 	return &http.Client{Timeout: patience / 2, Transport: &http.Transport{

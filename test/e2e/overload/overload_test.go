@@ -7,7 +7,6 @@ package overload
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -108,17 +107,6 @@ func startUnder(t *testing.T, wrap func(command ...string) []string, flags ...st
 	s.Await(func() error { return get(s.calm, "http://calm.test/") })
 	s.rest, s.quiet = s.Usage(), s.logLines()
 	return s
-}
-
-// awaitStandstill returns once every buffer on the way is full.
-func (s *scene) awaitStandstill() {
-	testkit.Eventually(s.t, func() error {
-		before := s.crowd.Pod.Moved.Load()
-		if time.Sleep(100 * time.Millisecond); s.crowd.Pod.Moved.Load() != before {
-			return errors.New("the router keeps taking bytes that it cannot pass on")
-		}
-		return nil
-	})
 }
 
 func get(client *http.Client, url string) error {

@@ -3,6 +3,7 @@
 package overload
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -133,7 +134,9 @@ func (c crowd) hold(t *testing.T) {
 	leave := s.gather(n, c.join)
 	s.await("clients", s.clients, n+1)
 	s.await("requests at the pod", func() int { return int(s.crowd.Pod.Busy.Load()) }, n*c.requests)
-	s.awaitStandstill()
+	patient, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	defer cancel()
+	testkit.Must(t, s.crowd.Pod.AwaitStandstill(patient))
 	slowest := s.wantServing()
 
 	const noise = testkit.MB / 2
