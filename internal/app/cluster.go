@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/api/route/status"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/drain"
 	"github.com/zonerouter/zonerouter/internal/observe/admin"
 	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/source/saved"
@@ -22,6 +24,7 @@ type cluster struct {
 	client *kube.Client
 	saved  *saved.Source
 	gate   *kube.Gate
+	drains *drain.Follower
 }
 
 // kubeClient returns a client for the cluster that the settings name. The
@@ -62,6 +65,8 @@ func (r *Router) openCluster(config *Config, engine *compile.Config) (func(conte
 		watch.Self.Node = s.NodeName
 		r.vetoes = append(r.vetoes, r.cluster.cordoned)
 	}
+	r.cluster.drains = r.newDrainFollower()
+	watch.Self.Home = r.cluster.drains.Update
 	r.openSaved(config, &watch)
 	r.cluster.source = kube.NewSource(client, watch)
 	if s.UpdateStatus {
@@ -130,6 +135,14 @@ func (c *cluster) cordoned() error {
 		return errCordoned
 	}
 	return nil
+}
+
+// drainHandler answers /healthz/drain, and is nil without a cluster.
+func (c *cluster) drainHandler() http.Handler {
+	if c == nil {
+		return nil
+	}
+	return c.drains
 }
 
 // review returns how the stats port checks tokens, which is nil without a cluster.

@@ -48,7 +48,7 @@ func (r *Router) openStatsPort(config *Config) error {
 	a := r.settings.Admin
 	server, err := admin.New(admin.Config{
 		Username: a.Username, Password: a.Password, CertFile: a.CertFile, KeyFile: a.KeyFile, Profile: a.Profile,
-		Review: r.cluster.review(), Ready: r.unready, Zone: r.cutOff, Log: r.log,
+		Review: r.cluster.review(), Ready: r.unready, Zone: r.cutOff, Drain: r.cluster.drainHandler(), Log: r.log,
 	})
 	if err != nil {
 		return err

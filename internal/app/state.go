@@ -157,7 +157,7 @@ func (c *Config) readSaved(ctx context.Context, failure error) (events []object.
 		return nil, "", failure
 	}
 	defer client.Close()
-	own, _, err := direct.Read(ctx, c.settings.Direct, direct.Config{InCluster: true})
+	own, _, err := direct.Read(ctx, c.settings.Direct, c.directConfig())
 	if err != nil {
 		return nil, "", failure
 	}

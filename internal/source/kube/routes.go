@@ -63,8 +63,8 @@ func (s *Source) receiveRoute(id table.ID, route *routev1.Route) {
 
 	if _, selected := s.namespaces[id.Namespace]; selected || !s.cfg.Admission.Shard.FiltersNamespaces() {
 		s.pass(id, r, route)
-		if s.cfg.RouteSeen != nil {
-			s.cfg.RouteSeen(route)
+		if s.routeSeen != nil {
+			s.routeSeen(route)
 		}
 	}
 }

@@ -39,9 +39,6 @@ type Config struct {
 	SecretPatience time.Duration
 	// Self, if it is set, is followed to learn where the router stands.
 	Self Self
-	// RouteSeen, if set, is shown each version of each Route in the shard, once
-	// [Source.Route] returns it. It must neither block nor modify the route.
-	RouteSeen func(*routev1.Route)
 	// Listed, if set, is told before the source has synced of the kinds whose
 	// first list is complete, again and again.
 	Listed func(object.Kind)
@@ -89,6 +86,7 @@ type Source struct {
 	// mirrors are those of Config.queries, and extras those that serve Self.
 	mirrors, extras []*mirror
 	self            *locator
+	routeSeen       func(*routev1.Route)
 	// wake tells Run that a mirror or a Secret has made progress.
 	wake    chan struct{}
 	workers sync.WaitGroup
@@ -136,8 +134,10 @@ func NewSource(client *Client, cfg Config) *Source {
 	return s
 }
 
-// SetRouteSeen sets Config.RouteSeen, for whoever needs the source first. It must precede Run.
-func (s *Source) SetRouteSeen(seen func(*routev1.Route)) { s.cfg.RouteSeen = seen }
+// SetRouteSeen has seen shown each version of each Route in the shard, once
+// [Source.Route] returns it. That must neither block nor modify the route.
+// It is called before Run.
+func (s *Source) SetRouteSeen(seen func(*routev1.Route)) { s.routeSeen = seen }
 
 func (s *Source) newMirror(q query, deliver func([]change)) *mirror {
 	return &mirror{client: s.client, query: q, deliver: deliver, contactChanged: s.signal, maxPause: retryPause}
