@@ -164,7 +164,7 @@ func (k *Keys) rotate(ctx context.Context, share Share, now time.Time) (err erro
 	}
 	if share != nil {
 		var shared Ring
-		if shared, err = agree(ctx, share, ring, now); err == nil {
+		if shared, err = agree(ctx, share, now); err == nil {
 			k.use(shared, now)
 			return nil
 		}
@@ -175,16 +175,12 @@ func (k *Keys) rotate(ctx context.Context, share Share, now time.Time) (err erro
 	return err
 }
 
-// agree returns the shared ring, which is own if there was none.
-func agree(ctx context.Context, share Share, own Ring, now time.Time) (Ring, error) {
+// agree returns the shared ring. If there is none it starts a new one, so that
+// emptying the shared place gets rid of seeds that have leaked.
+func agree(ctx context.Context, share Share, now time.Time) (Ring, error) {
 	text, err := share(ctx, func(old []byte) []byte {
-		ring := parseRing(old)
-		found := ring != nil
-		if !found {
-			ring = own
-		}
-		ring, changed := ring.rotated(now, seedLife)
-		if found && !changed {
+		ring, changed := parseRing(old).rotated(now, seedLife)
+		if !changed {
 			return old
 		}
 		text, _ := json.Marshal(ring) // These types always encode.

@@ -30,7 +30,9 @@ func TestRoutersAgreeWhileTheyRotate(t *testing.T) {
 	}
 	a, _ := New(Config{})
 	b, _ := New(Config{})
-	first, start := a.Ring()[0], time.Now()
+	start := time.Now()
+	testkit.Must(t, a.rotate(t.Context(), share, start))
+	first := a.Ring()[0]
 	var sealed [][32]byte // by a, at each step
 	const step, skew = 2 * time.Minute, 5 * time.Minute
 	for passed := time.Duration(0); passed < 240*time.Hour; passed += step {
@@ -59,10 +61,9 @@ func TestRoutersAgreeWhileTheyRotate(t *testing.T) {
 
 func TestNonsenseInTheSharedPlaceIsReplaced(t *testing.T) {
 	for _, stored := range []string{"", "[]", "{", `[{"secret":"c2hvcnQ="}]`, `[{"from":"2999-01-01T00:00:00Z","secret":"` + secret + `"}]`} {
-		k, _ := New(Config{})
 		ring, err := agree(t.Context(), func(_ context.Context, change func([]byte) []byte) ([]byte, error) {
 			return change([]byte(stored)), nil
-		}, k.Ring(), time.Now())
+		}, time.Now())
 		if err != nil || len(ring) != 1 || time.Until(ring[0].From) > seedNotice {
 			t.Errorf("%s gives %d seeds, %v", stored, len(ring), err)
 		}
