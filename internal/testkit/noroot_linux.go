@@ -3,15 +3,10 @@ package testkit
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
-	"syscall"
 	"testing"
-
-	"golang.org/x/sys/unix"
 )
-
-// routerUser is the image's.
-const routerUser = 65532
 
 // WithoutRoot has cmd run as every shipped deployment runs the router: as an
 // ordinary user who may open low ports. Unlike there it may also use any file,
@@ -23,14 +18,13 @@ func WithoutRoot(t testing.TB, cmd *exec.Cmd) {
 	}
 	users, err := os.ReadFile("/proc/self/uid_map")
 	Must(t, err)
+	// SysProcAttr could not reach a binary in a private folder.
+	const rights = "=-all,+net_bind_service,+dac_override"
+	flags := []string{"--reuid=65532", "--regid=0", "--clear-groups", "--inh-caps" + rights, "--ambient-caps" + rights, "--pdeathsig=keep"}
 	if strings.HasSuffix(strings.TrimSpace(string(users)), " 1") {
 		// This user namespace has no other user to become, so root gives up its rights.
-		cmd.Args[0], cmd.Path = cmd.Path, Tool(t, "setpriv")
-		cmd.Args = append([]string{cmd.Path, "--bounding-set=-all,+net_bind_service", "--inh-caps=-all"}, cmd.Args...)
-		return
+		flags = []string{"--bounding-set" + rights, "--inh-caps=-all"}
 	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Credential:  &syscall.Credential{Uid: routerUser},
-		AmbientCaps: []uintptr{unix.CAP_NET_BIND_SERVICE, unix.CAP_DAC_OVERRIDE},
-	}
+	setpriv := Tool(t, "setpriv")
+	cmd.Path, cmd.Args = setpriv, slices.Concat([]string{setpriv}, flags, []string{cmd.Path}, cmd.Args[1:])
 }
