@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.uber.org/zap"
 )
@@ -58,8 +59,8 @@ func TestAwaitingHoldsTheTotalWithinTheRoom(t *testing.T) {
 			t.Fatalf("%d MiB are held", total>>20)
 		}
 	}
-	if !g.Admits(blog) || g.stats.actions[Memory][evict].Load() < 139 {
-		t.Errorf("another tenant admitted: %v; evicted: %d", g.Admits(blog), g.stats.actions[Memory][evict].Load())
+	if !g.admits(blog) || g.stats.actions[Memory][evict].Load() < 139 {
+		t.Errorf("another tenant admitted: %v; evicted: %d", g.admits(blog), g.stats.actions[Memory][evict].Load())
 	}
 }
 
@@ -123,4 +124,31 @@ func TestQuota(t *testing.T) {
 	if n := q.countOf("any").inUse.Load(); n != 0 {
 		t.Errorf("%d places are still taken", n)
 	}
+}
+
+func TestPermitsComeBackAtTheEndOrInTime(t *testing.T) {
+	var g Governor
+	began, other := time.Now(), new(Share)
+	want := func(n int) {
+		t.Helper()
+		got := 0
+		for g.permits.take(other) {
+			got++
+		}
+		if got != n {
+			t.Fatalf("%d permits were free, want %d", got, n)
+		}
+	}
+	var early, late Share
+	g.permits.renew(began, 12*inputBuffer)
+	g.permits.take(&early)
+	g.permits.take(&late)
+	want(10)
+	g.Leave(&early)
+	want(1)
+	if !g.permits.renew(began.Add(permitTime), 0) {
+		t.Error("nobody is said to have waited")
+	}
+	g.Leave(&late) // its permit has come back already
+	want(minPermits)
 }

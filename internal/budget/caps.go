@@ -32,8 +32,11 @@ type count struct {
 	inUse     atomic.Int64
 }
 
-// A Share is one place in a [Quota]. The zero value is none.
-type Share struct{ count atomic.Pointer[count] }
+// A Share is what a connection or a request has been granted. The zero value is nothing.
+type Share struct {
+	count  atomic.Pointer[count] // in which it has a place
+	period uint32                // of its permit, if it has one
+}
 
 // Take moves the share to a namespace, and reports whether that had room. If not,
 // the share stays as it was.

@@ -38,6 +38,7 @@ type Governor struct {
 	log        *zap.Logger
 	wake       chan struct{}
 	stop, done chan struct{}
+	permits    permits
 	stats      stats
 
 	// The rest belongs to the governor's goroutine.
@@ -57,7 +58,8 @@ func Start(config Config, subject Subject, log *zap.Logger) *Governor {
 	}
 	g.Connections.caps, g.Requests.caps = config.NamespaceConnections, config.NamespaceRequests
 	process.join(g)
-	g.measure(time.Now())
+	used, room := g.measure(time.Now())
+	g.permits.renew(time.Now(), room-used)
 	go g.run()
 	return g
 }
@@ -77,8 +79,7 @@ func (g *Governor) Wake() {
 	}
 }
 
-// Admits reports whether a tenant may have new work.
-func (g *Governor) Admits(t *Tenant) bool {
+func (g *Governor) admits(t *Tenant) bool {
 	refused := g.refused.Load()
 	if refused == nil {
 		return true
@@ -112,6 +113,10 @@ func (g *Governor) run() {
 		}
 		began := time.Now()
 		interval := g.round(began)
+		process.prolongSurge(began, g.permits.renew(began, g.stats.room.Load()-g.stats.used.Load()))
+		if Surging() {
+			interval = urgentInterval
+		}
 		process.endRound()
 		// A large census must not take much of the CPU, however often it is asked for.
 		if took := time.Since(began); !Reached(Exhausted) {
@@ -146,7 +151,7 @@ func (g *Governor) round(now time.Time) time.Duration {
 
 	// A census also finds what the kernel has queued unasked, which can be several
 	// times what is charged. So it begins well before anything is short.
-	if used < room/8 && !contended {
+	if used < room/8 && !contended && !Surging() {
 		g.census = nil
 		g.publish(nil)
 		return calmInterval

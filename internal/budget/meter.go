@@ -97,10 +97,11 @@ type cacheLine [64]byte
 // several shards, and reaches the total only once a shard has gathered a batch,
 // so a steady flow of requests writes nothing that all of them share.
 type ledger struct {
-	level atomic.Int32
-	batch atomic.Int64
-	shift uint // of a hash, to give a shard
-	_     cacheLine
+	level   atomic.Int32
+	surging atomic.Bool
+	batch   atomic.Int64
+	shift   uint // of a hash, to give a shard
+	_       cacheLine
 
 	shards [maxShards]struct {
 		pending atomic.Int64
@@ -110,9 +111,11 @@ type ledger struct {
 	// mu guards what follows.
 	mu          sync.Mutex
 	total, room int64 // room is 0 while there is no governor
-	alarm       int64 // the total at which to wake the governors
-	governors   map[*Governor]struct{}
-	round       chan struct{} // closed when a governor has next acted
+	// From trough, the least of late, a leap of the total is a surge.
+	trough            int64
+	troughAt, leaptAt time.Time
+	governors         map[*Governor]struct{}
+	round             chan struct{} // closed when a governor has next acted
 }
 
 const (
@@ -139,11 +142,34 @@ func (l *ledger) flush(pending *atomic.Int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.total += pending.Swap(0)
-	if rose := l.setLevel(); rose || l.total >= l.alarm {
-		l.alarm = math.MaxInt64
+	if rose, leapt := l.setLevel(), l.noteLeap(); rose || leapt {
 		for g := range l.governors {
 			g.Wake()
 		}
+	}
+}
+
+func (l *ledger) noteLeap() bool {
+	if l.room == 0 || l.total-l.trough < l.room/16 {
+		return false
+	}
+	l.trough, l.leaptAt = l.total, time.Now()
+	l.surging.Store(true)
+	return true
+}
+
+// prolongSurge ends a surge that is over, unless somebody still waits because of it.
+func (l *ledger) prolongSurge(now time.Time, waiting bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if waiting {
+		l.leaptAt = now
+	}
+	if l.total < l.trough || now.Sub(l.troughAt) >= surgeTime {
+		l.trough, l.troughAt = l.total, now
+	}
+	if now.Sub(l.leaptAt) >= surgeTime && l.surging.Load() {
+		l.surging.Store(false)
 	}
 }
 
@@ -155,8 +181,7 @@ func (l *ledger) setLevel() (rose bool) {
 	return level > before
 }
 
-// settle returns the exact total. The governors are woken when that has grown by
-// a sixteenth of the room.
+// settle returns the exact total.
 func (l *ledger) settle(room int64) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -168,7 +193,7 @@ func (l *ledger) settle(room int64) int64 {
 		l.room = room
 		l.batch.Store(min(max(room/32>>(64-l.shift), minBatch), maxBatch))
 	}
-	l.alarm = l.total + room/16
+	l.noteLeap()
 	l.setLevel()
 	return l.total
 }
@@ -185,6 +210,7 @@ func (l *ledger) leave(g *Governor) {
 	defer l.mu.Unlock()
 	if delete(l.governors, g); len(l.governors) == 0 {
 		l.room = 0
+		l.surging.Store(false)
 		l.setLevel()
 	}
 }

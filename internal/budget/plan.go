@@ -59,8 +59,9 @@ const (
 	// that a flood of handshakes does not put the routes beyond their shares.
 	unroutedShare = 20
 	// grace is how long something must have been idle or stalled to count as that.
-	// It is halved once new clients have to wait.
 	grace = time.Second
+	// usualOpening is what an honest head or handshake holds at most.
+	usualOpening = 48 << 10
 )
 
 // A plan decides what to give up of one resource. It changes nothing but the
@@ -88,15 +89,8 @@ func (p *plan) reached(l Level) bool { return p.used >= p.percent(p.resource.thr
 
 func (p *plan) make() {
 	p.divide()
-	patience := grace
-	if p.reached(Pausing) {
-		patience /= 2
-	}
-	overdue := func(state State) func(*Holding) bool {
-		return func(h *Holding) bool { return h.State == state && h.Age >= patience }
-	}
-	p.step(ClosingIdle, closeIdle, 0, overdue(Idle))
-	p.step(Resetting, resetStalled, 0, overdue(Stalled))
+	p.step(ClosingIdle, closeIdle, 0, func(h *Holding) bool { return h.State == Idle && h.Age >= grace })
+	p.step(Resetting, resetStalled, 0, func(h *Holding) bool { return h.State == Stalled && h.Age >= patience(h) })
 	if p.reached(Refusing) {
 		p.refused = maps.Clone(p.over)
 	}
@@ -112,6 +106,15 @@ func (p *plan) make() {
 		p.step(Exhausted, evict, 0, func(h *Holding) bool { return h.Tenant != nil })
 		p.step(Exhausted, evict, 0, func(*Holding) bool { return true })
 	}
+}
+
+// patience returns how long something may stall. Before a route is known, a flood
+// may come from the same address as everybody else, and only its size gives it away.
+func patience(h *Holding) time.Duration {
+	if h.Tenant != nil || h.Bytes <= usualOpening {
+		return grace
+	}
+	return max(grace/4, grace*usualOpening/time.Duration(h.Bytes))
 }
 
 // divide works out who is beyond their share.
@@ -136,7 +139,11 @@ func (p *plan) step(l Level, a action, disregarded int64, eligible func(*Holding
 	if p.used-disregarded < p.percent(threshold) {
 		return
 	}
-	for _, c := range p.candidates(eligible) {
+	order := longestStalled
+	if l == Exhausted {
+		order = largest
+	}
+	for _, c := range p.candidates(eligible, order) {
 		if p.used-disregarded <= p.percent(threshold-margin) {
 			return
 		}
@@ -157,9 +164,17 @@ type candidate struct {
 	load int64
 }
 
+func longestStalled(a, b candidate) int {
+	return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(b.Age, a.Age))
+}
+
+func largest(a, b candidate) int {
+	return cmp.Or(cmp.Compare(b.weight, a.weight), longestStalled(a, b))
+}
+
 // candidates returns the eligible holdings, in the order in which to give them
-// up: always the longest-stalled one of the heaviest client of the heaviest tenant.
-func (p *plan) candidates(eligible func(*Holding) bool) []candidate {
+// up: always the first, by order, of the heaviest client of the heaviest tenant.
+func (p *plan) candidates(eligible func(*Holding) bool, order func(a, b candidate) int) []candidate {
 	type client struct {
 		Tenant
 		netip.Prefix
@@ -182,7 +197,7 @@ func (p *plan) candidates(eligible func(*Holding) bool) []candidate {
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b candidate) int { return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(b.Age, a.Age)) })
+	slices.SortFunc(all, order)
 	heaviestFirst := func(a, b candidate) int { return cmp.Compare(b.load, a.load) }
 
 	for i := range all {

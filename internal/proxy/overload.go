@@ -107,6 +107,7 @@ func (c *client) census(census []budget.Holding, now netio.Instant) []budget.Hol
 func (c *client) CloseIdle() {
 	if h2 := c.h2.Load(); h2 == nil {
 		c.h1.EndIdle()
+		c.Socket.Recheck() // a request may have come that the poller has yet to see
 		c.Socket.Wake()
 	} else if h2.EndIdle() {
 		c.givenUp.Store(uint32(record.CauseShedIdle))
@@ -138,18 +139,19 @@ func (c *client) resign() {
 // have no more. Unclaim must follow either way.
 func (x *exchange) claim(share *budget.Share) filter.Outcome {
 	governor, tenant := x.server.governor, (*budget.Tenant)(&x.Route.ID)
-	switch {
-	case governor == nil || x.Dry:
+	if governor == nil || x.Dry {
 		return filter.Outcome{}
-	case !governor.Admits(tenant):
-		return filter.Outcome{Cause: record.CauseOverloaded, Status: 503}
-	case !governor.Requests.Take(share, tenant.Namespace), !governor.Connections.Take(&x.client.share, tenant.Namespace):
-		return filter.Outcome{Cause: record.CauseNamespaceLimit, Status: 503}
 	}
 	if stream, ok := x.down.(message.Multiplexed); ok {
 		stream.Claim(tenant)
 	} else {
 		x.client.tenant.Store(tenant)
+	}
+	switch inFlight, _ := x.RouteCounters.InFlight(); {
+	case !governor.Requests.Take(share, tenant.Namespace), !governor.Connections.Take(&x.client.share, tenant.Namespace):
+		return filter.Outcome{Cause: record.CauseNamespaceLimit, Status: 503}
+	case !governor.Enter(share, tenant, inFlight, func() bool { return x.Waiting() != nil }):
+		return filter.Outcome{Cause: record.CauseOverloaded, Status: 503}
 	}
 	return filter.Outcome{}
 }
@@ -157,7 +159,10 @@ func (x *exchange) claim(share *budget.Share) filter.Outcome {
 // unclaim also tells the true cause of an exchange that the governor has ended.
 func (x *exchange) unclaim(share *budget.Share) {
 	c := x.client
-	if share.Release(); c.tenant.Load() != nil {
+	if x.server.governor == nil {
+		return
+	}
+	if x.server.governor.Leave(share); c.tenant.Load() != nil {
 		c.tenant.Store(nil)
 	}
 	if x.Cause == record.CauseNone {

@@ -63,7 +63,7 @@ func (s *Server) Describe(h *budget.Holding, socket *netio.Conn, now netio.Insta
 		case !socket.AwaitsInput():
 		case since > 0:
 			h.State, h.Age = budget.Idle, now.Sub(since)
-		default:
+		case socket.Silent():
 			h.State, h.Age = budget.Stalled, now.Sub(-since)
 		}
 	}

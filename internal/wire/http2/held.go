@@ -133,14 +133,14 @@ func (s *Server) Census(census []budget.Holding, whole budget.Holding, now netio
 	}
 	switch {
 	case whole.State != budget.Busy:
-	case s.headSince != 0:
+	case s.headSince != 0 && s.socket.Silent():
 		whole.Include(0, now.Sub(s.headSince))
 	case s.running > 0 || !s.socket.AwaitsInput():
 		whole.Age = 0 // its streams go first
-	case s.accepted == 0:
-		whole.Include(0, now.Sub(s.idleSince))
-	default:
+	case s.accepted != 0:
 		whole.State, whole.Age = budget.Idle, now.Sub(s.idleSince)
+	case s.socket.Silent():
+		whole.Include(0, now.Sub(s.idleSince))
 	}
 	if unlisted > 0 { // streams that have ended, and whose handlers are about to
 		census = append(census, budget.Holding{State: budget.Leaving, Bytes: unlisted})

@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/zonerouter/zonerouter/internal/budget"
 )
 
@@ -88,6 +90,12 @@ func (c *Conn) closed() bool { return c.users.Load()&closing != 0 }
 // AwaitsInput reports whether the reader is parked or waiting.
 func (c *Conn) AwaitsInput() bool { return c.state.Load()&reading.waiting != 0 }
 
+// Silent is AwaitsInput, but also asks the kernel. On a busy router the poller
+// may be behind, which is not the peer's fault.
+func (c *Conn) Silent() (silent bool) {
+	return c.AwaitsInput() && c.control(func(fd int) error { silent = !sysReady(fd, unix.POLLIN); return nil }) == nil && silent
+}
+
 // Held returns what the connection is charged, and for how long its peer has kept
 // it from moving, if it has. Any goroutine may call it.
 func (c *Conn) Held(now Instant) (bytes int64, stalled time.Duration) {
@@ -95,8 +103,8 @@ func (c *Conn) Held(now Instant) (bytes int64, stalled time.Duration) {
 	if since == 0 && !c.wrote.Load() {
 		since = c.stuckAt.Load()
 	}
-	if since == 0 && c.AwaitsInput() {
-		since = c.awaitedAt.Load()
+	if awaited := c.awaitedAt.Load(); since == 0 && awaited != 0 && c.Silent() {
+		since = awaited
 	}
 	if since != 0 {
 		stalled = now.Sub(Instant(since))
@@ -121,19 +129,19 @@ var audits sync.Mutex
 func Audit() {
 	audits.Lock()
 	defer audits.Unlock()
-	now := Now()
-	eachPolled(func(c *Conn) { c.audit(now) })
+	now, surging := Now(), budget.Surging()
+	eachPolled(func(c *Conn) { c.audit(now, surging) })
 }
 
 // audit asks only about a socket that may hold something, and ever more rarely
-// while the answer stays the same.
-func (c *Conn) audit(now Instant) {
+// while the answer stays the same. In a surge the poller may be behind, and any may.
+func (c *Conn) audit(now Instant, surging bool) {
 	const maxInterval = 8 * time.Second
-	if c.queued.Load() == 0 && c.state.Load()&reading.ready == 0 {
+	if !surging && c.queued.Load() == 0 && c.state.Load()&reading.ready == 0 {
 		return
 	}
 	wrote := c.wrote.Swap(false)
-	if !wrote && now.Sub(c.auditedAt) < min(c.auditedAt.Sub(c.changedAt), maxInterval) {
+	if !surging && !wrote && now.Sub(c.auditedAt) < min(c.auditedAt.Sub(c.changedAt), maxInterval) {
 		return
 	}
 	var q queues

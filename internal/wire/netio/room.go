@@ -3,6 +3,8 @@ package netio
 import (
 	"net"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/zonerouter/zonerouter/internal/budget"
 )
 
@@ -87,7 +89,7 @@ func (c *Conn) AwaitRoom() (int, error) {
 			return 0, net.ErrClosed
 		}
 		var writable bool
-		if err := c.control(func(fd int) error { writable = sysWritable(fd); return nil }); err != nil {
+		if err := c.control(func(fd int) error { writable = sysReady(fd, unix.POLLOUT); return nil }); err != nil {
 			return 0, err
 		}
 		if writable {

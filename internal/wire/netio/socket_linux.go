@@ -115,10 +115,10 @@ func sysUnsent(fd int) int {
 	return int(n)
 }
 
-// sysWritable reports whether a write would not have to wait, if only because it
-// would fail. Otherwise the kernel now knows that room is to be announced.
-func sysWritable(fd int) bool {
-	request, none := unix.PollFd{Fd: int32(fd), Events: unix.POLLOUT}, unix.Timespec{}
+// sysReady reports whether a read or write would not have to wait, if only because
+// it would fail. Otherwise the kernel now knows that the event is to be announced.
+func sysReady(fd int, event int16) bool {
+	request, none := unix.PollFd{Fd: int32(fd), Events: event}, unix.Timespec{}
 	n, _, errno := syscall.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&request)), 1, uintptr(unsafe.Pointer(&none)), 0, 0, 0)
 	return n != 0 || errno != 0
 }

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const peerClosed = 0 // poll cannot tell
@@ -59,7 +61,11 @@ func sysQueues(int) (queues, error) { return queues{}, errors.ErrUnsupported }
 func sysLimitUnsent(_, _ int) error { return errors.ErrUnsupported }
 func boundInput(int) error          { return errors.ErrUnsupported }
 func sysUnsent(int) int             { return 0 }
-func sysWritable(int) bool          { return true }
+
+func sysReady(fd int, event int16) bool {
+	n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: event}}, 0)
+	return n != 0 || err != nil
+}
 
 func (c *Conn) quickAck(int32) {}
 

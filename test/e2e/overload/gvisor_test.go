@@ -34,7 +34,12 @@ func TestBodiesAreIntactUnderGVisor(t *testing.T) {
 		w.Header().Set("Content-Length", strconv.Itoa(len(content)))
 		_, _ = w.Write(content) // The client checks what came.
 	})
-	r := testkit.StartRouter(t, "--route", "a.test="+pod.Addr.String())
+	// StartRouter asks for a signal at its parent's death, which gVisor lacks.
+	// The router ends with the sandbox.
+	r, cmd := testkit.FreePorts(t), testkit.Command(t, "--route", "a.test="+pod.Addr.String())
+	cmd.Env = append(cmd.Env, r.Env()...)
+	testkit.Must(t, cmd.Start())
+	testkit.Eventually(t, func() error { return r.Probe("/healthz/ready") })
 	response, err := r.Client(t, nil).Post("http://a.test/", "", bytes.NewReader(content))
 	testkit.Must(t, err)
 	defer response.Body.Close()
