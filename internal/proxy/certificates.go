@@ -14,15 +14,46 @@ type certificates struct {
 	// byHost has each host's by rising priority.
 	byHost  map[string][]*table.HostCertificate
 	holders map[[32]byte]int
+	// asking counts the entries of each host that ask for a client's certificate.
+	asking map[string]int
 	// relayedUnder counts the passthrough hosts by "*.parent".
 	relayedUnder map[string]int
+
+	// pending are applied together, so that no handshake falls between two
+	// versions of a route. They are guarded by routes.mu.
+	pending []certificateEdit
 }
 
-// editCertificate adds a certificate, or with -1 takes it away.
+type certificateEdit struct {
+	*table.HostCertificate
+	delta int
+}
+
+// editCertificate adds a certificate at the next publish, or with -1 takes it away.
 func (s *scope) editCertificate(c *table.HostCertificate, delta int) {
+	s.entries += delta
+	s.pending = append(s.pending, certificateEdit{c, delta})
+}
+
+func (s *scope) publishCertificates() {
+	if len(s.pending) == 0 {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.entries += delta
+	for _, edit := range s.pending {
+		s.applyCertificate(edit.HostCertificate, edit.delta)
+	}
+	s.pending = nil
+}
+
+func (s *scope) applyCertificate(c *table.HostCertificate, delta int) {
+	if c.AskClient {
+		addCount(&s.asking, c.Host, delta)
+	}
+	if c.Certificate == nil {
+		return
+	}
 	if addCount(&s.holders, c.Digest, delta); s.byHost == nil {
 		s.byHost = map[string][]*table.HostCertificate{}
 	}
@@ -65,6 +96,29 @@ func (c *certificates) certificateOf(name string) (_ *table.Certificate, shared 
 	}
 	best := all[len(all)-1].Certificate
 	return best, c.holders[best.Digest] > 1
+}
+
+// asksClient reports whether the handshake for a server name asks for a certificate.
+func (c *certificates) asksClient(name string) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return len(c.asking) > 0 && (c.asking[name] > 0 || c.asking[table.WildcardOver(name)] > 0)
+}
+
+// bestFor returns the first of a site's certificates that suits a client, or else its first.
+func (c *certificates) bestFor(suits func(*table.Certificate) bool) *table.Certificate {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	all := c.byHost[table.AnyHost]
+	if len(all) == 0 {
+		return nil
+	}
+	for _, candidate := range slices.Backward(all) {
+		if len(all) == 1 || suits(candidate.Certificate) {
+			return candidate.Certificate
+		}
+	}
+	return all[len(all)-1].Certificate
 }
 
 func (c *certificates) hasRelayedUnder(wildcard string) bool {

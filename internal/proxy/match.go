@@ -5,9 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 // match finds the request's rule, or says why it has none to go on with.
@@ -18,6 +20,8 @@ func (x *exchange) match() record.Cause {
 
 	var r *rule
 	switch {
+	case x.client.BySite:
+		return x.matchInSite(host, path)
 	case !x.client.Secure:
 		if r = in.find(table.Clear, host, path, req); r != nil && r.Serves&table.Clear == 0 {
 			r = in.find(table.ClearAgain, host, path, req)
@@ -35,6 +39,23 @@ func (x *exchange) match() record.Cause {
 	return record.CauseNone
 }
 
+// unmatched is the outcome of a request that has no rule to go on with.
+func (x *exchange) unmatched(cause record.Cause) filter.Outcome {
+	switch {
+	case cause != record.CauseNoRoute || !x.client.BySite:
+		return filter.Outcome{Cause: cause, Status: statusFor(cause)}
+	case x.client.scope.sites.Load() == nil:
+		// The connection has outlived its listener. A new one may find a successor.
+		return filter.Outcome{Cause: cause}
+	}
+	return filter.Outcome{Cause: cause, Status: 404}
+}
+
+// overdue reports whether the exchange has outlasted its rule's timeout.
+func (x *exchange) overdue() bool {
+	return x.rule.Timeout > 0 && netio.Now().Sub(x.Start) >= x.rule.Timeout
+}
+
 // hostKey returns a Host header as the index knows it.
 func hostKey(host string) string { return strings.TrimSuffix(message.WithoutPort(host), ".") }
 
@@ -47,7 +68,9 @@ func holds(conditions []table.Condition, path string, req *message.Request) bool
 		case table.PartMethod:
 			value = req.Method
 		case table.PartHeader:
-			value, found = req.Fields.Last(c.Name)
+			if value = req.Host; c.Name != "host" {
+				value, found = req.Fields.Last(c.Name)
+			}
 		case table.PartQuery:
 			_, query, _ := strings.Cut(req.Target, "?")
 			if value, found = pairValue(query, "&", c.Name); strings.ContainsAny(value, "%+") {

@@ -14,12 +14,17 @@ import (
 // scope holds the rules and certificates of some listeners, apart from all others'.
 type scope struct {
 	indexes atomic.Pointer[indexes]
+	// sites is nil unless it has any.
+	sites atomic.Pointer[routeindex.Index[*site]]
 	certificates
 
 	// The rest is guarded by routes.mu.
 	editors [indexCount]*routeindex.Editor[*rule]
 	entries int            // the rules, certificates and listeners that name it
 	guarded map[string]int // the guarded rules of each host
+
+	siteEditor *routeindex.Editor[*site]
+	siteCount  int
 }
 
 // indexes are one version of a scope's rules.
@@ -81,6 +86,8 @@ func (s *scope) publish() {
 		}
 	}
 	s.indexes.Store(&next)
+	s.publishCertificates()
+	s.publishSites()
 }
 
 // find returns the best rule of a stage, which may be one that hides. The

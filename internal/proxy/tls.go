@@ -40,9 +40,7 @@ type TicketKeys interface {
 
 // newTLSConfig returns the TLS of a listener whose scope has that name.
 func (s *Server) newTLSConfig(in *scope, scopeName string) *tls.Config {
-	base := cmp.Or(s.config.TLS.Clone(), new(tls.Config))
-	// Small first records would cost a system call each.
-	base.DynamicRecordSizingDisabled = true
+	base := s.baseTLSConfig()
 	base.GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		if offer := s.offerFor(in, message.Lower(hello.ServerName)); offer.certificate != nil {
 			return signer.Certificate(offer.certificate.For(hello), s.config.Log), nil
@@ -50,26 +48,49 @@ func (s *Server) newTLSConfig(in *scope, scopeName string) *tls.Config {
 		return nil, errNoCertificate
 	}
 	bindTicketsToNames(base, s.config.Tickets, scopeName)
-	var offering [len(alpnOffers)]*tls.Config
-	for offer, protocols := range alpnOffers {
-		offering[offer] = base.Clone()
-		offering[offer].NextProtos = protocols
-	}
+	asking := base.Clone()
+	asking.ClientAuth = tls.RequestClientCert
+	bindTicketsToNames(asking, s.config.Tickets, scopeName+"?") // an earlier session was never asked
+	plain, asks := offersOf(base), offersOf(asking)
 	base.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		netio.FitRecords(hello)
-		offer := s.offerFor(in, message.Lower(hello.ServerName))
+		name, offering := message.Lower(hello.ServerName), plain
+		if in.asksClient(name) {
+			offering = asks
+		}
+		offer := s.offerFor(in, name)
 		switch {
 		case offer.certificate == nil: // checked here too, since a resumption asks for none
 			return nil, errNoCertificate
-		case !slices.Contains(hello.SupportedProtos, "h2") && !slices.Contains(hello.SupportedProtos, "http/1.1"):
-			return offering[offerNothing], nil // crypto/tls would refuse such a client; the stock router does not
-		case !fitForHTTP2(base, hello):
+		case !mayOffer(base, hello):
 			return offering[offerNothing], nil
 		}
 		return offering[s.alpnFor(in, offer)], nil
 	}
 	s.config.ClientAuth.Apply(base)
 	return base
+}
+
+func (s *Server) baseTLSConfig() *tls.Config {
+	base := cmp.Or(s.config.TLS.Clone(), new(tls.Config))
+	// Small first records would cost a system call each.
+	base.DynamicRecordSizingDisabled = true
+	return base
+}
+
+// offersOf returns a copy of base for each of alpnOffers.
+func offersOf(base *tls.Config) (offering [len(alpnOffers)]*tls.Config) {
+	for offer, protocols := range alpnOffers {
+		offering[offer] = base.Clone()
+		offering[offer].NextProtos = protocols
+	}
+	return offering
+}
+
+// mayOffer reports whether a client can be offered protocols at all. crypto/tls
+// would refuse one that knows neither of ours; the stock router does not.
+func mayOffer(config *tls.Config, hello *tls.ClientHelloInfo) bool {
+	return (slices.Contains(hello.SupportedProtos, "h2") || slices.Contains(hello.SupportedProtos, "http/1.1")) && fitForHTTP2(config, hello)
 }
 
 // bindTicketsToNames has a session resumed only in the scope and under the server
@@ -147,6 +168,16 @@ func (s *Server) alpnFor(in *scope, o offer) alpn {
 	return preferHTTP2
 }
 
+// openOrRelay returns the rule that relays a connection, if any, and ends its TLS
+// where that is due. It reports whether the connection goes on.
+func (c *client) openOrRelay() (relayed *rule, ok bool) {
+	if c.BySite {
+		return c.enterSite()
+	}
+	relayed = c.scope.relayed(c.SNI)
+	return relayed, relayed != nil || c.tls != nil && c.handshake(c.tls)
+}
+
 // handshake terminates the client's TLS.
 func (c *client) handshake(config *tls.Config) bool {
 	s := c.server
@@ -169,7 +200,7 @@ func (c *client) handshake(config *tls.Config) bool {
 }
 
 func (c *client) identify(state tls.ConnectionState) {
-	if verifier := c.server.config.ClientAuth; verifier != nil {
+	if verifier := c.server.config.ClientAuth; verifier != nil && !c.BySite {
 		c.identity = new(verifier.Identify(state))
 	}
 }

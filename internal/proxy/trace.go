@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"crypto/tls"
+	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -68,9 +69,15 @@ func (s *Server) Trace(p Probe) (t Trace) {
 	}
 	c := &client{server: s, setup: &setup{scope: in}, ip: p.Client.Addr().String(), port: strconv.Itoa(cmp.Or(s.publicPort(table.Listener{Protocol: protocol}), int(p.Dialled.Port())))}
 	c.Connection = record.Connection{Client: p.Client, Dialled: p.Dialled, SNI: message.Lower(p.SNI), Accepted: netio.Now()}
-	t.Candidates = in.candidates(hostKey(message.Lower(p.Request.Host)))
+	host := hostKey(message.Lower(p.Request.Host))
+	t.Candidates = in.candidates(host)
 	var relayed *rule
-	if p.Secure {
+	if sited := s.sitedFor(p, protocol, host, len(t.Candidates) > 0); sited != nil {
+		c.setup, c.port = sited, strconv.Itoa(int(p.Dialled.Port()))
+		if relayed = c.traceSite(&t, host, p); t.Cause != record.CauseNone {
+			return t
+		}
+	} else if p.Secure {
 		if relayed = in.relayed(c.SNI); relayed == nil {
 			if strings.HasSuffix(c.SNI, ".") {
 				t.Cause = record.CauseDottedServerName
@@ -108,10 +115,62 @@ func (s *Server) Trace(p Probe) (t Trace) {
 	return t
 }
 
+// sitedFor returns the listener with sites that a probe is for, if any: the one at
+// the address dialled or, unless a route has the host, one at that port with rules for it.
+func (s *Server) sitedFor(p Probe, protocol table.Protocol, host string, routed bool) (found *setup) {
+	s.routes.mu.Lock()
+	defer s.routes.mu.Unlock()
+	for _, address := range slices.Sorted(maps.Keys(s.routes.listening)) {
+		l := s.routes.listening[address]
+		if !l.BySite || l.Protocol != protocol || l.PublicPort != p.Dialled.Port() {
+			continue
+		}
+		in := s.routes.scopes[l.Scope]
+		if address == p.Dialled.String() {
+			return &setup{Listener: *l, scope: in}
+		}
+		if at := closest(in.sites.Load(), host); found == nil && !routed && at != nil && len(at.inner.candidates(host)) > 0 {
+			found = &setup{Listener: *l, scope: in}
+		}
+	}
+	return found
+}
+
+// traceSite is enterSite for a probe.
+func (c *client) traceSite(t *Trace, host string, p Probe) (relayed *rule) {
+	sites := c.scope.sites.Load()
+	if at := closest(sites, host); at != nil {
+		t.Candidates = at.inner.candidates(host)
+	}
+	if !p.Secure {
+		return nil
+	}
+	at := closest(sites, c.SNI)
+	if at != nil && at.Mode != table.SiteHTTP {
+		relayed = at.inner.relayed(c.SNI)
+	}
+	if at == nil || at.Mode != table.SiteHTTP && relayed == nil {
+		t.Cause = record.CauseNoRoute
+	} else if at.Mode != table.SiteRelay {
+		t.Certificate = at.inner.bestFor(func(own *table.Certificate) bool { return table.Covers(own, c.SNI) })
+		if t.Certificate == nil || at.ClientCAs != nil && !at.AnyClient {
+			t.Cause = record.CauseClientHandshake
+		}
+		t.ALPN = alpnOffers[c.server.alpnIn(at)]
+		c.Frontend, c.Secure, c.alpnH2 = record.FrontendHTTPS, true, p.Request.Version == message.HTTP2
+	}
+	return relayed
+}
+
 func (s *scope) candidates(host string) (all []Candidate) {
 	seen := map[*route]bool{}
 	for _, index := range cmp.Or(s.indexes.Load(), &indexes{})[:byAlias] {
-		for _, entry := range slices.Concat(index.Entries(host), index.Entries(table.WildcardOver(host))) {
+		entries := slices.Concat(index.Entries(host), index.Entries(table.WildcardOver(host)))
+		for parent := table.Parent(host); parent != ""; parent = table.Parent(parent) {
+			deep := slices.Clone(index.Entries(table.WildcardOver(parent)))
+			entries = append(entries, slices.DeleteFunc(deep, func(e entry) bool { return !e.Value.AnyDepth })...)
+		}
+		for _, entry := range entries {
 			if r := entry.Value; !seen[r.route] && len(r.Targets) > 0 {
 				seen[r.route], all = true, append(all, Candidate{r.route.Route, r.Rule})
 			}

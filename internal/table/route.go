@@ -32,19 +32,23 @@ type Route struct {
 	Rules        []Rule
 	Certificates []HostCertificate
 	Listeners    []Listener
+	Sites        []Site
 }
 
 // HostCertificate is what a handshake presents for a server name.
 type HostCertificate struct {
 	// Scope, Host and Priority are as in a [Rule].
 	Scope, Host, Priority string
+	// Certificate is nil for an entry that only asks for the client's.
 	*Certificate
+	// AskClient has the handshake ask for a certificate, which a filter must judge.
+	AskClient bool
 }
 
 // Certificate returns the route's certificate that expires first, or nil if it has none.
 func (r *Route) Certificate() (first *Certificate) {
 	for _, c := range r.Certificates {
-		if first == nil || c.NotAfter.Before(first.NotAfter) {
+		if c.Certificate != nil && (first == nil || c.NotAfter.Before(first.NotAfter)) {
 			first = c.Certificate
 		}
 	}
@@ -63,7 +67,40 @@ type Listener struct {
 	Scope string
 	// AcceptProxy requires a PROXY header from every client.
 	AcceptProxy bool
+	// BySite means that the scope holds sites, and they the rules. Such a listener is
+	// a tenant's: the router's default certificate, client CAs and health path do not
+	// apply to it, and if it cannot be opened the router runs all the same.
+	BySite bool
+	// PublicPort, if set, is the port that clients dial to reach it.
+	PublicPort uint16
 }
+
+// Site is the part of a listener that serves some hosts. A connection or a
+// request belongs to the closest site alone, even if that has no rule for it.
+type Site struct {
+	// Scope is the listener's. Host is a name, "*.parent" for any number of labels,
+	// or [AnyHost]; no two sites of a scope have the same.
+	Scope, Host string
+	// Inner is the scope of the site's rules, and of its certificates, whose Host is AnyHost.
+	Inner string
+	Mode  SiteMode
+	// ClientCAs, if set, must have signed the certificate of every client, unless AnyClient is set.
+	ClientCAs *Authority
+	AnyClient bool
+}
+
+// SiteMode is what a site does with a connection.
+type SiteMode uint8
+
+// The modes.
+const (
+	// SiteHTTP reads HTTP, within TLS if the listener has that.
+	SiteHTTP SiteMode = iota
+	// SiteRelay relays it unopened.
+	SiteRelay
+	// SiteOpenAndRelay ends its TLS, and relays what is inside.
+	SiteOpenAndRelay
+)
 
 // Protocol is what a listener expects of its clients.
 type Protocol uint8

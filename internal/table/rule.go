@@ -22,6 +22,8 @@ type Rule struct {
 	// ServerTimeout limits a pod's silence during an HTTP exchange, and
 	// TunnelTimeout silence on an upgraded or relayed connection.
 	ServerTimeout, TunnelTimeout time.Duration
+	// Timeout, if set, limits a whole HTTP exchange, up to an upgrade.
+	Timeout time.Duration
 }
 
 // Stage is a set of the look-ups that the proxy makes.
