@@ -88,7 +88,6 @@ func (r *Router) openDataPath(c *Config) (err error) {
 
 	config.Registry, config.Listen = r.registry, r.listenTCP
 	config.MaxConnections = connectionLimit(s.Listen.MaxConnections, descriptors)
-	r.logLimits(config.MaxConnections, descriptors)
 	if config.ClientAuth, err = r.openClientAuth(); err != nil {
 		return err
 	}
@@ -99,7 +98,9 @@ func (r *Router) openDataPath(c *Config) (err error) {
 		r.log.Info("RSA signatures", zap.String("by", signer.Describe()))
 	}
 	config.Tickets = r.tickets
+	config.Env = r.filterEnv()
 	r.proxy = proxy.New(config)
+	r.openBudget()
 	r.ports = []*port{
 		{name: "HTTP", flag: "--http-port", number: s.Listen.HTTPPort, addr: &r.addrs.HTTP, serve: r.proxy.ServeHTTP},
 		{name: "HTTPS", flag: "--https-port", number: s.Listen.HTTPSPort, addr: &r.addrs.HTTPS, serve: r.proxy.ServeHTTPS},

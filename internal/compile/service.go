@@ -113,7 +113,7 @@ func (c *Compiler) applyService(id table.ID, e *object.Event) {
 	} else if s.info.idled = was != nil && was.idled; s.info.idled && !waking {
 		c.waking[s] = time.Now().Add(wakeTime)
 	}
-	if ip, err := netip.ParseAddr(spec.ClusterIP); err == nil && ip.Zone() == "" && restriction(ip, c.cfg.AllowLoopback) == "" {
+	if ip, err := netip.ParseAddr(spec.ClusterIP); err == nil && ip.Zone() == "" && Restriction(ip, c.cfg.AllowLoopback) == "" {
 		s.info.clusterIP = ip
 	}
 	if d := spec.TrafficDistribution; d != nil {

@@ -135,7 +135,7 @@ func (c *Compiler) addAddress(s *slice, e *object.Event, text string, a address)
 	var err error
 	if a.ip, err = netip.ParseAddr(text); err != nil || a.ip.Zone() != "" {
 		s.report(e, "has %q, which is not an IP address", text)
-	} else if what := restriction(a.ip, c.cfg.AllowLoopback); what != "" {
+	} else if what := Restriction(a.ip, c.cfg.AllowLoopback); what != "" {
 		s.report(e, "has %s, which is %s", a.ip, what)
 	} else {
 		s.addresses = append(s.addresses, a)
@@ -158,8 +158,8 @@ var (
 	translatedRange = netip.MustParsePrefix("64:ff9b::/96")
 )
 
-// restriction says why a tenant may not send the router to an address, if so.
-func restriction(ip netip.Addr, allowLoopback bool) string {
+// Restriction says why a tenant may not send the router to an address, if so.
+func Restriction(ip netip.Addr, allowLoopback bool) string {
 	switch ip = ip.Unmap(); {
 	case ip.IsLoopback() && allowLoopback:
 		return ""
@@ -174,7 +174,7 @@ func restriction(ip netip.Addr, allowLoopback bool) string {
 	case slices.Contains(metadataAddresses, ip):
 		return "a cloud's metadata service"
 	case compatibleRange.Contains(ip), translatedRange.Contains(ip):
-		return restriction(netip.AddrFrom4([4]byte(ip.AsSlice()[12:])), allowLoopback)
+		return Restriction(netip.AddrFrom4([4]byte(ip.AsSlice()[12:])), allowLoopback)
 	}
 	return ""
 }

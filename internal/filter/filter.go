@@ -9,8 +9,10 @@ package filter
 
 import (
 	"cmp"
+	"net/http"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -64,8 +66,42 @@ type Response interface {
 // Stateful is a filter that remembers. Start returns what runs in its place.
 type Stateful interface{ Start(*State) Request }
 
-// State is what the filters of one route remember. It outlives the route's edits.
-type State struct{ kept map[reflect.Type]any }
+// State is what the filters of one route share. What they keep in it outlives
+// the route's edits.
+type State struct {
+	Owner table.ID
+	Env   *Env
+	// Send is for the version of the route that is being started.
+	Send func(backend int, req *message.Request, body []byte, timeout time.Duration)
+
+	kept map[reflect.Type]any
+}
+
+// Env is what filters get from the router.
+type Env struct {
+	// Tenant makes the requests that a tenant's route asks for, and reaches no more
+	// than its endpoints may. Operator is for the config file. Neither follows redirects.
+	Tenant, Operator *http.Client
+	// Limits is nil unless the routers share a store for their rate limits.
+	Limits LimitStore
+}
+
+// Client returns the client for the operator's route or for a tenant's.
+func (e *Env) Client(operator bool) *http.Client {
+	if operator {
+		return e.Operator
+	}
+	return e.Tenant
+}
+
+// LimitStore counts requests for all routers.
+type LimitStore interface {
+	// Take admits a request, or says how long until one would be. Requests are due an
+	// interval apart, and may be early by slack. It fails quickly while the store is down.
+	Take(key string, interval, slack time.Duration) (wait time.Duration, err error)
+	// Routers returns how many share the store, as last known.
+	Routers() int
+}
 
 // Keep returns the route's one value of a type.
 func Keep[T any](s *State) *T {

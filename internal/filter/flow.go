@@ -1,6 +1,8 @@
 package filter
 
 import (
+	"time"
+
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/tls/clientauth"
@@ -32,8 +34,22 @@ type Flow struct {
 	Sticky string
 	// Pod is set once a pod has answered.
 	Pod Pod
-	// Reply holds headers for the router's own answer.
-	Reply message.Fields
+	// Reply holds headers for the router's own answer. With a ReplyBody, that
+	// stands in place of the router's page.
+	Reply     message.Fields
+	ReplyBody []byte
+	// Always holds headers for whatever response the client gets.
+	Always message.Fields
+
+	// MaxBody, unless it is zero, ends a request whose body turns out longer.
+	MaxBody int64
+	// KeepBody asks for the request's body if it is no longer than that. Finishers
+	// find it in Body, provided that BodyKept is set.
+	KeepBody int
+	Body     []byte
+	BodyKept bool
+	// Retry, if set, is asked about each final status of a request that can be repeated.
+	Retry Retrier
 	// Finishers are called when the exchange ends, however it does.
 	Finishers []Finisher
 }
@@ -44,6 +60,11 @@ type Pod interface {
 	Cookie() (value string, pinned bool)
 }
 
+// Retrier decides whether a request goes to another pod, after that many tries.
+type Retrier interface {
+	Again(status, tries int) (pause time.Duration, again bool)
+}
+
 // Finisher gives back what a filter took for an exchange.
 type Finisher interface{ Finish(*Flow) }
 
@@ -52,7 +73,7 @@ func (f *Flow) Reset() {
 	clear(f.Finishers)
 	*f = Flow{
 		Record: record.Record{Notes: f.Notes[:0]}, Scratch: Scratch{f.Text[:0]},
-		Reply: f.Reply[:0], Finishers: f.Finishers[:0],
+		Reply: f.Reply[:0], Always: f.Always[:0], Finishers: f.Finishers[:0],
 	}
 }
 
@@ -82,4 +103,27 @@ func LooksLike(a, b string) bool {
 // DropLookAlikes removes the lines that could pass for the header of that name, but not its own.
 func DropLookAlikes(fields *message.Fields, name string) {
 	fields.DeleteFunc(func(f message.Field) bool { return LooksLike(f.Name, name) && f.Name != name })
+}
+
+// SetOwn sets a header that the pod will believe, so that no client can send it.
+// Without a value it only removes what the client sent.
+func (f *Flow) SetOwn(name string, values ...string) {
+	f.Request.Fields.DeleteFunc(func(line message.Field) bool { return LooksLike(line.Name, name) })
+	for _, value := range values {
+		f.Request.Fields.Add(name, f.FieldValue(value))
+	}
+}
+
+// Scheme returns the one that the client used.
+func (f *Flow) Scheme() string {
+	if f.Conn.Secure {
+		return "https"
+	}
+	return "http"
+}
+
+// Refuse ends the exchange, with the details for the access log.
+func (f *Flow) Refuse(cause record.Cause, status int, why error) Outcome {
+	f.Err = why
+	return Outcome{cause, status}
 }

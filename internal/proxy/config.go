@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -64,6 +65,7 @@ type Config struct {
 
 	// Filters are added to every rule that has a target.
 	Filters []table.Filter
+	Env     filter.Env
 	// HeaderCase lists header names as they should be spelled in HTTP/1.
 	HeaderCase []string
 	// CompressTypes are the prefixes of Content-Type to gzip.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/upstream"
@@ -31,6 +32,7 @@ type progress struct {
 	target *target
 	gzip   bool // the client accepts it
 
+	share  budget.Share
 	leased bool
 	up     message.Upstream
 	upload *upload // nil unless the request body is streamed
@@ -114,10 +116,13 @@ func (x *exchange) runFilters() filter.Outcome {
 	if !outcome.Ends() {
 		outcome = x.target.Request(&x.Flow)
 	}
-	if !outcome.Ends() && x.target.backend == nil {
+	switch {
+	case outcome.Ends():
+		return outcome
+	case x.target.backend == nil:
 		return filter.Outcome{Cause: record.CauseNoEndpoint, Status: 500}
 	}
-	return outcome
+	return x.claim(&x.share)
 }
 
 // Reject answers a request that could not be read.
@@ -164,6 +169,8 @@ func (x *exchange) end() {
 	if x.RouteCounters != nil {
 		x.RouteCounters.Leave()
 	}
+
+	x.unclaim(&x.share)
 
 	c := x.client
 	x.End = netio.Now()

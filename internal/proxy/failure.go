@@ -34,6 +34,8 @@ func endsExchange(err error) bool {
 func causeOf(err error) record.Cause {
 	timeout, malformed := errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, message.ErrMalformed)
 	switch client := isClientError(err); {
+	case errors.Is(err, errBodyTooLarge):
+		return record.CauseBodyTooLarge
 	case client && timeout:
 		return record.CauseClientTimeout
 	case client && malformed:

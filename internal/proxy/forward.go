@@ -32,13 +32,20 @@ func (x *exchange) forward() {
 		Request: req, First: x.down.First(), Private: &c.private,
 	}
 	if req.HasBody {
-		want.Body, _ = x.down.BufferedBody()
+		var whole bool
+		if want.Body, whole = x.down.BufferedBody(); whole && !x.checkBuffered(want.Body) {
+			x.fail(record.CauseBodyTooLarge, errBodyTooLarge)
+			return
+		}
 	}
 	x.lease.Begin(x.target.backend, want)
 	x.leased = true
 
 	resp, err := x.roundTrip(private)
-	for err != nil && x.mayResend(err) && x.lease.Retry(err) {
+	for tries := 1; err != nil && x.mayResend(err) && x.lease.Retry(err) || err == nil && x.retries(resp, tries); {
+		if err == nil {
+			tries++
+		}
 		resp, err = x.roundTrip(private)
 	}
 	if err != nil {
@@ -139,6 +146,7 @@ func (x *exchange) respond(resp *message.Response) {
 		x.refuse(outcome)
 		return
 	}
+	resp.Fields = append(resp.Fields, x.Always...)
 	var body message.BodyWriter = x.down
 	if x.gzip && compressible(resp, x.server.config.CompressTypes) {
 		body = x.compress(resp)

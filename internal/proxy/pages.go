@@ -79,6 +79,9 @@ var builtinPages = func() map[int]*Page {
 	))}
 	for status, text := range map[int]string{
 		400: "The request is malformed.",
+		401: "This address needs a login.",
+		413: "The request's body is too large.",
+		404: "There is nothing at this address.",
 		403: "This client may not use this address.",
 		405: "That method is not supported.",
 		408: "The request did not arrive in time.",

@@ -43,6 +43,8 @@ func statusFor(cause record.Cause) int {
 		return 403
 	case record.CauseClientTimeout:
 		return 408
+	case record.CauseBodyTooLarge:
+		return 413
 	case record.CauseMisdirected:
 		return 421
 	case record.CausePodClosed, record.CauseBadResponse:
@@ -69,6 +71,8 @@ func (x *exchange) pageFor(outcome filter.Outcome) *Page {
 	switch custom := x.server.pages.Load(); {
 	case outcome.Status == 0:
 		return nil
+	case x.ReplyBody != nil:
+		return &Page{message.Response{Status: outcome.Status}, x.ReplyBody}
 	case outcome.Cause == record.CauseNoRoute && custom.notFound != nil:
 		return custom.notFound
 	case outcome.Status == 503 && custom.unavailable != nil:
@@ -83,9 +87,12 @@ func (x *exchange) send(page *Page) {
 	resp, fields := &x.own, x.own.Fields[:0]
 	*resp = page.head
 	resp.Fields = append(append(fields, page.head.Fields...), x.Reply...)
+	resp.Fields = append(resp.Fields, x.Always...)
 	resp.Length, resp.Spellings = int64(len(page.body)), x.Spellings
 	resp.HasBody = resp.Length > 0 && message.AllowsBody(x.Request.Method, resp.Status)
-	x.Status = resp.Status
+	if x.Status = resp.Status; x.Status == 204 || x.Status == 304 {
+		resp.Length = message.UnknownLength
+	}
 	if x.down.WriteHead(resp) == nil && (!resp.HasBody || x.down.WriteBody(page.body) == nil) {
 		_ = x.down.End(nil)
 	}

@@ -152,6 +152,7 @@ func (s *Server) nextVersion(old *route, change table.Change) *route {
 	for i := sharedBackends(old, change); i < len(r.backends); i++ {
 		r.backends[i] = s.config.Registry.NewBackend(r.ID, r.Termination)
 	}
+	r.filters.Owner, r.filters.Env, r.filters.Send = r.ID, &s.config.Env, r.send
 	for i := range r.rules {
 		r.rules[i] = s.newRule(r, &r.Rules[i])
 	}

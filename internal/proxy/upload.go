@@ -68,7 +68,7 @@ func (u *upload) Run() {
 		dst = u
 	}
 	u.mu.Unlock()
-	readErr, writeErr := relay.Body(dst, u.x.down)
+	readErr, writeErr := relay.Body(dst, u.x.requestBody())
 	if err = writeErr; readErr != nil {
 		err = &clientError{readErr}
 	}

@@ -23,7 +23,11 @@ const (
 	// The router's decision.
 	CauseNoRoute
 	CauseRedirect
+	CauseFixedResponse
 	CauseClientCertificate
+	CauseLogin
+	CauseGuardFailed
+	CauseBodyTooLarge
 	CauseAllowlist
 	CauseRateLimit
 	CauseMisdirected
@@ -69,6 +73,10 @@ var causeNames = [Causes]string{
 	CauseMisdirected:       "misdirected",
 	CauseHeadOverflow:      "head_overflow",
 	CauseDottedServerName:  "client_sni_dot",
+	CauseFixedResponse:     "fixed_response",
+	CauseLogin:             "login",
+	CauseGuardFailed:       "guard_failed",
+	CauseBodyTooLarge:      "body_too_large",
 	CauseLoop:              "loop",
 	CauseOverloaded:        "overloaded",
 	CauseNamespaceLimit:    "namespace_limit",
@@ -90,5 +98,5 @@ var causeNames = [Causes]string{
 // String returns the cause as a metric label. It is empty for CauseNone.
 func (c Cause) String() string { return causeNames[c] }
 
-// Failure reports whether something went wrong. A redirect is no failure.
-func (c Cause) Failure() bool { return c != CauseNone && c != CauseRedirect }
+// Failure reports whether something went wrong. An answer that the route asks for is no failure.
+func (c Cause) Failure() bool { return c != CauseNone && c != CauseRedirect && c != CauseFixedResponse }

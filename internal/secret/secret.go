@@ -5,6 +5,8 @@
 package secret
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -90,4 +92,15 @@ func (v Value) String() string {
 		return "<hidden>"
 	}
 	return ""
+}
+
+// withheld is the variable that is written in place of inline text.
+const withheld = "KEY_WAS_NOT_WRITTEN"
+
+// MarshalJSON writes the reference, and never the text.
+func (v Value) MarshalJSON() ([]byte, error) {
+	if v.File != "" {
+		return json.Marshal(map[string]string{"file": v.File})
+	}
+	return json.Marshal(map[string]string{"env": cmp.Or(v.Env, withheld)})
 }

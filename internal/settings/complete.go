@@ -115,8 +115,13 @@ func (s *Settings) checkZones() error {
 	return nil
 }
 
+var storeURL = regexp.MustCompile(`^(redis|valkey)s?://`)
+
 func (s *Settings) completeHTTP() error {
 	h := &s.HTTP
+	if h.RateLimitStore != "" && !storeURL.MatchString(h.RateLimitStore) {
+		return fmt.Errorf("%s: expected redis://HOST:PORT, or rediss:// for TLS", s.origin("rate-limit-store"))
+	}
 	if h.UniqueIDHeader == "" && h.UniqueIDFormat != "" {
 		s.warn("unique-id-format", "has no effect without --unique-id-header")
 		h.UniqueIDFormat = ""

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"reflect"
 
+	"github.com/zonerouter/zonerouter/internal/filter"
+	"github.com/zonerouter/zonerouter/internal/secret"
 	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 )
 
@@ -80,15 +82,20 @@ func schemaOf(t reflect.Type) schema {
 		}}
 	case reflect.TypeFor[routespec.Addresses]():
 		item := schemaOf(t.Elem())
-		item.Type = append(item.Type, "string", "integer")
 		return schema{Type: []string{"array", "string", "integer"}, Items: &item}
+	case reflect.TypeFor[secret.Value]():
+		return schemaOf(reflect.TypeFor[routespec.PEM]())
+	case reflect.TypeFor[filter.Words]():
+		return schema{Type: []string{"array", "string", "integer"}, Items: &schema{Type: []string{"string", "integer"}}}
 	}
 	switch t.Kind() {
 	case reflect.Struct:
 		s := schema{Type: []string{"object"}, Properties: map[string]json.RawMessage{}, AdditionalProperties: closed}
 		for _, f := range routespec.FieldsOf(t) {
 			property := schemaOf(f.Type)
-			property.Description, property.Enum = f.Doc, f.Enum
+			if property.Description, property.Enum = f.Doc, f.Enum; f.Short {
+				s.Type = append(s.Type, "array", "string", "integer", "boolean")
+			}
 			if s.Properties[f.Name] = encode(property); f.Required {
 				s.Required = append(s.Required, f.Name)
 			}
@@ -102,6 +109,8 @@ func schemaOf(t reflect.Type) schema {
 		return schema{Type: []string{"boolean"}}
 	case reflect.Pointer:
 		return schemaOf(t.Elem())
+	case reflect.Float64:
+		return schema{Type: []string{"number"}}
 	case reflect.Uint16:
 		return schema{Type: []string{"integer"}}
 	}

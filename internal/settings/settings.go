@@ -54,6 +54,8 @@ type Settings struct {
 	Admin    Admin
 	Memory   Memory
 	State    State
+	Ingress  Ingress
+	Gateway  Gateway
 
 	// Notes are what the operator should be told at start.
 	Notes []Note
@@ -157,7 +159,9 @@ type HTTP struct {
 	UniqueIDHeader, UniqueIDFormat string
 	Compression                    bool
 	CompressionTypes               []string
-	ErrorFile503, ErrorFile404     string
+	// RateLimitStore is a URL, which may hold a password.
+	RateLimitStore             string
+	ErrorFile503, ErrorFile404 string
 
 	IgnoreProbes, AbortOnClose, IdleCloseOnResponse bool
 }

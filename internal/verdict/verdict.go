@@ -38,6 +38,8 @@ type Kind string
 const (
 	// BadValue is a value that is ignored, or that cannot be what was meant.
 	BadValue Kind = "BadValue"
+	// Closed is a guard that cannot be applied, for which requests are refused.
+	Closed Kind = "GuardFailed"
 	// Unknown is a name that looks like one of the router's, but is not.
 	Unknown Kind = "UnknownAnnotation"
 	// NoEffect is a setting that does nothing on this route.

@@ -31,6 +31,8 @@ type Unmarshaler interface {
 // leaves its target alone. Types may implement [Unmarshaler],
 // [encoding.TextUnmarshaler] or [json.Unmarshaler].
 //
+// A struct may be written as the value of its field with the tag short.
+//
 // Unknown fields are skipped and returned, each with its near miss. The error,
 // an [*Error], is the first value that does not fit.
 func Decode[T any](n *Node, field string, out *T) (unknown []*Error, err error) {
@@ -174,6 +176,9 @@ func (d *decoder) pairs(n *Node, visit func(key, value *Node) error) error {
 
 func (d *decoder) structure(n *Node, v reflect.Value) error {
 	fields := fieldsOf(v.Type())
+	if fields.short != nil && n.Kind != yaml.MappingNode {
+		return d.value(n, v.FieldByIndex(fields.short))
+	}
 	return d.pairs(n, func(key, value *Node) error {
 		if f, ok := fields.byName[key.Value]; ok {
 			return d.at(f.step, value, v.FieldByIndex(f.index))

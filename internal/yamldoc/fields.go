@@ -14,6 +14,7 @@ import (
 type structFields struct {
 	names  []string
 	byName map[string]structField
+	short  []int
 }
 
 type structField struct {
@@ -43,6 +44,9 @@ func (s *structFields) collect(t reflect.Type, index []int) {
 		case name != "" && name != "-" && f.IsExported():
 			s.names = append(s.names, name)
 			s.byName[name] = structField{"." + name, slices.Concat(index, f.Index), f.Type}
+			if _, short := f.Tag.Lookup("short"); short && index == nil {
+				s.short = f.Index
+			}
 		}
 	}
 }

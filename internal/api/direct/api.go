@@ -11,10 +11,10 @@ import (
 
 // Lowered is the [object.Event.Direct] of a route or listener.
 type Lowered struct {
-	Verdict compile.Verdict
-	Route   *table.Route
-	Backend table.Backend
-	// Port, if set, is that of the Service whose endpoints Backend still lacks.
+	Verdict  compile.Verdict
+	Route    *table.Route
+	Backends []*table.Backend
+	// Port, if set, is that of the Service whose endpoints the first backend still lacks.
 	Port       string
 	zonePolicy *table.ZonePolicy
 }
@@ -40,7 +40,7 @@ func (API) Apply(c *compile.Compiler, e *object.Event) {
 }
 
 func (l *Lowered) lower(refs *compile.Refs) compile.Lowered {
-	v, backend := l.Verdict, l.Backend
+	v, backend := l.Verdict, *l.Backends[0]
 	if l.Route.Listeners == nil {
 		if refusal := refs.Refusal(0); refusal.Reason != "" {
 			v.Reason, v.Message = refusal.Reason, refusal.Message
@@ -53,5 +53,5 @@ func (l *Lowered) lower(refs *compile.Refs) compile.Lowered {
 		backend.Services[0].Weight = given.Weight
 	}
 	v.Admitted = true
-	return compile.Lowered{Verdict: &v, Route: l.Route, Backends: []*table.Backend{&backend}}
+	return compile.Lowered{Verdict: &v, Route: l.Route, Backends: append([]*table.Backend{&backend}, l.Backends[1:]...)}
 }

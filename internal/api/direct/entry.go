@@ -18,6 +18,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/filter/everyday"
 	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
 	"github.com/zonerouter/zonerouter/internal/grammar"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
@@ -40,6 +41,9 @@ type entry struct {
 	settings annotations.Settings
 	targets  []target
 	listener *table.Listener
+	// others are the targets of the backends that the rules name.
+	rules  []*everyday.Rules
+	others [][]target
 	// A listener may name a service and its port, and have no targets.
 	service, port string
 
@@ -178,12 +182,13 @@ func routeEntry(r routespec.Route, certificates []string, defaults *annotations.
 
 	e.routeTLS(r, certificates)
 	e.backend(r.Backend, defaults)
-	if len(r.To) == 0 {
+	e.readRules(r.Rules, r.Annotations)
+	if len(r.To) == 0 && !slices.ContainsFunc(e.rules, (*everyday.Rules).Answers) {
 		e.fail("to", "an address is required")
 	}
 	e.verify = r.Verify
 	e.checkVerify("", r.Verify)
-	if r.Verify != (routespec.Verify{}) && !slices.ContainsFunc(e.targets, func(t target) bool { return t.scheme == "https" }) {
+	if r.Verify != (routespec.Verify{}) && !slices.ContainsFunc(e.allTargets(), func(t target) bool { return t.scheme == "https" }) {
 		e.fail("to", "ca, serverName and insecureSkipVerify need an address that starts with https://")
 	}
 	return e
@@ -230,6 +235,7 @@ func listenerEntry(l routespec.Listener, defaults *annotations.Defaults) (*entry
 	e.name.ID.Name, e.name.Termination = "tcp:"+e.service, table.TCP
 	e.listener = &table.Listener{Address: address.String(), Protocol: table.ProtocolTCP, Scope: address.String(), AcceptProxy: l.AcceptProxy}
 	e.backend(l.Backend, defaults)
+	e.readRules(everyday.Rules{}, l.Annotations)
 	e.settings.Backend.SendProxy = map[string]uint8{"v1": 1, "v2": 2}[e.choice("sendProxy", l.SendProxy, "v1", "v2")]
 	switch m := serviceReference.FindStringSubmatch(l.Service); {
 	case l.Service == "" && len(l.To) == 0:

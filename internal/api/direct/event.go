@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/api/route"
+	"github.com/zonerouter/zonerouter/internal/filter/everyday"
+	"github.com/zonerouter/zonerouter/internal/secret"
 	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -27,7 +29,7 @@ func newPlan(spec routespec.Spec, config *Config) (*plan, error) {
 		return nil, err
 	}
 	for _, e := range entries {
-		for _, t := range e.targets {
+		for _, t := range e.allTargets() {
 			if config.InCluster && t.name != "" {
 				return nil, e.at.Errorf(t.field, "names such as %s are resolved only outside a cluster; give an IP address or a Service", t.name)
 			}
@@ -44,7 +46,7 @@ func newPlan(spec routespec.Spec, config *Config) (*plan, error) {
 func (p *plan) names() map[string]object.Origin {
 	names := map[string]object.Origin{}
 	for _, e := range slices.Backward(p.entries) {
-		for _, t := range e.targets {
+		for _, t := range e.allTargets() {
 			if t.name != "" {
 				names[t.name] = e.at.Origin
 			}
@@ -57,14 +59,23 @@ func (p *plan) names() map[string]object.Origin {
 func (p *plan) events(answers map[string][]netip.Addr) []object.Event {
 	events := make([]object.Event, 0, len(p.entries))
 	for _, e := range p.entries {
-		l := &Lowered{
-			Verdict: e.name, Port: e.port, Backend: e.settings.Backend, zonePolicy: e.settings.ZonePolicy,
-			Route: route.WithCertificate(route.Lower(&e.name, e.insecure, &e.settings.Policy), p.pairs[e.certificate]),
+		l := &Lowered{Verdict: e.name, Port: e.port, zonePolicy: e.settings.ZonePolicy}
+		for i, targets := range append([][]target{e.targets}, e.others...) {
+			backend, name := e.settings.Backend, e.service+strings.Repeat("+", i)
+			backend.Services = []table.Service{{Name: name, Weight: 100, Endpoints: p.endpoints(e, targets, answers), ZonePolicy: *cmp.Or(l.zonePolicy, &p.zonePolicy)}}
+			if e.check.HTTPS {
+				backend.Check.Trust = p.trust(e.check.Verify, "")
+			}
+			l.Backends = append(l.Backends, &backend)
 		}
-		l.Backend.Services = []table.Service{{Name: e.service, Weight: 100, Endpoints: p.endpoints(e, answers), ZonePolicy: *cmp.Or(l.zonePolicy, &p.zonePolicy)}}
-		if e.check.HTTPS {
-			l.Backend.Check.Trust = p.trust(e.check.Verify, "")
+		filters, faults := e.filters(secret.Value.Read, func([]target) {})
+		closing, warnings := everyday.Closing(faults)
+		for i := range warnings {
+			warnings[i].Field = faults[i].Key
 		}
+		l.Verdict.Warnings = slices.Concat(warnings, l.Verdict.Warnings)
+		l.Route = route.WithCertificate(route.Lower(&e.name, e.insecure, &e.settings.Policy), p.pairs[e.certificate])
+		l.Route = route.WithFilters(l.Route, append(closing, filters...))
 		if rule := &l.Route.Rules[0]; e.listener != nil {
 			l.Route.Listeners, rule.Scope, rule.Match = []table.Listener{*e.listener}, e.listener.Scope, table.Match{Host: table.AnyHost, AnyDepth: true}
 		}
@@ -74,9 +85,9 @@ func (p *plan) events(answers map[string][]netip.Addr) []object.Event {
 	return events
 }
 
-func (p *plan) endpoints(e *entry, answers map[string][]netip.Addr) []table.Endpoint {
+func (p *plan) endpoints(e *entry, targets []target, answers map[string][]netip.Addr) []table.Endpoint {
 	var endpoints []table.Endpoint
-	for _, t := range e.targets {
+	for _, t := range targets {
 		ips, host := answers[t.name], t.name
 		if t.name == "" {
 			ips, host = []netip.Addr{t.ip}, t.ip.WithZone("").String()

@@ -57,7 +57,7 @@ func readPEM(source routespec.PEM) (string, error) {
 	case err != nil:
 		return "", err
 	case strings.Contains(text, "-----BEGIN "):
-		return strings.TrimPrefix(text, "\ufeff"), certs.CheckPEM(text)
+		return strings.TrimPrefix(text, "\ufeff"), nil
 	case source.Text != "":
 		return "", errors.New("expected PEM text, {file: PATH} or {env: NAME}")
 	}
@@ -77,7 +77,7 @@ func readPair(c routespec.Certificate) (*table.Certificate, error) {
 	}
 	chain, err := certs.ParsePair(certificate, key)
 	if err != nil {
-		return nil, c.At().Errorf("", "%s", strings.ReplaceAll(err.Error(), "spec.tls.", ""))
+		return nil, c.At().Errorf("", "%w", err)
 	}
 	return chain, nil
 }

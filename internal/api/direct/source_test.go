@@ -126,7 +126,7 @@ func (r *running) want(want string) []object.Event {
 			if e.Deleted {
 				got = append(got, "-"+e.Key.Name)
 			} else {
-				got = append(got, e.Key.Name+"="+describe(e.Direct.(*Lowered).Backend.Services[0].Endpoints))
+				got = append(got, e.Key.Name+"="+describe(e.Direct.(*Lowered).Backends[0].Services[0].Endpoints))
 			}
 		}
 		if strings.Join(got, " ") != want {

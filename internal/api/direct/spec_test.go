@@ -202,7 +202,7 @@ func TestConfigFile(t *testing.T) {
 	writePKI(t)
 	got := compiled(t, mustText(t, everything))
 	shop, api := got["_direct/shop"], got["_direct/tcp:api"]
-	if r := shop.Route; r.Certificate().Names[0] != "shop.test" || r.Rules[1].Filters[0] != (redirect.ToHTTPS{}) || len(r.Rules[0].Filters) != 2 || r.Rules[0].ServerTimeout.Seconds() != 90 {
+	if r := shop.Route; r.Certificate().Names[0] != "shop.test" || r.Rules[1].Filters[0].(*redirect.To).Scheme != "https" || len(r.Rules[0].Filters) != 2 || r.Rules[0].ServerTimeout.Seconds() != 90 {
 		t.Errorf("got %+v", r)
 	}
 	if got := describe(shop.Backends[0].Services[0].Endpoints); got != "192.0.2.1:8443 own CA, shop.internal, SNI true" {
@@ -244,7 +244,7 @@ func TestBadConfigFile(t *testing.T) {
 		{"6444", "70000", "router.yaml:20: listeners[0].check.port: 70000 is out of range"},
 		{"true, ca: {file: ca.pem}", "true", "check.https: needs ca, serverName or insecureSkipVerify"},
 		{"{file: shop.crt}", "shop.crt", "router.yaml:24: certificates[0].certificate: expected PEM text, {file: PATH} or {env: NAME}"},
-		{"{file: shop.crt}", "{env: TEST_CUT_CHAIN}", "router.yaml:24: certificates[0].certificate: the block on line "},
+		{"{file: shop.crt}", "{env: TEST_CUT_CHAIN}", "router.yaml:24: certificates[0]: certificate: the block on line "},
 		{"shop.crt", "absent.crt", "absent.crt: no such file"},
 		{"TEST_SHOP_KEY", "TEST_OTHER_KEY", "router.yaml:24: certificates[0]: "},
 	} {

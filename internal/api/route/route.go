@@ -3,6 +3,7 @@
 package route
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/filter/everyday"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/verdict"
@@ -59,6 +61,9 @@ type spec struct {
 	port string
 	// tls is nil for a plain route.
 	tls *tlsSpec
+	// rules is nil without any of their annotations.
+	rules  *everyday.Rules
+	faults []everyday.Fault
 }
 
 // target is a service that a route names.
@@ -89,6 +94,7 @@ func (a *API) parse(id table.ID, e *object.Event) *spec {
 	v.Termination, traits.Split = traits.Termination, weighted > 1
 	settings := annotations.Parse(in.Annotations, traits, &a.Defaults)
 	v.Warnings = settings.Warnings
+	s.rules, s.faults = everyday.FromAnnotations(in.Annotations)
 	s.readActions(in.Spec.HTTPHeaders, &settings.Policy)
 	s.route, s.backend, s.zonePolicy = Lower(v, traits.Insecure, &settings.Policy), settings.Backend, settings.ZonePolicy
 
@@ -142,15 +148,27 @@ func (s *spec) lower(refs *compile.Refs) compile.Lowered {
 		return compile.Lowered{Verdict: &v}
 	}
 
-	backend := s.backend
-	backend.Services = make([]table.Service, len(s.targets))
-	ports := compile.Selection{Port: s.port, Clear: v.Termination <= table.Edge}
-	for i, t := range s.targets {
+	backends := []*table.Backend{s.backendOf(refs, s.targets, s.port)}
+	if s.rules != nil || s.faults != nil {
+		filters, warnings := Tenant{refs, v.Path, !v.Termination.IsHTTP(), func(service, port string) int {
+			backends = append(backends, s.backendOf(refs, []target{{service, 1}}, cmp.Or(port, s.port)))
+			return len(backends) - 1
+		}}.Filters(s.rules, s.faults)
+		route, v.Warnings = WithFilters(route, filters), slices.Concat(warnings, v.Warnings)
+	}
+	return compile.Lowered{Verdict: &v, Route: route, Backends: backends}
+}
+
+func (s *spec) backendOf(refs *compile.Refs, targets []target, port string) *table.Backend {
+	backend, v := s.backend, &s.verdict
+	backend.Services = make([]table.Service, len(targets))
+	ports := compile.Selection{Port: port, Clear: v.Termination <= table.Edge}
+	for i, t := range targets {
 		service := &backend.Services[i]
 		*service = refs.Service(table.ID{Namespace: v.ID.Namespace, Name: t.name}, ports, s.zonePolicy, s.api.Defaults.ZonePolicy)
 		if service.Weight = t.weight; v.Termination == table.Reencrypt {
 			service.Trust = s.tls.trust(t.name + "." + v.ID.Namespace + ".svc")
 		}
 	}
-	return compile.Lowered{Verdict: &v, Route: route, Backends: []*table.Backend{&backend}}
+	return &backend
 }

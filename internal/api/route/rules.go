@@ -56,7 +56,7 @@ func Lower(v *compile.Verdict, insecure annotations.Insecure, policy *annotation
 	return route
 }
 
-var toHTTPS = []table.Filter{redirect.ToHTTPS{}}
+var toHTTPS = []table.Filter{&redirect.To{Status: 302, Scheme: "https"}}
 
 // WithCertificate returns a copy of what [Lower] returned, which presents c, if
 // that is not nil. Of a host's certificates, that of the greatest name wins.

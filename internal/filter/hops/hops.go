@@ -56,6 +56,9 @@ func (stamp) Describe() (name, text string) { return "", "" }
 func (stamp) Phase() filter.Phase           { return filter.Stamp }
 
 func (stamp) Request(f *filter.Flow) filter.Outcome {
-	f.Request.Fields.Add(header, marks[f.Hops])
+	f.Request.Fields.Add(Stamp(f))
 	return filter.Outcome{}
 }
+
+// Stamp returns the header for a request that is made on behalf of this one.
+func Stamp(f *filter.Flow) (name, value string) { return header, marks[min(f.Hops, Max-1)] }

@@ -51,7 +51,20 @@ var causes = [record.Causes]struct{ sees, meaning, fix string }{
 		"503, or the 404 page", "No admitted route has this host and path on this port.",
 		"Create a route for it, or check that its route is admitted, is in this router's shard and serves this scheme.",
 	},
-	record.CauseRedirect: {"302", "The route redirects plain HTTP to HTTPS.", ""},
+	record.CauseRedirect:      {"3xx", "The route redirects, as from plain HTTP to HTTPS.", ""},
+	record.CauseFixedResponse: {"as the route says", "The route has a fixed response or a maintenance page, or this is a CORS preflight.", ""},
+	record.CauseLogin: {
+		"401, 403 or a redirect", "The route needs a login, and the request has none that is valid.",
+		"Send valid credentials. The access log says what was wrong with them.",
+	},
+	record.CauseGuardFailed: {
+		"500 or 503", "One of the route's guards cannot be applied or checked, so the request is refused.",
+		"See the route's warnings for a mistake or a missing Secret, and check that its auth server or key URL answers.",
+	},
+	record.CauseBodyTooLarge: {
+		"413", "The request's body is larger than the route's limit.",
+		"Raise the route's body limit.",
+	},
 	record.CauseClientCertificate: {
 		"403", "The client has no certificate whose subject is allowed.",
 		"Present a certificate that matches ROUTER_MUTUAL_TLS_AUTH_FILTER.",
@@ -62,7 +75,7 @@ var causes = [record.Causes]struct{ sees, meaning, fix string }{
 	},
 	record.CauseRateLimit: {
 		"closed, or 429", "The client is over one of the route's rate limits.",
-		"Raise the rate-limit-connections annotations. Clients behind one address share a limit.",
+		"Raise the limit. Clients behind one address share a limit.",
 	},
 	record.CauseMisdirected: {
 		"421", "An HTTP/2 connection made for another host asked for a passthrough host. Also a stream that is reset because NTLM needs HTTP/1.1, which browsers then use.",

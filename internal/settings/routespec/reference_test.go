@@ -5,8 +5,12 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/zonerouter/zonerouter/internal/filter/everyday"
+	"github.com/zonerouter/zonerouter/internal/testkit"
 )
 
 var update = flag.Bool("update", false, "rewrite the tables in docs/standalone.md")
@@ -34,7 +38,7 @@ func TestManualListsEveryKey(t *testing.T) {
 	} {
 		fmt.Fprintf(&want, "\n### %s\n\n| Key | Meaning |\n|---|---|\n", section.title)
 		for _, f := range FieldsOf(section.typ) {
-			if shared[f.Name] && section.typ != reflect.TypeFor[Check]() {
+			if slices.ContainsFunc(everyday.Kinds, func(k everyday.Kind) bool { return k.Key == f.Name }) || shared[f.Name] && section.typ != reflect.TypeFor[Check]() {
 				continue
 			}
 			shared[f.Name] = section.typ == reflect.TypeFor[Backend]()
@@ -58,5 +62,29 @@ func TestManualListsEveryKey(t *testing.T) {
 	}
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestManualListsEveryFilter(t *testing.T) {
+	const path, marker = "../../../docs/filters.md", "by \"make generate\". -->\n"
+	page, err := os.ReadFile(path)
+	testkit.Must(t, err)
+	prose, _, _ := strings.Cut(string(page), marker)
+	want := prose + marker
+	for i, f := range FieldsOf(reflect.TypeFor[everyday.Rules]()) {
+		want += fmt.Sprintf("\n### `%s`, `%s`\n\n%s\n", f.Name, everyday.Kinds[i].Annotation, f.Doc)
+		if f.Type.Elem().Kind() != reflect.Struct {
+			continue
+		}
+		want += "\n| Key | Meaning |\n|---|---|\n"
+		for _, key := range FieldsOf(f.Type.Elem()) {
+			marks := map[bool]string{true: "*Short form.* "}[key.Short] + map[bool]string{true: "Required. "}[key.Required]
+			want += fmt.Sprintf("| `%s` | %s%s |\n", key.Name, marks, strings.ReplaceAll(key.Doc, "*", `\*`))
+		}
+	}
+	if *update {
+		testkit.WriteFile(t, path, want)
+	} else if want != string(page) {
+		t.Error("docs/filters.md is stale; run make generate")
 	}
 }

@@ -3,7 +3,7 @@
 // the file both become a [Spec], as written. Package direct judges it.
 package routespec
 
-//go:generate go test -run TestManualListsEveryKey -update
+//go:generate go test -run TestManualLists -update
 
 import (
 	"encoding/json"
@@ -15,6 +15,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/zonerouter/zonerouter/internal/filter/everyday"
 	"github.com/zonerouter/zonerouter/internal/secret"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/yamldoc"
@@ -41,6 +42,7 @@ type Route struct {
 	HTTP        string `json:"http,omitempty" enum:"allow,redirect,none" doc:"What the HTTP port does: serve the route (the default, but for passthrough), redirect to HTTPS, or neither."`
 	Certificate string `json:"certificate,omitempty" doc:"The name of one of certificates. By default the router's own is served."`
 	Verify
+	everyday.Rules
 
 	place
 }
@@ -100,7 +102,7 @@ type Addresses []Address
 
 // Address is written as its text alone, unless it has more.
 type Address struct {
-	Address string  `json:"address" required:"" doc:"The address, as in to."`
+	Address string  `json:"address" required:"" short:"" doc:"The address, as in to."`
 	Weight  *uint16 `json:"weight,omitempty" doc:"Its share beside the others, from 1 (the default) to 256. With 0 it is drained."`
 	Drained bool    `json:"drained,omitempty" doc:"Sends it nothing new while another address is usable."`
 }
@@ -115,14 +117,6 @@ func (a *Addresses) UnmarshalNode(n *yamldoc.Node) error {
 }
 
 type addressFields Address
-
-// UnmarshalNode reads either form.
-func (a *Address) UnmarshalNode(n *yamldoc.Node) error {
-	if n.Kind != yaml.MappingNode {
-		return decodeStrictly(n, &a.Address)
-	}
-	return decodeStrictly(n, (*addressFields)(a))
-}
 
 // MarshalJSON writes the shorter form.
 func (a Address) MarshalJSON() ([]byte, error) {
@@ -187,6 +181,9 @@ func FromFile(root *yamldoc.Node, path string) (Spec, error) {
 	errs := slices.Concat(
 		decodeList(root, path, "routes", &s.Routes, func(r *Route, at Place) {
 			r.at, r.CA.Value, r.Check.CA.Value = at, r.CA.In(dir), r.Check.CA.In(dir)
+			if r.BasicAuth != nil {
+				r.BasicAuth.Users = r.BasicAuth.Users.In(dir)
+			}
 		}),
 		decodeList(root, path, "listeners", &s.Listeners, func(l *Listener, at Place) {
 			l.at, l.Check.CA.Value = at, l.Check.CA.In(dir)
@@ -252,6 +249,9 @@ func (s Spec) Files() []string {
 	var files []string
 	for _, r := range s.Routes {
 		files = append(files, r.CA.File, r.Check.CA.File)
+		if r.BasicAuth != nil {
+			files = append(files, r.BasicAuth.Users.File)
+		}
 	}
 	for _, l := range s.Listeners {
 		files = append(files, l.Check.CA.File)

@@ -11,20 +11,12 @@ import (
 	"github.com/zonerouter/zonerouter/internal/yamldoc"
 )
 
-// withheld is the variable that is written in place of an inline private key.
-const withheld = "KEY_WAS_NOT_WRITTEN"
-
 // MarshalJSON writes the reference, or the text if it is known to be public.
 func (p PEM) MarshalJSON() ([]byte, error) {
-	switch {
-	case p.File != "":
-		return json.Marshal(map[string]string{"file": p.File})
-	case p.Env != "":
-		return json.Marshal(map[string]string{"env": p.Env})
-	case strings.Contains(p.Text, "BEGIN CERTIFICATE") && !strings.Contains(p.Text, "PRIVATE"):
+	if strings.Contains(p.Text, "BEGIN CERTIFICATE") && !strings.Contains(p.Text, "PRIVATE") {
 		return json.Marshal(p.Text)
 	}
-	return json.Marshal(map[string]string{"env": withheld})
+	return p.Value.MarshalJSON()
 }
 
 // YAML returns the [Keys] of a config file, each under a comment. It holds no
@@ -68,14 +60,17 @@ type Field struct {
 	Enum      []string
 	Required  bool
 	Type      reflect.Type
+	// Short means that its value may stand for the whole mapping.
+	Short bool
 }
 
 // FieldsOf returns the keys of [Spec], or of one of its parts.
 func FieldsOf(t reflect.Type) (fields []Field) {
 	for _, f := range reflect.VisibleFields(t) {
 		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
+			_, short := f.Tag.Lookup("short")
 			_, required := f.Tag.Lookup("required")
-			fields = append(fields, Field{name, f.Tag.Get("doc"), splitList(f.Tag.Get("enum")), required, f.Type})
+			fields = append(fields, Field{name, f.Tag.Get("doc"), splitList(f.Tag.Get("enum")), required, f.Type, short})
 		}
 	}
 	return fields

@@ -14,8 +14,8 @@ type Sink interface {
 	AwaitRoom() (int, error)
 }
 
-// source is a reader that can be held back.
-type source interface {
+// Source is a reader that can be held back.
+type Source interface {
 	// Rest ends the validity of what ReadBody returned, and gives up the buffer if
 	// that was all there was in it. It reports whether it has.
 	Rest() bool
@@ -54,7 +54,7 @@ func Body(dst message.BodyWriter, src message.BodyReader) (readErr, writeErr err
 
 func pace(dst message.BodyWriter, src message.BodyReader) error {
 	sink, paces := dst.(Sink)
-	source, rests := src.(source)
+	source, rests := src.(Source)
 	if !paces || !rests || !source.Rest() {
 		return nil
 	}

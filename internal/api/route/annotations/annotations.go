@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/filter/connlimit"
+	"github.com/zonerouter/zonerouter/internal/filter/everyday"
 	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
 	"github.com/zonerouter/zonerouter/internal/filter/sticky"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -103,6 +104,7 @@ func Parse(given map[string]string, traits Traits, defaults *Defaults) Settings 
 func (p *parser) read(name, value string) {
 	a, known := byName[name]
 	switch {
+	case everyday.Knows(name):
 	case !known:
 		p.warnOfStranger(name)
 	case a.kinds == 0:

@@ -39,8 +39,6 @@ type Policy struct {
 	Cookie     *sticky.Cookie
 
 	RequestActions, ResponseActions []headers.Action
-	// More are the filters that need no other annotation's value, in their order here.
-	More []table.Filter
 }
 
 // Filters returns the policy in the stock router's order.
@@ -58,5 +56,5 @@ func (p *Policy) Filters(kind table.Termination) (all []table.Filter) {
 	add(true, headers.Filters(headers.Edits{Actions: p.RequestActions, At: filter.Edit}, headers.Edits{Actions: p.ResponseActions, At: filter.Edit})...)
 	add(p.AdjustCase, headers.AdjustCase{})
 	add(p.Cookie != nil, p.Cookie)
-	return slices.Concat(all, p.More)
+	return slices.Clone(all) // without room to spare
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/zonerouter/zonerouter/internal/filter/everyday"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/verdict"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
@@ -41,6 +42,10 @@ var equivalents = map[string]map[string]string{
 	"nginx.ingress.kubernetes.io/": {
 		"affinity":                "the sticky cookie, which is on by default",
 		"allowlist-source-range":  ipAllowlist,
+		"auth-secret":             ownPrefix + "basic-auth",
+		"auth-url":                ownPrefix + "forward-auth",
+		"enable-cors":             ownPrefix + "cors",
+		"proxy-body-size":         ownPrefix + "body-limit",
 		"backend-protocol":        "spec.tls.termination: reencrypt, or appProtocol: h2c on the Service's port",
 		"canary":                  "spec.alternateBackends",
 		"canary-weight":           "spec.alternateBackends",
@@ -84,9 +89,15 @@ var (
 	// table's order, and fullNames leads back from them.
 	shortNames, fullNames = func() (short []string, full map[string]string) {
 		full = map[string]string{}
+		add := func(annotation string) {
+			_, name := splitName(annotation)
+			short, full[name] = append(short, name), annotation
+		}
 		for _, a := range rows {
-			_, name := splitName(a.name)
-			short, full[name] = append(short, name), a.name
+			add(a.name)
+		}
+		for _, kind := range everyday.Kinds {
+			add(kind.Annotation)
 		}
 		return short, full
 	}()

@@ -184,7 +184,7 @@ func (a *auditor) index() {
 
 // standIn has the fields of a Route by which the checks find a direct route's service.
 func standIn(l *direct.Lowered) *routev1.Route {
-	r := &routev1.Route{Spec: routev1.RouteSpec{To: routev1.RouteTargetReference{Name: l.Backend.Services[0].Name}, TLS: &routev1.TLSConfig{}}}
+	r := &routev1.Route{Spec: routev1.RouteSpec{To: routev1.RouteTargetReference{Name: l.Backends[0].Services[0].Name}, TLS: &routev1.TLSConfig{}}}
 	if l.Port != "" {
 		r.Spec.Port = &routev1.RoutePort{TargetPort: intstr.Parse(l.Port)}
 	}

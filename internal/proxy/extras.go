@@ -1,0 +1,118 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"github.com/zonerouter/zonerouter/internal/filter"
+	"github.com/zonerouter/zonerouter/internal/upstream"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+	"github.com/zonerouter/zonerouter/internal/wire/relay"
+)
+
+// This file does for filters what they cannot do from a head alone.
+
+var errBodyTooLarge = errors.New("the body is larger than the route's limit")
+
+// requestBody returns the client's body, as the filters want it read.
+func (x *exchange) requestBody() message.BodyReader {
+	if x.MaxBody == 0 && x.KeepBody == 0 {
+		return x.down
+	}
+	return &watchedBody{BodyReader: x.down, flow: &x.Flow}
+}
+
+// watchedBody counts a body, and keeps a copy of it.
+type watchedBody struct {
+	message.BodyReader
+	flow *filter.Flow
+	read int64
+}
+
+func (b *watchedBody) ReadBody() ([]byte, error) {
+	p, err := b.BodyReader.ReadBody()
+	f := b.flow
+	if b.read += int64(len(p)); f.MaxBody > 0 && b.read > f.MaxBody {
+		return nil, errBodyTooLarge
+	}
+	if b.read <= int64(f.KeepBody) {
+		f.Body, f.BodyKept = append(f.Body, p...), err == io.EOF
+	} else {
+		f.Body = nil
+	}
+	return p, err
+}
+
+// Rest and LimitReads let a slow pod hold back the client's reader.
+
+func (b *watchedBody) Rest() bool {
+	source, ok := b.BodyReader.(relay.Source)
+	return ok && source.Rest()
+}
+
+func (b *watchedBody) LimitReads(n int) { b.BodyReader.(relay.Source).LimitReads(n) }
+
+// checkBuffered is watchedBody for a body that came with its head.
+func (x *exchange) checkBuffered(content []byte) (fits bool) {
+	if len(content) <= x.KeepBody && x.KeepBody > 0 {
+		x.Body, x.BodyKept = bytes.Clone(content), true
+	}
+	return x.MaxBody == 0 || int64(len(content)) <= x.MaxBody
+}
+
+// retries reports whether the response is dropped, for the request to go to another pod.
+func (x *exchange) retries(resp *message.Response, tries int) bool {
+	if x.Retry == nil || x.upload != nil || x.halfClosed {
+		return false
+	}
+	switch x.Request.Method {
+	case "GET", "HEAD", "OPTIONS", "PUT", "DELETE": // RFC 9110, 9.2.2
+	default:
+		return false
+	}
+	pause, again := x.Retry.Again(resp.Status, tries)
+	if again {
+		x.down.OnGone(nil)
+		x.up = nil
+		x.lease.Discard(resp.Status)
+		time.Sleep(pause)
+	}
+	return again
+}
+
+// maxDiscarded is how much of an unwanted response is read, to keep its connection.
+const maxDiscarded = 64 << 10
+
+// send makes a request of one of the route's backends, and discards the outcome.
+func (r *route) send(backend int, req *message.Request, body []byte, timeout time.Duration) {
+	var lease upstream.Lease
+	lease.Begin(r.backends[backend], upstream.Want{Request: req, Body: body, Timeout: timeout, Watcher: giveUpAt(netio.Now().Add(timeout))})
+	defer lease.End()
+	up, err := lease.Open()
+	if err != nil || up.WriteHead(req, false) != nil || len(body) > 0 && up.WriteBody(body) != nil || up.End(nil) != nil {
+		return
+	}
+	resp, err := up.ReadHead()
+	if err != nil || resp.Status < 200 {
+		return
+	}
+	lease.Responded(resp.Status)
+	for read, more := 0, resp.HasBody; more && read < maxDiscarded; {
+		p, err := up.ReadBody()
+		read, more = read+len(p), err == nil
+	}
+}
+
+// giveUpAt ends a wait however busy the peer seems.
+type giveUpAt netio.Instant
+
+func (d giveUpAt) Waiting() error {
+	if netio.Now() > netio.Instant(d) {
+		return os.ErrDeadlineExceeded
+	}
+	return nil
+}
