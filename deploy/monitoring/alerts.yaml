@@ -100,3 +100,38 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The last upgrade of {{ $labels.instance }} failed. It still runs the old binary and settings.
+
+  - alert: ZonerouterMemoryPressure
+    expr: zonerouter_memory_pressure >= 1
+    for: 15m
+    labels: {severity: info}
+    annotations:
+      summary: Traffic takes over half of the memory budget of {{ $labels.instance }}, so its buffers are kept small. Give it more memory.
+
+  - alert: ZonerouterClosingIdleConnections
+    expr: rate(zonerouter_overload_actions_total{action="close_idle"}[5m]) > 0
+    for: 15m
+    labels: {severity: info}
+    annotations:
+      summary: The router {{ $labels.instance }} is short of {{ $labels.resource }}, and closes idle connections.
+
+  - alert: ZonerouterResettingStalledTransfers
+    expr: rate(zonerouter_overload_actions_total{action="reset_stalled"}[5m]) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The router {{ $labels.instance }} is short of {{ $labels.resource }}, and resets stalled transfers. Its log names the route and the client.
+
+  - alert: ZonerouterRefusingWork
+    expr: rate(zonerouter_overload_actions_total{action=~"refuse|evict"}[5m]) > 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: The router {{ $labels.instance }} is short of {{ $labels.resource }}, and refuses or resets the work of routes beyond their share. Its log names the heaviest.
+
+  - alert: ZonerouterNamespaceAtLimit
+    expr: rate(zonerouter_namespace_limit_refusals_total[5m]) > 0
+    for: 10m
+    labels: {severity: info}
+    annotations:
+      summary: On {{ $labels.instance }}, a namespace is at its limit of {{ $labels.limit }}. See the cause namespace_limit.

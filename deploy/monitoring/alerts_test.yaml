@@ -162,3 +162,63 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, job: j, instance: r}
       exp_annotations: {summary: "The last upgrade of r failed. It still runs the old binary and settings."}
+
+- name: memory runs short
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_memory_pressure{job="j", instance="r"}', values: 0x20 1x30}
+  alert_rule_test:
+  - {alertname: ZonerouterMemoryPressure, eval_time: 19m}
+  - alertname: ZonerouterMemoryPressure
+    eval_time: 39m
+    exp_alerts:
+    - exp_labels: {severity: info, job: j, instance: r}
+      exp_annotations: {summary: "Traffic takes over half of the memory budget of r, so its buffers are kept small. Give it more memory."}
+
+- name: idle connections are closed
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_overload_actions_total{job="j", instance="r", resource="memory", action="close_idle"}', values: 0x20 10+10x30}
+  alert_rule_test:
+  - {alertname: ZonerouterClosingIdleConnections, eval_time: 19m}
+  - alertname: ZonerouterClosingIdleConnections
+    eval_time: 39m
+    exp_alerts:
+    - exp_labels: {severity: info, job: j, instance: r, resource: memory, action: close_idle}
+      exp_annotations: {summary: "The router r is short of memory, and closes idle connections."}
+
+- name: stalled transfers are reset
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_overload_actions_total{job="j", instance="r", resource="memory", action="reset_stalled"}', values: 0x20 10+10x30}
+  alert_rule_test:
+  - {alertname: ZonerouterResettingStalledTransfers, eval_time: 19m}
+  - alertname: ZonerouterResettingStalledTransfers
+    eval_time: 29m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: j, instance: r, resource: memory, action: reset_stalled}
+      exp_annotations: {summary: "The router r is short of memory, and resets stalled transfers. Its log names the route and the client."}
+
+- name: work is refused
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_overload_actions_total{job="j", instance="r", resource="memory", action="refuse"}', values: 0x20 10+10x30}
+  alert_rule_test:
+  - {alertname: ZonerouterRefusingWork, eval_time: 19m}
+  - alertname: ZonerouterRefusingWork
+    eval_time: 26m
+    exp_alerts:
+    - exp_labels: {severity: critical, job: j, instance: r, resource: memory, action: refuse}
+      exp_annotations: {summary: "The router r is short of memory, and refuses or resets the work of routes beyond their share. Its log names the heaviest."}
+
+- name: a namespace reaches its limit
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_namespace_limit_refusals_total{job="j", instance="r", limit="requests"}', values: 0x20 10+10x30}
+  alert_rule_test:
+  - {alertname: ZonerouterNamespaceAtLimit, eval_time: 19m}
+  - alertname: ZonerouterNamespaceAtLimit
+    eval_time: 34m
+    exp_alerts:
+    - exp_labels: {severity: info, job: j, instance: r, limit: requests}
+      exp_annotations: {summary: "On r, a namespace is at its limit of requests. See the cause namespace_limit."}
