@@ -78,6 +78,7 @@ It does not contact the cluster, except to choose --admission.`,
 	flags.StringVar(&o.NodeSelector, "node-selector", "", "Run on the Nodes that match this `SELECTOR`.")
 	flags.StringArrayVar(&o.Tolerations, "toleration", nil, "Tolerate the taint `KEY[=VALUE][:EFFECT]`. Repeatable.")
 	flags.StringVar(&o.StateHostPath, "state-host-path", "", "Keep the saved state, private keys included, in this `FOLDER` of the Node, so that it outlasts the pod.")
+	flags.BoolVar(&o.Gateway, "gateway", false, "Serve Gateway API too. Adds a GatewayClass, and the right to read every Secret.")
 	addVariableFlags(flags, false)
 
 	cmd.Args = func(_ *cobra.Command, args []string) error {

@@ -32,7 +32,7 @@ func Render(o Options) (text []byte, notes []string, err error) {
 		p.objects.add("components/"+component, p.objectName())
 	}
 	p.pod = get[corev1.PodSpec](p.workload(), "spec", "template", "spec")
-	for _, step := range []func() error{p.setVariables, p.setPod, p.setResources, p.setPlacement, p.setService} {
+	for _, step := range []func() error{p.setVariables, p.setPod, p.setResources, p.setGateway, p.setPlacement, p.setService} {
 		if err := step(); err != nil {
 			return nil, nil, err
 		}
@@ -97,6 +97,7 @@ func (p *plan) components() (names []string) {
 	add(p.Nodes == controlPlane || p.Nodes == single, controlPlane)
 	add(p.Nodes == single, "single-node")
 	add(p.cordon, "drain-on-cordon")
+	add(p.Gateway, "gateway")
 	add(true, p.Platform)
 	add(p.Platform == openShift && (p.Publish == hostNetwork || p.StateHostPath != ""), "openshift-scc")
 	add(p.Platform == openShift && p.StateHostPath != "", "openshift-host-path")

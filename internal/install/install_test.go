@@ -97,7 +97,7 @@ func TestDefault(t *testing.T) {
 
 func TestTwoRoutersShareNoObject(t *testing.T) {
 	for _, platform := range Choices["platform"] {
-		o := Options{Platform: platform, Cloud: aws, Env: map[string]string{"ZONEROUTER_DRAIN_ON_CORDON": "true", httpPortVariable: "80"}}
+		o := Options{Platform: platform, Cloud: aws, Gateway: true, Env: map[string]string{"ZONEROUTER_DRAIN_ON_CORDON": "true", httpPortVariable: "80"}}
 		first := render(t, o)
 		o.Name = "edge"
 		second := render(t, o)
@@ -107,6 +107,8 @@ func TestTwoRoutersShareNoObject(t *testing.T) {
 				t.Errorf("%s: both have %s", platform, name)
 			}
 		}
+		mentions(t, first.text, "controllerName: zonerouter.io/gateway-controller", "- zonerouter-gateway-ports")
+		mentions(t, second.text, "controllerName: "+second.env[controllerVariable]+"\n", "zonerouter.io/edge", "- edge-gateway-ports")
 		same(t, "name in status", second.env["ROUTER_SERVICE_NAME"], "edge")
 		same(t, "selector", second.service.Spec.Selector, map[string]string{"app.kubernetes.io/name": "zonerouter", "app.kubernetes.io/instance": "zonerouter-edge"})
 	}

@@ -58,7 +58,7 @@ type Options struct {
 	// CPU and Memory are the router's requests.
 	CPU, Memory, MemoryLimit string
 	StateHostPath            string
-	NoAlerts                 bool
+	NoAlerts, Gateway        bool
 	// UnderOperator names an IngressController whose pods are to be swapped, by Admission.
 	UnderOperator, Admission string
 	// Env holds the router's variables. An empty value removes one.

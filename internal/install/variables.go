@@ -189,9 +189,13 @@ func (p *plan) stateFolder() string { return p.StateHostPath + "/" + p.Name }
 func (all objects) nameTicketKeys(objectName, router string) {
 	const suffix = "-ticket-keys"
 	all.find("Secret", objectName+suffix).SetName(router + suffix)
-	role := all.find("Role", objectName+suffix)
+	restrict(all.find("Role", objectName+suffix), router+suffix)
+}
+
+// restrict names the one object that a role's first rule is for.
+func restrict(role *object, name string) {
 	rules := get[[]rbacv1.PolicyRule](role, "rules")
-	rules[0].ResourceNames = []string{router + suffix}
+	rules[0].ResourceNames = []string{name}
 	set(role, rules, "rules")
 }
 
