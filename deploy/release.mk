@@ -9,7 +9,8 @@ VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || 
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 315532800)
 
 image_platforms = $(filter linux/%,$(PLATFORMS))
-binaries = $(1:%=$(DIST)/bin/%/zonerouter)
+binaries = $(1:%=$(DIST)/bin/%/zonerouter) $(patsubst %,$(DIST)/bin/%/zonerouter-static,$(filter linux/%,$1))
+build_release = GOOS=$(*D) GOARCH=$(*F) go build -ldflags '-s -w -X main.release=$(VERSION)' -o $@
 pack = .tools/pack -version '$(VERSION)' -date '$(SOURCE_DATE_EPOCH)' -dist '$(DIST)'
 
 .PHONY: dist image push vet-pack always
@@ -24,7 +25,10 @@ push: .tools/pack $(call binaries,$(image_platforms)) ## Build the image and pus
 	$(pack) -image '$(IMAGE)' push $(image_platforms)
 
 $(DIST)/bin/%/zonerouter: always
-	GOOS=$(*D) GOARCH=$(*F) go build -ldflags '-s -w -X main.release=$(VERSION)' -o $@ ./cmd/zonerouter
+	$(build_release) ./cmd/zonerouter
+
+$(DIST)/bin/%/zonerouter-static: always
+	$(build_release) -tags static ./cmd/zonerouter
 
 .tools/pack: always
 	go build -C deploy/pack -o $(CURDIR)/$@ .

@@ -34,7 +34,7 @@ func (r *release) writeDist() error {
 	for _, p := range r.platforms {
 		formats := []func(platform, []string) (file, error){r.archive}
 		if p.os == "linux" {
-			formats = append(formats, r.packager(deb.Default), r.packager(rpm.DefaultRPM))
+			formats = append(formats, r.staticArchive, r.packager(deb.Default, "libssl3"), r.packager(rpm.DefaultRPM, "openssl-libs"))
 		}
 		for _, format := range formats {
 			f, err := format(p, manual)
@@ -66,6 +66,9 @@ func (r *release) manual() (names []string, err error) {
 
 func (r *release) archive(p platform, manual []string) (file, error) {
 	folder := fmt.Sprintf("zonerouter_%s_%s_%s", strings.TrimPrefix(r.version, "v"), p.os, p.arch)
+	if p.static {
+		folder += "_static"
+	}
 	binary, err := os.ReadFile(r.binary(p))
 	if err != nil {
 		return file{}, err
@@ -89,9 +92,15 @@ func (r *release) archive(p platform, manual []string) (file, error) {
 	return file{name: folder + ".tar.gz", content: out.Bytes()}, err
 }
 
-func (r *release) packager(format nfpm.Packager) func(platform, []string) (file, error) {
+func (r *release) staticArchive(p platform, manual []string) (file, error) {
+	p.static = true
+	return r.archive(p, manual)
+}
+
+func (r *release) packager(format nfpm.Packager, libcryptoPackage string) func(platform, []string) (file, error) {
 	return func(p platform, manual []string) (file, error) {
 		info := r.describe(p, manual)
+		info.Recommends = []string{"ca-certificates", libcryptoPackage}
 		var out bytes.Buffer
 		// Naming a package fills in parts of its description, so it comes first.
 		name := format.ConventionalFileName(info)
@@ -107,7 +116,6 @@ func (r *release) describe(p platform, manual []string) *nfpm.Info {
 		Description: summary, Section: "net", Priority: "optional", Maintainer: "The zonerouter project",
 	}
 	info.RPM.BuildHost = "localhost"
-	info.Recommends = []string{"ca-certificates"}
 	info.Scripts = nfpm.Scripts{PostInstall: systemd("postinstall.sh"), PreRemove: systemd("preremove.sh")}
 	add := func(source, destination, kind string, mode fs.FileMode) {
 		info.Contents = append(info.Contents, &files.Content{

@@ -91,14 +91,20 @@ func (r *release) image(p platform) (v1.Image, error) {
 	if p.os != "linux" {
 		return nil, fmt.Errorf("there is no image for %s, only for linux", p.os)
 	}
+	libraries, err := r.libraries(p)
+	if p.static = errors.Is(err, errNotInstalled); p.static {
+		fmt.Fprintf(os.Stderr, "pack: %v, so the image for %s has the static binary, whose RSA is slower; see docs/install.md\n", err, p.arch)
+	} else if err != nil {
+		return nil, err
+	}
 	program, err := os.ReadFile(r.binary(p))
 	if err != nil {
 		return nil, err
 	}
-	content, err := tarOf([]file{
+	content, err := tarOf(append(libraries, []file{
 		{name: "etc/ssl/certs/ca-certificates.crt", mode: 0o644, content: roots()},
 		{name: "usr/bin/zonerouter", mode: 0o755, content: program, records: map[string]string{"SCHILY.xattr.security.capability": mayBindLowPorts()}},
-	}, r.date)
+	}...), r.date)
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,8 @@
 // Makefile runs it. It is a module of its own, so that its libraries have no
 // say in the router's versions.
 //
-// Its output depends on nothing but its input: every file is dated -date.
+// Its output depends on nothing but its input, which for an image includes this
+// machine's libraries. Every file is dated -date.
 package main
 
 import (
@@ -21,15 +22,24 @@ const summary = "An ingress router for OpenShift Routes that keeps traffic in it
 type release struct {
 	version string
 	date    time.Time
-	// source is the checkout. dist holds bin/OS/ARCH/zonerouter, and takes the output.
+	// source is the checkout. dist holds bin/OS/ARCH/zonerouter, for Linux
+	// with zonerouter-static beside it, and takes the output.
 	source, dist string
 	platforms    []platform
 }
 
-type platform struct{ os, arch string }
+type platform struct {
+	os, arch string
+	// static selects the build that needs no loader, and so has no libcrypto.
+	static bool
+}
 
 func (r *release) binary(p platform) string {
-	return filepath.Join(r.dist, "bin", p.os, p.arch, "zonerouter")
+	name := "zonerouter"
+	if p.static {
+		name += "-static"
+	}
+	return filepath.Join(r.dist, "bin", p.os, p.arch, name)
 }
 
 func main() {
@@ -48,7 +58,7 @@ func run() error {
 	image := flag.String("image", localImage, "where to push")
 	flag.Parse()
 	if flag.NArg() < 2 {
-		return errors.New("usage: pack [flags] dist|image|push OS/ARCH [OS/ARCH]")
+		return errors.New("usage: pack [flags] dist|image|push|libraries OS/ARCH [OS/ARCH]")
 	}
 	r.date = time.Unix(*date, 0).UTC()
 	for _, arg := range flag.Args()[1:] {
@@ -56,15 +66,17 @@ func run() error {
 		if !ok {
 			return fmt.Errorf("%q is not a platform such as linux/amd64", arg)
 		}
-		r.platforms = append(r.platforms, platform{goos, arch})
+		r.platforms = append(r.platforms, platform{os: goos, arch: arch})
 	}
 	switch flag.Arg(0) {
 	case "dist":
 		return r.writeDist()
 	case "image":
 		return r.writeImage()
+	case "libraries":
+		return r.writeLibraries()
 	case "push":
 		return r.pushImage(*image)
 	}
-	return fmt.Errorf("%q is not dist, image or push", flag.Arg(0))
+	return fmt.Errorf("%q is not dist, image, push or libraries", flag.Arg(0))
 }

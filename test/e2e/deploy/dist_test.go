@@ -46,7 +46,28 @@ func TestDist(t *testing.T) {
 		tool(t, "tar", "-C", home, "--strip-components=1", "-xzf", only("zonerouter_1.2.3_linux_"+runtime.GOARCH+".tar.gz"))
 		contains(t, tool(t, filepath.Join(home, "zonerouter"), "version"), "zonerouter "+version+" (")
 		contains(t, read(t, home, "docs", "settings.md"), "# Settings")
+		contains(t, tool(t, filepath.Join(home, "zonerouter"), "version"), "RSA signatures: OpenSSL 3")
 		works(t, filepath.Join(home, "zonerouter"))
+	})
+
+	t.Run("static archive", func(t *testing.T) {
+		root := t.TempDir()
+		tool(t, "tar", "-C", root, "--strip-components=1", "-xzf", only("zonerouter_1.2.3_linux_"+runtime.GOARCH+"_static.tar.gz"))
+		contains(t, versionIn(t, root), "RSA signatures: Go (this build")
+	})
+
+	t.Run("libraries of the image", func(t *testing.T) {
+		tool(t, filepath.Join(testkit.Root(t), ".tools", "pack"), "-dist", dist, "libraries", "linux/"+runtime.GOARCH)
+		root := filepath.Join(dist, "libraries")
+		testkit.Must(t, os.Link(only("bin/linux/*/zonerouter"), filepath.Join(root, "zonerouter")))
+		contains(t, versionIn(t, root), "RSA signatures: OpenSSL 3")
+		contains(t, versionIn(t, root, "GODEBUG=fips140=on"), "RSA signatures: Go (FIPS")
+		contains(t, read(t, only("libraries/usr/share/doc/libssl3*/copyright")), "OpenSSL")
+		contains(t, read(t, root, "usr/share/common-licenses/Apache-2.0"), "Apache License")
+		contains(t, read(t, root, "var/lib/dpkg/status.d/libc6"), "Source: glibc")
+
+		testkit.Must(t, os.Remove(only("libraries/usr/lib/*/libcrypto.so.3")))
+		contains(t, versionIn(t, root), "RSA signatures: Go (libcrypto.so.3: cannot open")
 	})
 
 	t.Run("deb", func(t *testing.T) {
@@ -79,6 +100,13 @@ func TestDist(t *testing.T) {
 			contains(t, listing, line)
 		}
 	})
+}
+
+// versionIn runs /zonerouter with nothing but the files of root.
+func versionIn(t *testing.T, root string, env ...string) string {
+	cmd := exec.Command(testkit.Tool(t, "unshare"), "--map-root-user", "--root="+root, "/zonerouter", "version")
+	cmd.Env = append([]string{}, env...)
+	return stdout(t, cmd)
 }
 
 // verifyUnit lends the root what any system has, and has systemd judge the unit in it.
