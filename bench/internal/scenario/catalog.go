@@ -68,6 +68,8 @@ var All = []Scenario{
 	{"allocations", "As plain, counting zonerouter's allocations", false, allocations},
 	{"idle", "Memory for idle plain connections", true, idle(site.Site{}, result.AtMost(6), nil)},
 	{"idle-tls", "Memory for idle TLS connections", true, idle(site.Site{Termination: site.Edge}, nil, result.AtMost(1))},
+	{"stalled", "Memory for transfers that do not move", false, stalled},
+	{"flood", "Each kind of flood at ten times a container of 128 MiB; needs root", false, floods},
 	{"churn", "Five changes a second under full load, with open WebSockets", false, churn},
 	{"scrape", "Reading the metrics of 10,000 routes", false, scrape},
 	{"zone-loss", "The router's own zone vanishes silently under load, and returns", true, whole(zoneLoss)},
