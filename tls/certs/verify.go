@@ -18,9 +18,9 @@ const maxLinks = 32
 // CAs, or to one of the system's if Pool is nil. It checks no host name.
 //
 // Like OpenSSL, and unlike crypto/x509, it accepts under a parsed Authority an
-// RSA-PSS signature with a salt of any length, a signature over SHA-224, an
-// issuer whose name is spelled in another case or string type, and a root that may
-// sign certificates but has no basic constraints.
+// RSA-PSS signature with a salt of any length, an issuer whose name is spelled in
+// another case or string type, and a root that may sign certificates but has no
+// basic constraints.
 func (a *Authority) Verify(chain []*x509.Certificate) error {
 	if len(chain) == 0 {
 		return errors.New("there is no certificate")

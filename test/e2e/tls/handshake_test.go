@@ -8,6 +8,8 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -104,4 +106,27 @@ func TestKeyUpdate(t *testing.T) {
 		say(command+"\n", "KEYUPDATE")
 		say("GET / HTTP/1.1\r\nHost: shop.apps.test\r\n\r\n", served)
 	}
+}
+
+func TestSmallRecords(t *testing.T) {
+	s := startSite(t)
+	text := s.openssl("-tls1_2 -maxfraglen 512 -trace")
+	testkit.Must(t, text.lacks(served, "pod has TLS"))
+	lengths := regexp.MustCompile(`(?s)Received (?:TLS )?Record.*?Length = (\d+)`).FindAllStringSubmatch(string(text), -1)
+	if len(lengths) == 0 {
+		t.Fatalf("no record was traced:\n%s", text)
+	}
+	for _, length := range lengths {
+		if n, _ := strconv.Atoi(length[1]); n > 512+24 { // with the overhead of AES-GCM
+			t.Errorf("a record of %d bytes", n)
+		}
+	}
+}
+
+func TestOwnCertificateSuitsTheClient(t *testing.T) {
+	s := startSite(t, "DEFAULT_CERTIFICATE_PATH=")
+	s.expect("", served, "Peer signature type: ECDSA")
+	s.expect("-sigalgs RSA-PSS+SHA256", served, "Peer signature type: RSA")
+	s.expect("-tls1_2 -cipher ECDHE-RSA-AES128-GCM-SHA256", served)
+	testkit.Must(t, transcript(s.Output()).lacks("RSA signatures", "OpenSSL 3"))
 }
