@@ -71,10 +71,11 @@ func splitAbsolute(req *message.Request) error {
 	if end < 0 {
 		end = len(rest)
 	}
-	if end == 0 || !message.IsHost(rest[:end]) {
+	authority := message.TrimDefaultPort(scheme, rest[:end])
+	if authority == "" || !message.IsHost(authority) {
 		return errTarget
 	}
-	req.Origin, req.Target = req.Target[:len(scheme)+len("://")+end], rest[end:]
+	req.Origin, req.Target = req.Target[:len(scheme)+len("://")+len(authority)], rest[end:]
 	if req.Target == "" && req.Method == "OPTIONS" { // RFC 9112, 3.2.4
 		req.Target = "*"
 	} else if !strings.HasPrefix(req.Target, "/") {
@@ -110,13 +111,10 @@ func takeHost(req *message.Request) (err error) {
 	})
 	if req.Origin != "" {
 		scheme, authority, _ := strings.Cut(req.Origin, "://")
-		if !seen {
+		if req.Host = message.TrimDefaultPort(scheme, req.Host); !seen {
 			req.Host = authority
-		} else if !message.SameAuthority(scheme, authority, req.Host) {
+		} else if !message.EqualFold(authority, req.Host) {
 			err = errHostConflict
-		}
-		if req.Target == "*" {
-			req.Origin = ""
 		}
 	}
 	if !message.IsHost(req.Host) {
@@ -164,7 +162,9 @@ func checkPartialRequest(data []byte) error {
 func (o *output) appendRequest(req *message.Request) {
 	o.begin(&req.Head)
 	o.buf = append(append(o.buf, req.Method...), ' ')
-	o.buf = append(append(o.buf, req.Origin...), req.Target...)
+	if o.buf = append(o.buf, req.Origin...); req.Origin == "" || req.Target != "*" {
+		o.buf = append(o.buf, req.Target...)
+	}
 	o.buf = append(o.buf, " HTTP/1.1\r\n"...)
 	o.appendField("host", req.Host)
 	o.appendFields(req.Fields)

@@ -222,7 +222,7 @@ func (sec *section) request(r *message.Request, last bool) *violation {
 		Head:            sec.head(last),
 		Method:          sec.pseudo[pseudoMethod],
 		Target:          sec.pseudo[pseudoPath],
-		Host:            sec.pseudo[pseudoAuthority],
+		Host:            message.TrimDefaultPort(sec.pseudo[pseudoScheme], sec.pseudo[pseudoAuthority]),
 		AcceptsTrailers: sec.acceptsTrailers,
 	}
 	if !sec.hasPseudo[pseudoAuthority] {

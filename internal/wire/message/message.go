@@ -23,8 +23,10 @@ func (v Version) String() string { return [...]string{"HTTP/1.1", "HTTP/1.0", "H
 // UnknownLength is the Length of a message that declares none.
 const UnknownLength = -1
 
-// MaxFields limits the header lines of a head, and of a trailer section.
-const MaxFields = 100
+// MaxFields limits the header lines of a head, and of a trailer section. Real
+// heads meet the limit on bytes first. This one bounds the memory for a head of
+// tiny lines, each of which costs a [Field].
+const MaxFields = 2048
 
 // Head is what requests and responses have in common.
 type Head struct {

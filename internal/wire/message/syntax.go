@@ -86,10 +86,13 @@ func DefaultPort(scheme string) string {
 	return ""
 }
 
-// SameAuthority reports whether a and b name one host and port (RFC 3986, 6.2.3).
-func SameAuthority(scheme, a, b string) bool {
-	port := DefaultPort(scheme)
-	return EqualFold(strings.TrimSuffix(a, port), strings.TrimSuffix(b, port))
+// TrimDefaultPort normalizes the authority of a URI (RFC 3986, 6.2.3). The stock
+// router does so too, and pods compare the Host that they get with their own name.
+func TrimDefaultPort(scheme, authority string) string {
+	if authority == "" || authority[len(authority)-1]-'0' > 9 {
+		return authority
+	}
+	return strings.TrimSuffix(authority, DefaultPort(scheme))
 }
 
 // IsTarget reports whether s can be a request target. Like the stock router,
