@@ -3,11 +3,12 @@ package testkit
 import (
 	"flag"
 	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/zonerouter/zonerouter/internal/netns"
 )
 
 const insideVariable = "TEST_INSIDE_NAMESPACE"
@@ -25,7 +26,7 @@ const insideVariable = "TEST_INSIDE_NAMESPACE"
 func InNamespace(t *testing.T, body func(), prefixes ...string) {
 	t.Helper()
 	if os.Getenv(insideVariable) == t.Name() {
-		Run(t, "ip", "link", "set", "lo", "up")
+		Must(t, netns.Prepare())
 		for _, prefix := range prefixes {
 			Run(t, "ip", "address", "add", prefix, "dev", "lo")
 		}
@@ -36,20 +37,9 @@ func InNamespace(t *testing.T, body func(), prefixes ...string) {
 	for i, level := range levels {
 		levels[i] = "^" + regexp.QuoteMeta(level) + "$"
 	}
-	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	cmd := exec.Command(self, "-test.v", "-test.run="+strings.Join(levels, "/"),
+	cmd := netns.Command(t.Context(), syscall.SIGKILL, "-test.v", "-test.run="+strings.Join(levels, "/"),
 		"-test.timeout="+flag.Lookup("test.timeout").Value.String())
 	cmd.Env = append(os.Environ(), insideVariable+"="+t.Name())
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	dieWithParent(cmd.SysProcAttr)
-	if os.Geteuid() != 0 {
-		cmd.SysProcAttr.Cloneflags |= syscall.CLONE_NEWUSER
-		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
-		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
-	}
 	output, err := cmd.CombinedOutput()
 	switch {
 	case cmd.ProcessState == nil:

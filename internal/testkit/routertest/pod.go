@@ -3,9 +3,6 @@ package routertest
 import (
 	"context"
 	"crypto/tls"
-	"io"
-	"log"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/netip"
@@ -19,7 +16,7 @@ import (
 
 const podHeader = "X-Pod"
 
-// Pod is an HTTP server that says who it is. It answers a request with the
+// Pod is a [testkit.Pod] that says who it is. It answers a request with the
 // head that it received, and echoes the messages of a WebSocket.
 type Pod struct {
 	Name string
@@ -29,7 +26,7 @@ type Pod struct {
 	// ServeMux takes handlers for further paths.
 	*http.ServeMux
 
-	server *http.Server
+	running *testkit.Pod
 }
 
 // NewPod starts a pod that speaks plain HTTP.
@@ -41,29 +38,22 @@ func NewPod(t testing.TB, name string) *Pod {
 // NewTLSPod starts a pod that speaks TLS with the certificate, unless that is nil.
 func NewTLSPod(t testing.TB, name string, certificate *testpki.Cert) *Pod {
 	t.Helper()
-	p := &Pod{Name: name, Addr: netip.MustParseAddrPort(testkit.FreeAddr(t)), ServeMux: http.NewServeMux()}
+	pod := testkit.NewPod(t)
+	p := &Pod{Name: name, Addr: pod.Addr, ServeMux: http.NewServeMux(), running: pod}
 	p.HandleFunc("/", echo)
-	p.server = &http.Server{
-		ErrorLog: log.New(io.Discard, "", 0), // Health checks look like failed handshakes.
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			w.Header().Set(podHeader, name)
-			p.ServeHTTP(w, r)
-		}),
-	}
-	listener, err := net.Listen("tcp", p.Addr.String())
-	if err != nil {
-		t.Fatal(err)
-	}
+	pod.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(podHeader, name)
+		p.ServeHTTP(w, r)
+	})
 	if certificate != nil {
-		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate.TLS()}})
+		pod.TLS = &tls.Config{Certificates: []tls.Certificate{certificate.TLS()}}
 	}
-	go p.server.Serve(listener) //nolint:errcheck // It ends with Stop.
-	t.Cleanup(p.Stop)
+	pod.Start()
 	return p
 }
 
 // Stop closes the pod's connections, and refuses new ones.
-func (p *Pod) Stop() { p.server.Close() }
+func (p *Pod) Stop() { p.running.Stop() }
 
 // Hold makes the pod keep requests for path waiting. Each one sends on arrived,
 // and is answered once release is called, which the test's end also does.

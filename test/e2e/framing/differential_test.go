@@ -242,6 +242,7 @@ func TestMixedQuirksAgainstHAProxy(t *testing.T) {
 
 // One byte changed anywhere finds what the list of quirks has not thought of.
 func TestGarbledMessagesAgainstHAProxy(t *testing.T) {
+	old := strings.HasPrefix(testkit.HAProxyVersion(t), "2.")
 	eachPairing(t, func(s *stage, p pairing, random *rand.Rand) {
 		served := 0
 		for i := 0; i < testkit.Sized(500, 10000) && !p.sendsHTTP2(); i++ {
@@ -254,7 +255,10 @@ func TestGarbledMessagesAgainstHAProxy(t *testing.T) {
 			at := random.IntN(len(tidy))
 			text := tidy[:at] + d.pick("", d.text(" \t\r\n\x00\x0b\x7f\xe9:;,/#?*%0123aH", 1)) + tidy[at+random.IntN(2):]
 			d.garble = func(string) string { return text }
-			if listedRefusal.MatchString(text) && s.play(s.router, p, d) == refused {
+			// HAProxy 2 also takes other protocols' names, and bodies that are cut short.
+			framingAt := strings.LastIndex(tidy[:strings.Index(tidy, "\r\n\r\n")], ":")
+			lax := old && (at > framingAt || d.response && at < len(d.version))
+			if (lax || listedRefusal.MatchString(text)) && s.play(s.router, p, d) == refused {
 				continue
 			}
 			if _, ours := s.compare("garbled", p, d, neverWorse); ours != refused {

@@ -145,7 +145,8 @@ var quirks = []quirk{
 	{"punctuation in a target", requests | mixes, same, func(d *draft) { d.target += d.text(punctuation, 8) }},
 	{"dots and slashes in a target", requests | mixes, same, func(d *draft) { d.target = d.pick("/", "/..", "/.", "/%2F", "/%00") + d.target }},
 	{"a target beyond ASCII", requests, weServe("beyond ASCII"), func(d *draft) { d.target += d.pick("é", "\xff") }},
-	{"a blank or control byte in a target", requests, bothRefuse, func(d *draft) { d.target += d.text(controls+" \t\x00", 1) + "a" }},
+	{"a blank or control byte in a target", requests, bothRefuse, func(d *draft) { d.target += d.text("\x01\x0b\x1f \t\x00", 1) + "a" }},
+	{"DEL in a target", requests, weRefuse("DEL"), func(d *draft) { d.target += "\x7f" }},
 	{"a fragment", requests, bothRefuse, func(d *draft) { d.target += "#a" }},
 	{"a long target", requests, same, func(d *draft) { d.target += strings.Repeat("a", 16000) }},
 	{"a target without a slash", requests, bothRefuse, func(d *draft) { d.target = d.pick("a", "?a", "a/b") }},
@@ -264,7 +265,7 @@ var quirks = []quirk{
 	{"bare LF in a response's trailers", response1, same, inChunks(func(d *draft) { d.trailerEOL = "\n" })},
 	{"trailers", all, same, trailer("x-sum", "1", "", "caf\xe9", "a\x01b")},
 	{"trailers after a length", version2, neverWorse, func(d *draft) { d.withBody(sized); d.trailers = []field{{"x-sum", "1"}} }},
-	{"a trailer that is no field", all, bothRefuse, trailer("x y", "1")},
+	{"a trailer that is no field", all, weRefuse("a trailer's name"), trailer("x y", "1")},
 	{"a host in trailers", requests, weDrop("other.test", "in trailers"), trailer("host", "other.test")},
 }
 
@@ -274,6 +275,7 @@ var listedRefusal = regexp.MustCompile(strings.Join([]string{
 	`^\s*HTTP/\d\.\d[ \t]+(0\d\d|\d{1,2}|\d{4,})\s`, // a status
 	`(?i)\nHost:[^\n]*,`,
 	`\x00`,
+	`^[^\n]*\x7f.* HTTP/`,
 	`(?i)Transfer-Encoding:[ \t]*(,|chunked,\r)`,
 	`(?s)chunked\r\n\r\n(.*[^\r])?\n`, // a bare LF
 }, "|"))

@@ -6,11 +6,8 @@ package http2
 import (
 	"crypto/tls"
 	"fmt"
-	"io"
-	"log"
 	"net"
 	"net/http"
-	"net/netip"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -49,28 +46,20 @@ func (k podKind) major() int {
 
 func listen(t testing.TB, name string) (*routertest.Pod, net.Listener) {
 	t.Helper()
-	listener, err := net.Listen("tcp", testkit.FreeAddr(t))
-	testkit.Must(t, err)
-	return &routertest.Pod{Name: name, Addr: netip.MustParseAddrPort(listener.Addr().String())}, listener
+	pod := testkit.NewPod(t)
+	return &routertest.Pod{Name: name, Addr: pod.Addr}, pod.Listen()
 }
 
 // startPod serves both versions of HTTP, with at most that many streams a connection.
 func startPod(t testing.TB, kind podKind, streams int, handler http.HandlerFunc) *routertest.Pod {
 	t.Helper()
-	pod, listener := listen(t, "pod")
-	server := &http.Server{
-		Handler: handler, Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0),
-		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: streams},
-	}
-	server.Protocols.SetHTTP1(true)
-	server.Protocols.SetHTTP2(true)
-	server.Protocols.SetUnencryptedHTTP2(true)
+	pod := testkit.NewPod(t)
+	pod.Handler = handler
+	pod.Tune = func(s *http.Server) { s.HTTP2 = &http.HTTP2Config{MaxConcurrentStreams: streams} }
 	if kind == tlsPod {
-		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{wildcard.TLS()}, NextProtos: []string{"h2", "http/1.1"}})
+		pod.TLS = &tls.Config{Certificates: []tls.Certificate{wildcard.TLS()}, NextProtos: []string{"h2", "http/1.1"}}
 	}
-	go server.Serve(listener) //nolint:errcheck // It ends with Close.
-	t.Cleanup(func() { server.Close() })
-	return pod
+	return &routertest.Pod{Name: "pod", Addr: pod.Start().Addr}
 }
 
 func reencrypted(route routertest.RouteSpec) routertest.RouteSpec {

@@ -154,15 +154,11 @@ func startPods(t *testing.T) *pods {
 	p.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, ip(r.Context().Value(http.LocalAddrContextKey).(net.Addr)))
 	})
-	server := &http.Server{
-		Handler: p, Protocols: new(http.Protocols),
-		ConnState: func(conn net.Conn, _ http.ConnState) { p.dialled.Store(ip(conn.LocalAddr()), true) },
+	pod := testkit.NewPodAt(t, fmt.Sprint("0.0.0.0:", podPort))
+	pod.Handler = p
+	pod.Tune = func(s *http.Server) {
+		s.ConnState = func(conn net.Conn, _ http.ConnState) { p.dialled.Store(ip(conn.LocalAddr()), true) }
 	}
-	server.Protocols.SetHTTP1(true)
-	server.Protocols.SetUnencryptedHTTP2(true)
-	listener, err := net.Listen("tcp4", fmt.Sprint(":", podPort))
-	testkit.Must(t, err)
-	go server.Serve(listener) //nolint:errcheck // It ends with Close.
-	t.Cleanup(func() { server.Close() })
+	pod.Start()
 	return p
 }

@@ -36,22 +36,21 @@ func run(t *testing.T, host string, args ...string) *testkit.Router {
 
 // serve answers every request with a name and the address of the first client.
 // It speaks TLS if it is given a certificate.
-func serve(t *testing.T, address, name string, cert *testpki.Cert) *http.Server {
+func serve(t *testing.T, address, name string, cert *testpki.Cert) (server *http.Server) {
 	t.Helper()
-	listener, err := net.Listen("tcp", address)
-	testkit.Must(t, err)
+	pod := testkit.NewPodAt(t, address)
+	pod.Tune = func(s *http.Server) { server = s }
 	if cert != nil {
-		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{cert.TLS()}})
+		pod.TLS = &tls.Config{Certificates: []tls.Certificate{cert.TLS()}}
 	}
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	pod.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Client", r.Header.Get("X-Forwarded-For"))
 		if r.TLS != nil {
 			w.Header().Set("Server-Name", r.TLS.ServerName)
 		}
 		fmt.Fprint(w, name)
-	})}
-	go server.Serve(listener) //nolint:errcheck // It ends by being closed.
-	t.Cleanup(func() { server.Close() })
+	})
+	pod.Start()
 	return server
 }
 

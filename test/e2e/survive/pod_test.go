@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
-	"log"
 	"net"
 	"net/http"
 	"strconv"
@@ -33,22 +32,31 @@ const (
 // pod echoes requests, WebSocket messages and gRPC messages, and can be made to fail.
 type pod struct {
 	endpoint
-	site    *site
-	servers []*http.Server
-	grpc    *grpc.Server
+	site  *site
+	ports []*testkit.Pod
+	grpc  *grpc.Server
 	// requests counts all that have arrived, and posts the plain POSTs among them.
 	requests, posts atomic.Int64
 	// While hanging, requests get no answer. While resetting, half of one.
 	hanging, resetting atomic.Bool
-
-	mu    sync.Mutex
-	conns map[*podConn]bool
 }
 
 func (s *site) startPod(zone string) *pod {
 	s.podsStarted++
-	p := &pod{site: s, conns: map[*podConn]bool{}, grpc: grpc.NewServer(grpc.UnknownServiceHandler(echoGRPC))}
+	p := &pod{site: s, grpc: grpc.NewServer(grpc.UnknownServiceHandler(echoGRPC))}
 	p.endpoint = endpoint{name: fmt.Sprint("pod-", s.podsStarted), ip: fmt.Sprint(s.network(zone), ".", 1+s.podsStarted%250), zone: zone}
+	for port := httpPort; port <= h2Port; port++ {
+		server := testkit.NewPodAt(s, net.JoinHostPort(p.ip, strconv.Itoa(port)))
+		server.Handler = p
+		server.Tune = func(s *http.Server) { s.Protocols.SetUnencryptedHTTP2(port == h2cPort) }
+		if port >= httpsPort {
+			server.TLS = &tls.Config{Certificates: []tls.Certificate{wildcard.TLS()}, NextProtos: []string{"http/1.1"}}
+		}
+		if port == h2Port {
+			server.TLS.NextProtos = []string{"h2", "http/1.1"}
+		}
+		p.ports = append(p.ports, server)
+	}
 	p.listen()
 	s.Cleanup(p.crash)
 	return p
@@ -56,91 +64,38 @@ func (s *site) startPod(zone string) *pod {
 
 // listen starts the pod, or starts it again after a crash.
 func (p *pod) listen() {
-	p.servers = nil
-	for port := httpPort; port <= h2Port; port++ {
-		socket, err := net.Listen("tcp", net.JoinHostPort(p.ip, strconv.Itoa(port)))
-		testkit.Must(p.site, err)
-		server := &http.Server{Handler: p, Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0)}
-		server.Protocols.SetHTTP1(true)
-		server.Protocols.SetUnencryptedHTTP2(port == h2cPort)
-		server.Protocols.SetHTTP2(port == h2Port)
-		p.servers = append(p.servers, server)
-		if listener := (podListener{socket, p}); port < httpsPort {
-			go server.Serve(listener) //nolint:errcheck // It ends with the pod.
-		} else {
-			server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{wildcard.TLS()}}
-			go server.ServeTLS(listener, "", "") //nolint:errcheck // It ends with the pod.
-		}
+	for _, port := range p.ports {
+		port.Start()
 	}
 }
 
 // shutDown stops the pod as a well-behaved one does: it finishes its requests.
 func (p *pod) shutDown() {
-	ctx, cancel := context.WithTimeout(context.Background(), testkit.Patience)
-	defer cancel()
 	var all sync.WaitGroup
-	for _, server := range p.servers {
-		all.Go(func() {
-			if err := server.Shutdown(ctx); err != nil {
-				p.site.Errorf("%s cannot shut down: %v", p.name, err)
-			}
-		})
+	for _, port := range p.ports {
+		all.Go(port.Shutdown)
 	}
 	all.Wait()
 }
 
 // crash stops the pod at once.
 func (p *pod) crash() {
-	p.resetConnections()
-	for _, server := range p.servers {
-		server.Close()
+	for _, port := range p.ports {
+		port.Crash()
 	}
-	p.resetConnections()
 }
 
 func (p *pod) resetConnections() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for c := range p.conns {
-		_ = c.SetLinger(0) // It may be closed already.
-		c.TCPConn.Close()
+	for _, port := range p.ports {
+		port.ResetConnections()
 	}
 }
 
-func (p *pod) connections() int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return len(p.conns)
-}
-
-// podListener keeps track of connections, which http.Server does not once they are upgraded.
-type podListener struct {
-	net.Listener
-	pod *pod
-}
-
-type podConn struct {
-	*net.TCPConn
-	pod *pod
-}
-
-func (l podListener) Accept() (net.Conn, error) {
-	socket, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
+func (p *pod) connections() (n int) {
+	for _, port := range p.ports {
+		n += int(port.Open.Load())
 	}
-	c := &podConn{socket.(*net.TCPConn), l.pod}
-	l.pod.mu.Lock()
-	defer l.pod.mu.Unlock()
-	l.pod.conns[c] = true
-	return c, nil
-}
-
-func (c *podConn) Close() error {
-	c.pod.mu.Lock()
-	defer c.pod.mu.Unlock()
-	delete(c.pod.conns, c)
-	return c.TCPConn.Close()
+	return n
 }
 
 func (p *pod) ServeHTTP(w http.ResponseWriter, r *http.Request) {
