@@ -26,17 +26,17 @@ func TestQuery(t *testing.T) {
 
 func TestBadQueries(t *testing.T) {
 	for want, q := range map[string]Query{
-		"has no host":         {URL: "/cart"},
-		"must start with":     {URL: "ws://a"},
-		"xn--":                {URL: "bücher.test"},
-		"%20":                 {URL: "a/b c"},
-		"port from 1":         {URL: "a:99999"},
-		"is not a host with":  {URL: "a:http"},
-		"longer than":         {URL: strings.Repeat("a", maxURL+1)},
-		"not a method":        {URL: "a", Method: "GET /"},
-		"not an IP address":   {URL: "a", Client: "10.0.0.0/8"},
-		"header 2 is not":     {URL: "a", Headers: []string{"A: b", "Authorization sesame"}},
-		"fewer than 100 head": {URL: "a", Headers: make([]string, 100)},
+		"has no host":        {URL: "/cart"},
+		"must start with":    {URL: "ws://a"},
+		"xn--":               {URL: "bücher.test"},
+		"%20":                {URL: "a/b c"},
+		"port from 1":        {URL: "a:99999"},
+		"is not a host with": {URL: "a:http"},
+		"longer than":        {URL: strings.Repeat("a", maxURL+1)},
+		"not a method":       {URL: "a", Method: "GET /"},
+		"not an IP address":  {URL: "a", Client: "10.0.0.0/8"},
+		"header 2 is not":    {URL: "a", Headers: []string{"A: b", "Authorization sesame"}},
+		"has fewer than":     {URL: "a", Headers: make([]string, message.MaxFields)},
 	} {
 		if err := q.Check(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "sesame") {
 			t.Errorf("%.80v: got %v, want %q", q, err, want)
