@@ -287,3 +287,24 @@ func BenchmarkParseRequest(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkCrowdedHeads shows that the time for a byte does not grow with the
+// number of lines, even where each is also named by Connection.
+func BenchmarkCrowdedHeads(b *testing.B) {
+	for _, lines := range []int{100, 1000} {
+		var text strings.Builder
+		for i := range lines {
+			fmt.Fprintf(&text, "Connection: a%04d,upgrade|b%04[1]d:|", i)
+		}
+		head := []byte(crlf("GET / HTTP/1.1|" + text.String() + "|"))
+		b.Run(fmt.Sprint(2*lines), func(b *testing.B) {
+			var req message.Request
+			b.SetBytes(int64(len(head)))
+			for b.Loop() {
+				if _, err := parseRequest(&req, head); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
