@@ -10,6 +10,10 @@ import (
 // timed out without ever sending a byte, as a load balancer's probe does.
 var ErrEmpty = errors.New("the connection carried no request")
 
+// ErrStatusLine means that what came from a pod does not begin as a response
+// does. On a reused connection, it may be the late tail of an earlier one.
+var ErrStatusLine error = &syntaxError{400, "malformed status line"}
+
 // syntaxError is a fault in a message, with the status that a request gets for it.
 type syntaxError struct {
 	status int
@@ -21,7 +25,6 @@ func (e *syntaxError) Unwrap() error { return message.ErrMalformed }
 
 var (
 	errRequestLine    = &syntaxError{400, "malformed request line"}
-	errStatusLine     = &syntaxError{400, "malformed status line"}
 	errTarget         = &syntaxError{400, "malformed request target"}
 	errVersion        = &syntaxError{400, "unsupported HTTP version"}
 	errConnect        = &syntaxError{405, "CONNECT is not supported"}

@@ -29,23 +29,23 @@ func parseResponse(resp *message.Response, data []byte) (c control, err error) {
 // parseStatusLine allows any run of blanks around the status (RFC 9112, 4).
 func parseStatusLine(resp *message.Response, line string) error {
 	if len(line) < len("HTTP/1.1 200") || !message.IsBlank(line[8]) {
-		return errStatusLine
+		return ErrStatusLine
 	}
 	rest := message.TrimBlanks(line[9:])
 	if len(rest) < 3 || len(rest) > 3 && !message.IsBlank(rest[3]) {
-		return errStatusLine
+		return ErrStatusLine
 	}
 	version, versionOK := parseVersion(line[:8])
 	status, statusOK := message.ParseLength(rest[:3])
 	reason := message.TrimBlanks(rest[3:])
 	if !message.IsFieldValue(reason) {
 		if strings.Contains(reason, "\r") { // the pod may have meant it to end the line
-			return errStatusLine
+			return ErrStatusLine
 		}
 		reason = ""
 	}
 	if !versionOK || !statusOK || status < 100 {
-		return errStatusLine
+		return ErrStatusLine
 	}
 	resp.Version, resp.Status, resp.Reason, resp.Spellings = version, int(status), reason, nil
 	return nil
@@ -88,7 +88,7 @@ func ParseResponse(data []byte) (resp *message.Response, body []byte, err error)
 func checkPartialResponse(data []byte) error {
 	const start = "HTTP/"
 	if !strings.HasPrefix(start, message.Borrow(data[:min(len(data), len(start))])) {
-		return errStatusLine
+		return ErrStatusLine
 	}
 	return nil
 }
