@@ -48,6 +48,8 @@ type Config struct {
 
 	// Sources is how many calls of [Engine.Synced] come before anything is published.
 	Sources int
+	// Fetcher is nil if the sources deliver every Secret and ConfigMap unasked.
+	Fetcher object.Fetcher
 	// Publish is given the changes to the table, and returns once they are served.
 	Publish func([]table.Change)
 	// Applied is given the time from an event until its changes were served.
@@ -66,13 +68,21 @@ type Compiler struct {
 	// namespaces holds the selected ones, if the shard filters them.
 	namespaces map[string]struct{}
 	ledger     *claim.Ledger
-	secrets    map[table.ID]*secret
+	secrets    map[object.Key]*secret
+	watchers   map[object.Key]*set[route]
 	services   map[table.ID]*service
 	// sliceOwners leads from an EndpointSlice's name to its service.
 	sliceOwners map[table.ID]*service
 
 	// waking says until when each service that was idled counts as such.
 	waking map[*service]time.Time
+
+	// fetching means that a Secret of which nothing is known will be heard of.
+	fetching bool
+	// pending holds the routes that wait for one.
+	pending set[route]
+	// touchedSecrets may have to be fetched, or no longer.
+	touchedSecrets set[secret]
 
 	// What the next flush must look at.
 	dirtyRoutes   set[route]
@@ -87,7 +97,8 @@ func New(cfg Config) *Compiler {
 		routes:      map[string]map[table.ID]*route{},
 		namespaces:  map[string]struct{}{},
 		ledger:      claim.NewLedger(cfg.ShareHosts),
-		secrets:     map[table.ID]*secret{},
+		secrets:     map[object.Key]*secret{},
+		watchers:    map[object.Key]*set[route]{},
 		services:    map[table.ID]*service{},
 		waking:      map[*service]time.Time{},
 		sliceOwners: map[table.ID]*service{},
@@ -106,11 +117,12 @@ func (c *Compiler) Apply(events ...object.Event) {
 			c.applySlice(id, e)
 		case object.Endpoints:
 			c.applyEndpoints(id, e)
-		case object.Secret:
-			c.applySecret(id, e)
+		case object.Secret, object.ConfigMap:
+			c.applySecret(e)
 		case object.Namespace:
 			c.applyNamespace(id.Name, e)
 		}
+		c.Touch(e.Key)
 		for _, api := range c.cfg.APIs {
 			api.Apply(c, e)
 		}
@@ -143,6 +155,11 @@ func (c *Compiler) Flush() (changes []table.Change, updates []Update) {
 
 // flush leaves the changed services for which hold is true to a later flush.
 func (c *Compiler) flush(hold func(*service) bool) (changes []table.Change, updates []Update) {
+	for _, api := range c.cfg.APIs {
+		if s, ok := api.(Settler); ok {
+			s.Settle(c)
+		}
+	}
 	c.ledger.Settle(func(changed *claim.Claim) { c.dirtyRoutes.add(c.route(changed.ID)) })
 	var held set[service]
 	for s := range c.dirtyServices.all() {
@@ -152,8 +169,9 @@ func (c *Compiler) flush(hold func(*service) bool) (changes []table.Change, upda
 			c.refreshService(s)
 		}
 	}
-	for _, r := range slices.SortedFunc(c.dirtyRoutes.all(), func(a, b *route) int { return compareIDs(a.id, b.id) }) {
-		lowered := c.lower(r)
+	results := c.lowerDirty()
+	for _, r := range slices.SortedFunc(maps.Keys(results), compareRoutes) {
+		lowered := results[r]
 		if r.serve(lowered) {
 			changes = append(changes, table.Change{ID: r.id, Route: r.Route, Backends: r.Backends})
 		}
@@ -169,9 +187,28 @@ func (c *Compiler) flush(hold func(*service) bool) (changes []table.Change, upda
 	for s := range c.dirtyServices.all() {
 		c.reportOrDrop(s)
 	}
-	c.dirtyRoutes, c.dirtyServices = set[route]{}, held
+	c.dirtyServices = held
+	if c.cfg.Fetcher == nil {
+		c.takeWants()
+	}
 	return changes, updates
 }
+
+// lowerDirty goes on until no route touches another. It leaves out those that wait for a Secret.
+func (c *Compiler) lowerDirty() map[*route]Lowered {
+	results := map[*route]Lowered{}
+	for !c.dirtyRoutes.empty() {
+		for _, r := range slices.SortedFunc(c.dirtyRoutes.all(), compareRoutes) {
+			c.dirtyRoutes.remove(r)
+			if results[r] = c.lower(r); c.pending.has(r) {
+				delete(results, r)
+			}
+		}
+	}
+	return results
+}
+
+func compareRoutes(a, b *route) int { return compareIDs(a.id, b.id) }
 
 func compareIDs(a, b table.ID) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))

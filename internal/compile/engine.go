@@ -3,6 +3,7 @@ package compile
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,6 +27,10 @@ type Engine struct {
 	// oldest is when the first event since the last flush arrived.
 	oldest time.Time
 	pace   pace
+
+	// What has come of the flushes before the first table. They belong to Run.
+	early        []table.Change
+	earlyUpdates []Update
 }
 
 var _ object.Sink = (*Engine)(nil)
@@ -78,23 +83,27 @@ func (e *Engine) Run(ctx context.Context) {
 	e.signal()
 	e.mu.Unlock()
 	var rested <-chan time.Time
-	for first := true; ; first = false {
+	for first := true; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-e.wake:
 		case <-rested:
 		}
-		rested = e.publish(first)
-		if first {
+		var published bool
+		if rested, published = e.publish(first); first && published {
+			first = false
 			close(e.ready)
 		}
 	}
 }
 
-// publish returns a channel that tells when to publish again, or nil.
-func (e *Engine) publish(first bool) (rested <-chan time.Time) {
+// publish returns a channel that tells when to publish again, or nil. The first
+// table is not published while any route waits for a Secret.
+func (e *Engine) publish(first bool) (rested <-chan time.Time, published bool) {
+	fetching := e.cfg.Fetcher != nil && e.cfg.Fetcher.Fetching()
 	e.mu.Lock()
+	e.compiler.fetching = fetching
 	now := time.Now()
 	arrived := cmp.Or(e.oldest, now)
 	oldest, woken := arrived, e.compiler.endWaking(now)
@@ -111,8 +120,21 @@ func (e *Engine) publish(first bool) (rested <-chan time.Time) {
 		rested = time.After(time.Until(woken))
 	}
 	e.oldest = time.Time{}
+	wanted, dropped := e.compiler.takeWants()
+	waiting := !e.compiler.pending.empty()
 	e.mu.Unlock()
 
+	if e.cfg.Fetcher != nil && len(wanted)+len(dropped) > 0 {
+		e.cfg.Fetcher.Fetch(wanted, dropped)
+	}
+	if first {
+		if e.early, e.earlyUpdates = append(e.early, changes...), append(e.earlyUpdates, updates...); waiting {
+			return rested, false
+		}
+		changes = latest(e.early, func(c table.Change) table.ID { return c.ID })
+		updates = latest(e.earlyUpdates, func(u Update) table.ID { return u.ID })
+		e.early, e.earlyUpdates = nil, nil
+	}
 	if e.cfg.Publish != nil && (first || len(changes) > 0) {
 		e.cfg.Publish(changes)
 	}
@@ -122,7 +144,14 @@ func (e *Engine) publish(first bool) (rested <-chan time.Time) {
 	if e.cfg.Verdicts != nil && len(updates) > 0 {
 		e.cfg.Verdicts(updates)
 	}
-	return rested
+	return rested, true
+}
+
+// latest keeps the last item of each route, and sorts them.
+func latest[T any](items []T, id func(T) table.ID) []T {
+	slices.Reverse(items)
+	slices.SortStableFunc(items, func(a, b T) int { return compareIDs(id(a), id(b)) })
+	return slices.CompactFunc(items, func(a, b T) bool { return id(a) == id(b) })
 }
 
 // Ready is closed once every source has synced and the first table is served.

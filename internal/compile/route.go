@@ -16,6 +16,21 @@ type API interface {
 	Apply(*Compiler, *object.Event)
 }
 
+// Settler is an [API] that puts work off until just before each flush.
+type Settler interface{ Settle(*Compiler) }
+
+// Kinds returns the kinds that APIs want of a cluster beyond those of Routes. They
+// name them with a method of this name.
+func (cfg *Config) Kinds() (kinds []object.Kind) {
+	for _, api := range cfg.APIs {
+		if a, ok := api.(interface{ Kinds() []object.Kind }); ok {
+			kinds = append(kinds, a.Kinds()...)
+		}
+	}
+	slices.Sort(kinds)
+	return slices.Compact(kinds)
+}
+
 // Spec is one version of a route: all that follows from its own object.
 type Spec struct {
 	// Anywhere exempts it from the shard's choice of namespaces.
@@ -25,7 +40,8 @@ type Spec struct {
 	Lower func(*Refs) Lowered
 }
 
-// Lowered is what becomes of a route. Unless it is admitted, it has only a Verdict.
+// Lowered is what becomes of a route. Any part may be missing: a refused route
+// has only a Verdict, unless it has rules that keep its paths closed.
 type Lowered struct {
 	Verdict  *Verdict
 	Route    *table.Route
@@ -41,6 +57,7 @@ type route struct {
 	// What the last flush read, and what it reported.
 	services []*service
 	secrets  []*secret
+	watched  []object.Key
 	Lowered
 }
 
@@ -69,9 +86,30 @@ func (c *Compiler) forget(r *route) {
 	}
 }
 
+// InShard reports whether the router serves a namespace.
+func (c *Compiler) InShard(namespace string) bool {
+	_, selected := c.namespaces[namespace]
+	return selected || !c.cfg.Shard.FiltersNamespaces()
+}
+
 func (c *Compiler) inShard(r *route) bool {
-	_, selected := c.namespaces[r.id.Namespace]
-	return r.spec != nil && (selected || r.spec.Anywhere || !c.cfg.Shard.FiltersNamespaces())
+	return r.spec != nil && (r.spec.Anywhere || c.InShard(r.id.Namespace))
+}
+
+// Relower has a route lowered again at the next flush, if there is such a route.
+func (c *Compiler) Relower(id table.ID) {
+	if r := c.route(id); r != nil {
+		c.dirtyRoutes.add(r)
+	}
+}
+
+// Touch is [Compiler.Relower] for the routes that watch a key.
+func (c *Compiler) Touch(key object.Key) {
+	if watchers := c.watchers[key]; watchers != nil {
+		for r := range watchers.all() {
+			c.dirtyRoutes.add(r)
+		}
+	}
 }
 
 // updateClaims brings a route's claims in line with its spec and its namespace.
@@ -103,21 +141,45 @@ type Refs struct {
 // Refusal returns the standing of one of [Spec.Claims].
 func (r *Refs) Refusal(claim int) verdict.Refusal { return r.route.claims[claim].Refusal }
 
+// Watch has the route lowered again at the next event or [Compiler.Touch] with
+// that key. An API may make up kinds for its own indexes.
+func (r *Refs) Watch(key object.Key) {
+	watchers := r.compiler.watchers
+	if watchers[key] == nil {
+		watchers[key] = &set[route]{}
+	}
+	if !watchers[key].has(r.route) {
+		watchers[key].add(r.route)
+		r.route.watched = append(r.route.watched, key)
+	}
+}
+
+// Touch is [Compiler.Touch], with effect in this very flush. Routes must not go
+// on touching each other for ever.
+func (r *Refs) Touch(key object.Key) { r.compiler.Touch(key) }
+
+// Pending reports whether the route has asked for an object that is still being
+// fetched. What Lower returns is then ignored, and the route stays as it was.
+func (r *Refs) Pending() bool { return r.compiler.pending.has(r.route) }
+
 // lower judges a route, and subscribes it to what that took.
 func (c *Compiler) lower(r *route) (lowered Lowered) {
-	secrets := r.secrets
-	for _, s := range secrets {
+	for _, s := range r.secrets {
 		s.users.remove(r)
+		c.touchedSecrets.add(s)
 	}
 	for _, s := range r.services {
 		s.users.remove(r)
 		c.dirtyServices.add(s)
 	}
-	if r.services, r.secrets = nil, nil; c.inShard(r) {
-		lowered = r.spec.Lower(&Refs{c, r})
+	for _, key := range r.watched {
+		if c.watchers[key].remove(r); c.watchers[key].empty() {
+			delete(c.watchers, key)
+		}
 	}
-	for _, s := range secrets {
-		c.pruneSecret(s)
+	c.pending.remove(r)
+	if r.services, r.secrets, r.watched = nil, nil, nil; c.inShard(r) {
+		lowered = r.spec.Lower(&Refs{c, r})
 	}
 	return lowered
 }

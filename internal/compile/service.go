@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -48,7 +49,47 @@ type serviceInfo struct {
 
 type servicePort struct {
 	port
-	target string
+	target, appProtocol string
+}
+
+// ServicePort is one of a Service's own ports.
+type ServicePort struct {
+	Name, AppProtocol string
+	Number            int32
+}
+
+// Found says how much of what a route names exists.
+type Found uint8
+
+// The results of [Refs.ServicePort].
+const (
+	NoService Found = iota
+	NoPort
+	PortFound
+)
+
+// ServicePort finds a Service's port by its number, or if that is zero by its name.
+func (r *Refs) ServicePort(id table.ID, number int32, name string) (ServicePort, Found) {
+	s := r.use(id)
+	if s.info == nil {
+		return ServicePort{}, NoService
+	}
+	for _, p := range s.info.ports {
+		if int32(p.number) == number || number == 0 && p.name == name {
+			return ServicePort{Name: p.name, AppProtocol: p.appProtocol, Number: int32(p.number)}, PortFound
+		}
+	}
+	return ServicePort{}, NoPort
+}
+
+func (r *Refs) use(id table.ID) *service {
+	s := r.compiler.service(id)
+	if !s.users.has(r.route) {
+		s.users.add(r.route)
+		r.route.services = append(r.route.services, s)
+		r.compiler.dirtyServices.add(s)
+	}
+	return s
 }
 
 // Selection is how a route chooses among a service's ports.
@@ -60,16 +101,21 @@ type Selection struct {
 	ByServiceNumber bool
 	// Clear means that the router speaks HTTP without TLS to the pods.
 	Clear bool
+	// ByName takes Port as a name only, so that an empty one selects the unnamed port.
+	ByName bool
+	// H2C asks for HTTP/2 with prior knowledge, whatever the port says of itself.
+	H2C bool
+}
+
+func (sel Selection) selects(p port) bool {
+	return sel.Port == p.name || !sel.ByName && (sel.Port == "" || sel.Port == strconv.Itoa(int(p.number)))
 }
 
 // Service returns the endpoints of a Service, in a slice that all routes share
 // which select alike. Its zone policy is the route's if that is not nil, and else
 // the Service's own or the fallback.
 func (r *Refs) Service(id table.ID, sel Selection, policy *table.ZonePolicy, fallback table.ZonePolicy) table.Service {
-	s := r.compiler.service(id)
-	s.users.add(r.route)
-	r.route.services = append(r.route.services, s)
-	r.compiler.dirtyServices.add(s)
+	s := r.use(id)
 	if s.info != nil && s.info.prefersLocal {
 		fallback = table.ZoneLocal
 	}
@@ -121,7 +167,7 @@ func (c *Compiler) applyService(id table.ID, e *object.Event) {
 	}
 	for _, p := range spec.Ports {
 		if port, ok := c.port(p.Name, p.Port, p.Protocol, p.AppProtocol); ok {
-			s.info.ports = append(s.info.ports, servicePort{port: port, target: p.TargetPort.String()})
+			s.info.ports = append(s.info.ports, servicePort{port: port, target: p.TargetPort.String(), appProtocol: ptr.Deref(p.AppProtocol, "")})
 		}
 	}
 }
@@ -236,7 +282,7 @@ func (s *service) idledEndpoints(sel Selection) (endpoints []table.Endpoint) {
 	}
 	for _, p := range s.info.ports {
 		// A route names the pod's port, which only targetPort leads back from.
-		if p.matches(sel.Port) || p.target == sel.Port {
+		if sel.selects(p.port) || !sel.ByName && p.target == sel.Port {
 			endpoints = append(endpoints, s.endpoint(address{ip: s.info.clusterIP}, p.port, sel))
 		}
 	}
@@ -244,7 +290,7 @@ func (s *service) idledEndpoints(sel Selection) (endpoints []table.Endpoint) {
 }
 
 func (s *service) podEndpoints(sel Selection) (endpoints []table.Endpoint) {
-	selects := func(p port) bool { return p.matches(sel.Port) }
+	selects := sel.selects
 	if sel.ByServiceNumber && s.info != nil {
 		for _, own := range s.info.ports {
 			if strconv.Itoa(int(own.number)) == sel.Port {
@@ -277,7 +323,7 @@ func (s *service) endpoint(a address, p port, sel Selection) table.Endpoint {
 		Zone:        a.zone,
 		Node:        a.node,
 		Addr:        netip.AddrPortFrom(a.ip.Unmap(), p.number),
-		H2C:         p.h2c && sel.Clear,
+		H2C:         sel.H2C || p.h2c && sel.Clear,
 		Terminating: a.terminating,
 	}
 }

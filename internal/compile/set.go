@@ -30,6 +30,11 @@ func (s *set[T]) remove(v *T) {
 	}
 }
 
+func (s *set[T]) has(v *T) bool {
+	_, present := s.rest[v]
+	return present || s.one == v
+}
+
 func (s *set[T]) empty() bool { return s.one == nil && s.rest == nil }
 
 func (s *set[T]) all() iter.Seq[*T] {

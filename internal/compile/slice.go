@@ -6,7 +6,6 @@ import (
 	"math"
 	"net/netip"
 	"slices"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -30,10 +29,6 @@ type port struct {
 	name   string
 	number uint16
 	h2c    bool
-}
-
-func (p port) matches(selector string) bool {
-	return selector == "" || selector == p.name || selector == strconv.Itoa(int(p.number))
 }
 
 // address is ready, or else terminating but still serving.

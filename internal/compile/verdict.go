@@ -15,8 +15,14 @@ type Verdict struct {
 	ID     table.ID
 	UID    string
 	Origin object.Origin
+	// Generation is that of the object that was judged. Routes leave it zero.
+	Generation int64
+	// Auxiliary marks an object that is no route, such as a Gateway.
+	Auxiliary bool
 	// Host is the effective host, also when the route is refused.
 	Host, Path string
+	// Hosts lists them all, Host first, for a kind that may have several.
+	Hosts []string
 	// Wildcard means that the route asks for a wildcard.
 	Wildcard    bool
 	Termination table.Termination
@@ -29,6 +35,8 @@ type Verdict struct {
 	Reason   verdict.Reason
 	Message  string
 	Warnings []verdict.Warning
+	// Status is what else the route's API tells the writer of its status.
+	Status any
 }
 
 // Update reports a route's new verdict.
@@ -48,6 +56,9 @@ func logVerdict(log *zap.Logger, was, v *Verdict) {
 	}
 	fields := func(more ...zap.Field) []zap.Field {
 		fields := []zap.Field{zap.Stringer("route", v.ID)}
+		if v.ID.Kind != "" {
+			fields = append(fields, zap.String("kind", v.ID.Kind))
+		}
 		if v.Origin.File != "" {
 			fields = append(fields, zap.Stringer("origin", v.Origin))
 		}
@@ -62,6 +73,8 @@ func logVerdict(log *zap.Logger, was, v *Verdict) {
 	for _, w := range v.Warnings {
 		switch {
 		case slices.Contains(was.Warnings, w):
+		case w.Kind == verdict.Differs && v.ID.Kind != "":
+			log.Info("route has a note", fields(zap.Stringer("note", w))...)
 		case w.Kind == verdict.Differs:
 			log.Info("route differs from the stock router", fields(zap.Stringer("note", w))...)
 		default:

@@ -35,7 +35,7 @@ type Unmarshaler interface {
 //
 // Unknown fields are skipped and returned, each with its near miss. The error,
 // an [*Error], is the first value that does not fit.
-func Decode[T any](n *Node, field string, out *T) (unknown []*Error, err error) {
+func Decode(n *Node, field string, out any) (unknown []*Error, err error) {
 	var d decoder
 	if field != "" {
 		d.path = []string{field}

@@ -288,7 +288,7 @@ func (l *Ledger) settleHost(d *domain, h *host, changes []*Claim, changed func(*
 // lose words a lost conflict, naming the winner only within its own namespace.
 func lose(loser, winner *Claim, what string) verdict.Refusal {
 	if winner.ID.Namespace == loser.ID.Namespace {
-		return verdict.Refuse(HostAlreadyClaimed, "the older route %s holds %s", winner.ID.Name, what)
+		return verdict.Refuse(HostAlreadyClaimed, "the older %s %s holds %s", cmp.Or(winner.ID.Kind, "route"), winner.ID.Name, what)
 	}
 	return verdict.Refuse(HostAlreadyClaimed, "an older route in another namespace holds %s", what)
 }

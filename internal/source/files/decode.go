@@ -20,7 +20,7 @@ import (
 
 func keyOf(n *yamldoc.Node, kind object.Kind) object.Key {
 	key := object.Key{Kind: kind, Name: yamldoc.Text(n, "metadata", "name")}
-	if kind != object.Namespace {
+	if t := object.TypeOf(kind); kind != object.Namespace && (t == nil || !t.ClusterScoped) {
 		key.Namespace = cmp.Or(yamldoc.Text(n, "metadata", "namespace"), metav1.NamespaceDefault)
 	}
 	return key
@@ -49,11 +49,13 @@ func (r *review) at(field, format string, args ...any) *yamldoc.Error {
 	return &yamldoc.Error{Line: yamldoc.LineOf(r.node, field), Field: field, Message: fmt.Sprintf(format, args...)}
 }
 
-func (r *review) refuse(field, format string, args ...any) {
+// Refuse implements [object.Review].
+func (r *review) Refuse(field, format string, args ...any) {
 	r.faults = append(r.faults, r.at(field, format, args...))
 }
 
-func (r *review) warn(field, format string, args ...any) {
+// Warn implements [object.Review].
+func (r *review) Warn(field, format string, args ...any) {
 	r.warnings = append(r.warnings, r.at(field, format, args...))
 }
 
@@ -66,13 +68,13 @@ func oneOf[S ~string](r *review, field string, value *S, choices ...string) {
 		*value = S(choices[i])
 	} else {
 		listed := slices.DeleteFunc(slices.Clone(choices), func(c string) bool { return c == "" })
-		r.refuse(field, "%.60q is not one of %s%s", *value, strings.Join(listed, ", "), nearmiss.Hint(string(*value), listed))
+		r.Refuse(field, "%.60q is not one of %s%s", *value, strings.Join(listed, ", "), nearmiss.Hint(string(*value), listed))
 	}
 }
 
 func (r *review) port(field string, port int32) {
 	if port < 1 || port > 65535 {
-		r.refuse(field, "%d is not a port from 1 to 65535", port)
+		r.Refuse(field, "%d is not a port from 1 to 65535", port)
 	}
 }
 
@@ -94,6 +96,20 @@ func (p *parser) decode(d *document, n *yamldoc.Node, kind object.Kind) {
 		data = pack(r, r.secret)
 	case object.Namespace:
 		data = pack(r, r.namespace)
+	default:
+		t := object.TypeOf(kind)
+		o := t.New()
+		data = packInto(r, o, func() {
+			if t.Complete != nil {
+				t.Complete(o, r)
+			}
+		})
+	}
+	if kind == object.ConfigMap && len(r.faults)+len(r.warnings) > 0 {
+		// Most are for other programs. A route that needs this one will say that it is missing.
+		if r.warnings = nil; len(r.faults) > 0 {
+			return
+		}
 	}
 	for _, w := range r.warnings {
 		d.report(w.Line, true, "%s: %v", describe(r.key), w)
@@ -101,7 +117,7 @@ func (p *parser) decode(d *document, n *yamldoc.Node, kind object.Kind) {
 	if len(r.faults) == 0 {
 		origin := object.Origin{File: d.origin.File, Line: n.Line}
 		d.objects = append(d.objects, placed{&packed{r.key, data}, origin})
-		if p.outlines != nil && kind == object.Route {
+		if p.outlines != nil && (kind == object.Route || object.TypeOf(kind) != nil) {
 			p.outlines[definition{r.key, origin}] = yamldoc.OutlineOf(n)
 		}
 		return
@@ -114,13 +130,17 @@ func (p *parser) decode(d *document, n *yamldoc.Node, kind object.Kind) {
 	d.report(r.faults[0].Line, false, "%s is refused: %s", describe(r.key), strings.Join(faults, "; "))
 }
 
-// pack decodes r's node, has complete fill in and check the rest, and returns
-// the protobuf form.
 func pack[T any, P interface {
 	*T
 	metav1.Object
-	Marshal() ([]byte, error)
 }](r *review, complete func(P)) []byte {
+	out := P(new(T))
+	return packInto(r, out, func() { complete(out) })
+}
+
+// packInto decodes r's node, has complete fill in and check the rest, and returns
+// the encoded form.
+func packInto(r *review, out metav1.Object, complete func()) []byte {
 	n := without(r.node, "apiVersion", "kind", "status")
 	for i := 0; i < len(n.Content); i += 2 {
 		if n.Content[i].Value == "metadata" {
@@ -128,18 +148,17 @@ func pack[T any, P interface {
 			n.Content[i+1] = without(n.Content[i+1], "resourceVersion", "generation", "managedFields", "selfLink", "ownerReferences")
 		}
 	}
-	var out T
-	unknown, err := yamldoc.Decode(n, "", &out)
+	unknown, err := yamldoc.Decode(n, "", out)
 	r.warnings = unknown
 	if err != nil {
 		r.faults = append(r.faults, &yamldoc.Error{Line: yamldoc.Line(err), Message: err.Error()})
 		return nil
 	}
-	r.metadata(P(&out))
-	complete(&out)
-	data, err := P(&out).Marshal()
+	r.metadata(out)
+	complete()
+	data, err := object.Encode(out)
 	if err != nil {
-		r.refuse("", "%v", err)
+		r.Refuse("", "%v", err)
 	}
 	return data
 }
@@ -165,11 +184,11 @@ func (r *review) metadata(o metav1.Object) {
 	const rule = "use lower-case letters, digits and '-'"
 	switch name := r.key.Name; {
 	case name == "":
-		r.refuse("metadata.name", "required")
+		r.Refuse("metadata.name", "required")
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
-		r.refuse("metadata.name", "not a valid name; %s, or '.', at most 253", rule)
+		r.Refuse("metadata.name", "not a valid name; %s, or '.', at most 253", rule)
 	}
 	if r.key.Namespace != "" && len(validation.IsDNS1123Label(r.key.Namespace)) > 0 {
-		r.refuse("metadata.namespace", "not a valid namespace; %s, at most 63", rule)
+		r.Refuse("metadata.namespace", "not a valid namespace; %s, at most 63", rule)
 	}
 }

@@ -59,8 +59,8 @@ type definition struct {
 	origin object.Origin
 }
 
-// Locate returns the place of one field, such as spec.to.name, of the Route
-// with that key and origin. For any other object it returns the origin.
+// Locate returns the place of one field, such as spec.to.name, of the Route or
+// object of a registered kind with that key and origin. For any other it returns the origin.
 func (c Contents) Locate(key object.Key, origin object.Origin, field string) object.Origin {
 	if outline, ok := c.outlines[definition{key, origin}]; ok {
 		origin.Line = outline.LineOf(field)

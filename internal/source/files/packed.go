@@ -50,6 +50,10 @@ func unpack(changes []change) []object.Event {
 			e.Secret = unpackAs[corev1.Secret](c.data)
 		case object.Namespace:
 			e.Namespace = unpackAs[corev1.Namespace](c.data)
+		default:
+			var err error
+			e.Object, err = object.TypeOf(c.key.Kind).Decode(c.data)
+			utilruntime.Must(err) // The same type wrote it.
 		}
 	}
 	return events

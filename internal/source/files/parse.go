@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 	"go.yaml.in/yaml/v3"
@@ -138,7 +139,15 @@ func (d *document) report(line int, warning bool, format string, args ...any) {
 }
 
 // apiVersions lists the versions that are read of each kind, the current one first.
-var apiVersions = map[object.Kind][]string{
+var apiVersions = sync.OnceValue(func() map[object.Kind][]string {
+	all := maps.Clone(coreVersions)
+	for t := range object.Types() {
+		all[t.Kind] = t.APIVersions()
+	}
+	return all
+})
+
+var coreVersions = map[object.Kind][]string{
 	object.Route:         {"route.openshift.io/v1", "v1"},
 	object.Service:       {"v1"},
 	object.EndpointSlice: {"discovery.k8s.io/v1"},
@@ -153,7 +162,7 @@ func (p *parser) parseObject(d *document, n *yamldoc.Node, kind, version string)
 	kind, version = cmp.Or(yamldoc.Text(n, "kind"), kind), cmp.Or(yamldoc.Text(n, "apiVersion"), version)
 	items := yamldoc.Get(n, "items")
 	itemKind, isList := strings.CutSuffix(kind, "List")
-	accepted := apiVersions[object.Kind(kind)]
+	accepted := apiVersions()[object.Kind(kind)]
 	switch {
 	case yamldoc.IsNull(n):
 	case n.Kind == yaml.SequenceNode:
@@ -186,7 +195,7 @@ func (p *parser) parseObject(d *document, n *yamldoc.Node, kind, version string)
 	case accepted != nil:
 		// Other groups have kinds of these names, as Knative has.
 		group, _, _ := strings.Cut(accepted[0], "/")
-		if _, near := nearmiss.Closest(version, accepted); near || !strings.Contains(version, "/") || strings.HasPrefix(version, group) {
+		if _, near := nearmiss.Closest(version, accepted); near || !strings.Contains(version, "/") || strings.HasPrefix(version, group) || version == "extensions/v1beta1" {
 			d.refused = append(d.refused, keyOf(n, object.Kind(kind)))
 			d.report(yamldoc.LineOf(n, "apiVersion"), false, "apiVersion: a %s needs %s, not %.60q", kind, accepted[0], version)
 		}
@@ -200,8 +209,8 @@ var kindName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
 // checkStranger reports a kind that is unlikely to be somebody else's.
 func (d *document) checkStranger(n *yamldoc.Node, kind, version string) {
 	line := yamldoc.LineOf(n, "kind")
-	for _, known := range slices.Sorted(maps.Keys(apiVersions)) {
-		if hint := nearmiss.Hint(kind, []string{string(known)}); hint != "" && slices.Contains(apiVersions[known], version) {
+	for _, known := range slices.Sorted(maps.Keys(apiVersions())) {
+		if hint := nearmiss.Hint(kind, []string{string(known)}); hint != "" && slices.Contains(apiVersions()[known], version) {
 			d.refused = append(d.refused, keyOf(n, known))
 			d.report(line, false, "kind: %s has no %q%s", version, kind, hint)
 			return

@@ -27,22 +27,22 @@ func (r *review) route(route *routev1.Route, domain string) {
 		spec.Host = strings.ReplaceAll(route.Name, ".", "-") + "-" + route.Namespace + "." + domain
 	}
 	if strings.Contains(spec.Host, "{{") {
-		r.refuse("spec.host", "holds a template's placeholder")
+		r.Refuse("spec.host", "holds a template's placeholder")
 	}
 	if spec.Path != "" && spec.Path[0] != '/' {
-		r.refuse("spec.path", "%.60q must start with /", spec.Path)
+		r.Refuse("spec.path", "%.60q must start with /", spec.Path)
 	}
 	oneOf(r, "spec.wildcardPolicy", &spec.WildcardPolicy, "None", "Subdomain")
 	r.backend("spec.to", &spec.To)
 	if len(spec.AlternateBackends) > maxAlternates {
-		r.refuse("spec.alternateBackends", "at most %d are allowed", maxAlternates)
+		r.Refuse("spec.alternateBackends", "at most %d are allowed", maxAlternates)
 	}
 	for i := range spec.AlternateBackends {
 		r.backend(indexed("spec.alternateBackends", i), &spec.AlternateBackends[i])
 	}
 	if spec.Port != nil {
 		if yamldoc.Text(r.node, "spec", "port", "targetPort") == "" {
-			r.refuse("spec.port.targetPort", "required")
+			r.Refuse("spec.port.targetPort", "required")
 		}
 		numberPort(&spec.Port.TargetPort)
 	}
@@ -65,12 +65,12 @@ func numberPort(port *intstr.IntOrString) {
 func (r *review) backend(field string, b *routev1.RouteTargetReference) {
 	oneOf(r, field+".kind", &b.Kind, "Service")
 	if b.Name == "" {
-		r.refuse(field+".name", "required")
+		r.Refuse(field+".name", "required")
 	}
 	if b.Weight == nil {
 		b.Weight = new(int32(defaultWeight))
 	} else if *b.Weight < 0 || *b.Weight > maxWeight {
-		r.refuse(field+".weight", "%d is not from 0 to %d", *b.Weight, maxWeight)
+		r.Refuse(field+".weight", "%d is not from 0 to %d", *b.Weight, maxWeight)
 	}
 }
 
@@ -79,40 +79,40 @@ func (r *review) routeTLS(spec *routev1.RouteSpec) {
 	oneOf(r, "spec.tls.termination", &tls.Termination, "edge", "reencrypt", "passthrough")
 	oneOf(r, "spec.tls.insecureEdgeTerminationPolicy", &tls.InsecureEdgeTerminationPolicy, "", "None", "Allow", "Redirect")
 	if tls.Certificate != "" && tls.ExternalCertificate != nil && tls.ExternalCertificate.Name != "" {
-		r.refuse("spec.tls.externalCertificate", "cannot be given together with spec.tls.certificate")
+		r.Refuse("spec.tls.externalCertificate", "cannot be given together with spec.tls.certificate")
 	}
 	if tls.Termination != routev1.TLSTerminationPassthrough {
 		return
 	}
 	if tls.InsecureEdgeTerminationPolicy == routev1.InsecureEdgeTerminationPolicyAllow {
-		r.refuse("spec.tls.insecureEdgeTerminationPolicy", "Allow is not possible with passthrough")
+		r.Refuse("spec.tls.insecureEdgeTerminationPolicy", "Allow is not possible with passthrough")
 	}
 	if spec.HTTPHeaders != nil {
-		r.refuse("spec.httpHeaders", "not possible with passthrough")
+		r.Refuse("spec.httpHeaders", "not possible with passthrough")
 	}
 }
 
 // headerActions checks the shape of a list. The compiler parses the values.
 func (r *review) headerActions(field string, actions []routev1.RouteHTTPHeader) {
 	if len(actions) > maxActions {
-		r.refuse(field, "at most %d are allowed", maxActions)
+		r.Refuse(field, "at most %d are allowed", maxActions)
 		return
 	}
 	for i := range actions {
 		field, header := indexed(field, i), &actions[i]
 		switch {
 		case header.Name == "":
-			r.refuse(field+".name", "required")
+			r.Refuse(field+".name", "required")
 		case slices.Contains([]string{"strict-transport-security", "proxy", "cookie", "set-cookie"}, strings.ToLower(header.Name)):
-			r.refuse(field+".name", "%s may not be changed by a header action", header.Name)
+			r.Refuse(field+".name", "%s may not be changed by a header action", header.Name)
 		}
 		if header.Action.Type == "" {
-			r.refuse(field+".action.type", "required")
+			r.Refuse(field+".action.type", "required")
 			continue
 		}
 		oneOf(r, field+".action.type", &header.Action.Type, "Set", "Delete")
 		if (header.Action.Type == routev1.Set) != (header.Action.Set != nil) {
-			r.refuse(field+".action.set", "required when the type is Set, and forbidden otherwise")
+			r.Refuse(field+".action.set", "required when the type is Set, and forbidden otherwise")
 		}
 	}
 }

@@ -28,10 +28,10 @@ func (r *review) service(service *corev1.Service) {
 
 func (r *review) endpointSlice(slice *discoveryv1.EndpointSlice) {
 	if slice.Labels[discoveryv1.LabelServiceName] == "" {
-		r.warn("metadata.labels", "without the label %s, it belongs to no service", discoveryv1.LabelServiceName)
+		r.Warn("metadata.labels", "without the label %s, it belongs to no service", discoveryv1.LabelServiceName)
 	}
 	if slice.AddressType == "" {
-		r.refuse("addressType", "required; give IPv4 or IPv6")
+		r.Refuse("addressType", "required; give IPv4 or IPv6")
 		return
 	}
 	oneOf(r, "addressType", &slice.AddressType, "IPv4", "IPv6", "FQDN")
@@ -49,16 +49,16 @@ func (r *review) endpointSlice(slice *discoveryv1.EndpointSlice) {
 		}
 	}
 	if slice.AddressType == discoveryv1.AddressTypeFQDN {
-		r.warn("addressType", "FQDN slices are not served; names can be given with --route or in the config file")
+		r.Warn("addressType", "FQDN slices are not served; names can be given with --route or in the config file")
 		return
 	}
 	for i, endpoint := range slice.Endpoints {
 		if len(endpoint.Addresses) == 0 {
-			r.refuse(indexed("endpoints", i)+".addresses", "required")
+			r.Refuse(indexed("endpoints", i)+".addresses", "required")
 		}
 		for j, address := range endpoint.Addresses {
 			if ip, err := netip.ParseAddr(address); err != nil || ip.Is4() != (slice.AddressType == discoveryv1.AddressTypeIPv4) {
-				r.refuse(indexed(indexed("endpoints", i)+".addresses", j), "%.60q is not an %s address", address, slice.AddressType)
+				r.Refuse(indexed(indexed("endpoints", i)+".addresses", j), "%.60q is not an %s address", address, slice.AddressType)
 			}
 		}
 	}
@@ -73,7 +73,7 @@ func (r *review) endpoints(endpoints *corev1.Endpoints) { //nolint:staticcheck /
 		}
 		for j, address := range subset.Addresses {
 			if _, err := netip.ParseAddr(address.IP); err != nil {
-				r.refuse(indexed(field+".addresses", j)+".ip", "%.60q is not an IP address", address.IP)
+				r.Refuse(indexed(field+".addresses", j)+".ip", "%.60q is not an IP address", address.IP)
 			}
 		}
 	}
@@ -91,12 +91,11 @@ func (r *review) secret(secret *corev1.Secret) {
 	}
 	secret.StringData = nil
 	if secret.Type != corev1.SecretTypeTLS {
-		secret.Data = nil // The router has no use for them, so it does not keep them.
 		return
 	}
 	for _, key := range []string{corev1.TLSCertKey, corev1.TLSPrivateKeyKey} {
 		if _, ok := secret.Data[key]; !ok {
-			r.refuse("data["+key+"]", "required in a Secret of type %s", secret.Type)
+			r.Refuse("data["+key+"]", "required in a Secret of type %s", secret.Type)
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 // Kind is the kind of an object.
 type Kind string
 
-// The kinds that the router reads.
+// The kinds that have a field of their own in an [Event].
 const (
 	Route         Kind = "Route"
 	Service       Kind = "Service"
@@ -46,12 +46,15 @@ func (o Origin) String() string {
 }
 
 // Event adds, replaces or deletes one object. Unless it is Deleted, the field
-// named after Key.Kind is set, with the API server's defaults filled in.
+// named after Key.Kind is set, or else Object, with the API server's defaults filled in.
 // Neither side modifies the object afterwards.
 type Event struct {
 	Key     Key
 	Origin  Origin
 	Deleted bool
+	// Absent, with Deleted, says that a [Fetcher] has found that there is no such
+	// object. Without it the Fetcher may only have stopped following it.
+	Absent bool
 
 	Route         *routev1.Route
 	Service       *corev1.Service
@@ -60,7 +63,9 @@ type Event struct {
 	Secret        *corev1.Secret
 	Namespace     *corev1.Namespace
 
-	// Err, in place of Secret, says why a Secret cannot be read.
+	// Object is one of a registered kind; see [Register].
+	Object Object
+	// Err, in place of the object, says why a Secret or a ConfigMap cannot be read.
 	Err error
 
 	// Direct is a route of the flags or the config file, which package direct has lowered.

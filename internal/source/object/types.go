@@ -1,0 +1,112 @@
+package object
+
+import (
+	"encoding/json"
+	"iter"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Object is a Kubernetes object of a registered kind.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Type is all that the sources need to know to read, watch and save a kind.
+type Type struct {
+	Kind          Kind
+	Group, Plural string
+	// Versions all decode into the one Go type. The best comes first.
+	Versions      []string
+	ClusterScoped bool
+	New           func() Object
+	NewList       func() runtime.Object
+	// Complete, if set, does the API server's work on an object from a file: it
+	// fills in defaults, and finds faults.
+	Complete func(Object, Review)
+}
+
+// Review hears of the faults of an object. A field is a path such as spec.rules[0].host.
+type Review interface {
+	// Refuse keeps the object from being used.
+	Refuse(field, format string, args ...any)
+	Warn(field, format string, args ...any)
+}
+
+var types = map[Kind]*Type{}
+
+// Register makes a kind known to every source, which then delivers its objects
+// in [Event.Object]. It is for the initialisers of package variables.
+func Register(t Type) Kind {
+	types[t.Kind] = &t
+	return t.Kind
+}
+
+// ConfigMap is read only where a route refers to it.
+var ConfigMap = Register(Type{
+	Kind: "ConfigMap", Plural: "configmaps", Versions: []string{"v1"},
+	New: func() Object { return &corev1.ConfigMap{} }, NewList: func() runtime.Object { return &corev1.ConfigMapList{} },
+})
+
+// TypeOf returns nil unless the kind is registered.
+func TypeOf(kind Kind) *Type { return types[kind] }
+
+// Types returns the registered kinds, in no order.
+func Types() iter.Seq[*Type] { return maps.Values(types) }
+
+// APIVersions returns the versions as manifests write them.
+func (t *Type) APIVersions() (all []string) {
+	for _, version := range t.Versions {
+		all = append(all, schema.GroupVersion{Group: t.Group, Version: version}.String())
+	}
+	return all
+}
+
+type protobuf interface {
+	Marshal() ([]byte, error)
+	Unmarshal([]byte) error
+}
+
+// HasProtobuf is false for the kinds of CRDs.
+func (t *Type) HasProtobuf() bool {
+	_, has := t.New().(protobuf)
+	return has
+}
+
+// Encode returns an object as protobuf, or failing that as JSON. Equal objects give equal bytes.
+func Encode(o metav1.Object) ([]byte, error) {
+	if p, ok := o.(protobuf); ok {
+		return p.Marshal()
+	}
+	return json.Marshal(o)
+}
+
+// Decode reverses [Encode].
+func (t *Type) Decode(data []byte) (Object, error) {
+	o := t.New()
+	if p, ok := o.(protobuf); ok {
+		return o, p.Unmarshal(data)
+	}
+	return o, json.Unmarshal(data, o)
+}
+
+// Want is a Secret or a ConfigMap that some route refers to.
+type Want struct {
+	Key
+	// Alone means to read it by a right to that one object, which its tenant grants.
+	Alone bool
+}
+
+// Fetcher is a source that delivers Secrets and ConfigMaps only on demand.
+type Fetcher interface {
+	// Fetching is false until the source has first heard from its cluster.
+	Fetching() bool
+	// Fetch starts to follow some objects, and stops following others. For each
+	// of the former an event follows: with the object, with Err, or Absent.
+	Fetch(wanted []Want, dropped []Key)
+}
