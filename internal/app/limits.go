@@ -48,5 +48,3 @@ func (r *Router) openBudget() {
 	r.log.Info("limits", zap.Int("connections", connections), zap.Int("descriptors", netio.DescriptorLimit()),
 		zap.Int("threads", runtime.GOMAXPROCS(0)), zap.Int64("memoryMiB", limit()>>20))
 }
-
-func (r *Router) logLimits(int, int) { r.log.Debug("limits") }

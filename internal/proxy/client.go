@@ -142,8 +142,7 @@ func (c *client) greet() (relayed *rule, ok bool) {
 	if c.Protocol == table.ProtocolHTTP {
 		return nil, true
 	}
-	relayed = c.scope.relayed(c.SNI)
-	return relayed, relayed != nil || c.tls != nil && c.handshake(c.tls)
+	return c.openOrRelay()
 }
 
 func (c *client) openingCost() int {

@@ -35,7 +35,7 @@ type setup struct {
 }
 
 func (s *Server) newSetup(spec table.Listener, in *scope) *setup {
-	if spec.Protocol != table.ProtocolTLS {
+	if spec.Protocol != table.ProtocolTLS || spec.BySite {
 		return &setup{spec, in, nil}
 	}
 	return &setup{spec, in, s.newTLSConfig(in, spec.Scope)}
@@ -82,7 +82,7 @@ func (s *Server) startListener(socket *netio.Listener, setup *setup) *listener {
 // publicPort returns zero unless clients dial another port than the listener has.
 func (s *Server) publicPort(l table.Listener) int {
 	if l.Address != "" {
-		return 0
+		return int(l.PublicPort)
 	}
 	return [...]int{table.ProtocolHTTP: s.config.PublicHTTPPort, table.ProtocolTLS: s.config.PublicHTTPSPort}[l.Protocol]
 }
@@ -107,7 +107,9 @@ func (s *Server) syncListeners() (err error) {
 		if l := ls.ofRoutes[address]; l != nil {
 			l.setup.Store(setup)
 			open[address] = l
-		} else if socket, failure := s.config.Listen(address); failure != nil {
+		} else if socket, failure := s.config.Listen(address); failure != nil && spec.BySite {
+			s.rareLog.Warn("a Gateway's port cannot be opened for now", zap.String("listener", spec.Scope), zap.Error(failure))
+		} else if failure != nil {
 			err = errors.Join(err, failure)
 		} else {
 			open[address] = s.startListener(socket, setup)
