@@ -19,6 +19,9 @@ const (
 	// silence is how long the cluster may send nothing at start before it counts
 	// as unreachable. An API server in a lost zone refuses nothing.
 	silence = 750 * time.Millisecond
+	// stall is the same once it has sent something. A cluster that is only slow
+	// moves pods, and is worth waiting for.
+	stall = 10 * time.Second
 	// clockSlack is how far the clock may have been set back since the last save.
 	clockSlack = time.Minute
 	// restoreBatch bounds how many whole objects are in memory at a time.
@@ -39,7 +42,7 @@ func (s *Source) Await(ctx context.Context) {
 		case <-ticker.C:
 		}
 		s.mu.Lock()
-		if time.Since(s.heard) > silence {
+		if time.Now().After(s.giveUp) {
 			s.restore()
 		}
 		if s.Age() > s.cfg.MaxAge && !s.expired.Swap(true) {

@@ -54,10 +54,11 @@ type Source struct {
 	expired, failing atomic.Bool
 
 	// mu keeps events in order on their way to the sink.
-	mu    sync.Mutex
-	sink  object.Sink
-	heard time.Time
-	tried bool
+	mu   sync.Mutex
+	sink object.Sink
+	// giveUp is when the cluster counts as silent.
+	giveUp time.Time
+	tried  bool
 	// changes holds the objects that are newer than the file; nil for one that is gone.
 	changes map[object.Key][]byte
 	notes   map[object.Key][]byte
@@ -88,7 +89,7 @@ func New(cfg Config) *Source {
 func (s *Source) Attach(sink object.Sink) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sink, s.heard = sink, time.Now()
+	s.sink, s.giveUp = sink, time.Now().Add(silence)
 }
 
 // Apply implements [object.Sink].
@@ -102,7 +103,7 @@ func (s *Source) Apply(events ...object.Event) {
 	if !s.cfg.Dir.Frozen() {
 		encode(s.changes, events)
 	}
-	s.heard = time.Now()
+	s.giveUp = time.Now().Add(stall)
 }
 
 func encode(into map[object.Key][]byte, events []object.Event) {
@@ -114,12 +115,13 @@ func encode(into map[object.Key][]byte, events []object.Event) {
 	}
 }
 
-// Note saves something of the router's own with the objects, or with nil removes it.
+// Note saves, with the objects, something else that the cluster has said, or with nil removes it.
 func (s *Source) Note(name string, note []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	key := object.Key{Kind: noteKind, Name: name}
 	s.notes[key], s.changes[key] = note, note
+	s.giveUp = time.Now().Add(stall)
 }
 
 // Listed says that the cluster's source has delivered all objects of a kind.
