@@ -176,6 +176,23 @@ func TestTheKubernetesClientLogsThroughOurs(t *testing.T) {
 	wantJSON(t, r.Output())
 }
 
+func TestWriteConfigOverwritesNothing(t *testing.T) {
+	t.Parallel()
+	const live = "kind: RouterConfig\nsource: standalone\n"
+	file, link := testkit.WriteFile(t, filepath.Join(t.TempDir(), "router.yaml"), live), filepath.Join(t.TempDir(), "link")
+	testkit.Must(t, os.Symlink(file, link))
+	for _, args := range [][]string{{file}, {link}, {file, "--config", file}} {
+		p := testkit.Start(t, testkit.Command(t, append([]string{"--write-config"}, args...)...))
+		code := p.Wait()
+		if text, _ := os.ReadFile(file); code != 1 || string(text) != live || !strings.Contains(p.Output(), "write to a new file") {
+			t.Fatalf("%s: got the exit code %d and %q, and the file has %d bytes", args, code, p.Output(), len(text))
+		}
+	}
+	for _, harmless := range []string{testkit.WriteFile(t, file, ""), os.DevNull} {
+		testkit.Run(t, testkit.Binary(t), "--write-config", harmless)
+	}
+}
+
 func wantJSON(t *testing.T, log string) {
 	t.Helper()
 	for line := range strings.Lines(log) {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -74,25 +73,15 @@ func (s scene) get(r *testkit.Router, name string) error {
 	return nil
 }
 
-func (s scene) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
-}
-
 func TestRouterInACluster(t *testing.T) {
 	testkit.InNamespace(t, func() {
-		listener, err := net.Listen("tcp", podAddress+":8080")
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer listener.Close()
-		go http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "pod") })) //nolint:errcheck // It ends with the listener.
+		pod := testkit.NewPodAt(t, podAddress+":8080")
+		pod.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "pod") })
+		pod.Start()
 
 		s := scene{t, apiserver.Start(t, func(o *apiserver.Options) { o.Bare = true })}
 		s.refusesToStart("install the Route CRD", "KUBECONFIG="+s.api.Kubeconfig(apiserver.Admin))
-		s.must(s.api.InstallRoutes())
+		testkit.Must(s, s.api.InstallRoutes())
 		s.refusesToStart("is not a label selector", "ROUTE_LABELS=a in b")
 		s.refusesToStart("no cluster to watch", "KUBECONFIG="+filepath.Join(t.TempDir(), "absent"))
 
@@ -123,7 +112,7 @@ func (s scene) outage(r *testkit.Router) {
 	s.api.Halt()
 	late := s.launch()
 	r.AwaitOutput("is stale")
-	s.must(errors.Join(s.get(r, "shop"), r.Probe("/healthz/ready")))
+	testkit.Must(s, errors.Join(s.get(r, "shop"), r.Probe("/healthz/ready")))
 
 	late.AwaitOutput("cannot reach the API server")
 	if late.Probe("/healthz/ready") == nil {
@@ -132,8 +121,8 @@ func (s scene) outage(r *testkit.Router) {
 	// A client that comes too early waits, and never gets a 503.
 	early := make(chan error)
 	go func() { early <- s.get(late, "shop") }()
-	s.must(s.api.Resume())
-	s.must(<-early)
+	testkit.Must(s, s.api.Resume())
+	testkit.Must(s, <-early)
 	r.AwaitOutput("is current again")
 	late.Kill()
 }

@@ -49,7 +49,7 @@ func startBalancer(t *testing.T, link, address string) *host {
 		testkit.Run(t, "nsenter", h.in(append([]string{testkit.Tool(t, "ip")}, strings.Fields(step)...)...)...)
 	}
 	h.router = &testkit.Router{
-		Process: h.start(testkit.Binary(t), "--config", example(t, "openshift-lb/router.yaml")),
+		Process: h.start(testkit.Command(t, "--config", example(t, "openshift-lb/router.yaml")).Args...),
 		Ports:   testkit.Ports{Admin: address + ":1936"},
 	}
 	h.router.AwaitReady()
