@@ -85,6 +85,7 @@ func (r *Router) Addrs() Addrs { return Addrs(r.running.Addrs()) }
 // Reload reads the config file, the default certificate, the CAs and the error
 // pages again, as SIGHUP does. They are also watched, so this is only needed
 // where the kernel reports no changes, as on NFS. The outcome is logged.
+// It also reopens the access log.
 func (r *Router) Reload() { r.running.Reload() }
 
 // Wait returns once the router has stopped, with the error that stopped it, if any.
