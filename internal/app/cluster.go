@@ -36,7 +36,11 @@ func (c *Config) kubeClient() (*kube.Client, error) {
 // kubeConfig returns what decides which objects are read.
 func (c *Config) kubeConfig() kube.Config {
 	s := c.settings
-	return kube.Config{Admission: admit.Options(s.Admission), WatchEndpoints: s.Cluster.WatchEndpoints, Resync: s.Cluster.Resync, Log: c.Log}
+	compiler := c.compileConfig()
+	return kube.Config{
+		Admission: admit.Options(s.Admission), WatchEndpoints: s.Cluster.WatchEndpoints, Resync: s.Cluster.Resync, Log: c.Log,
+		Kinds: compiler.Kinds(), Resolve: compiler.Resolve,
+	}
 }
 
 // openCluster prepares to watch the cluster, and has the engine's verdicts
@@ -69,15 +73,17 @@ func (r *Router) openCluster(config *Config, engine *compile.Config) (func(conte
 	watch.Self.Home = r.cluster.drains.Update
 	r.openSaved(config, &watch)
 	r.cluster.source = kube.NewSource(client, watch)
+	engine.Fetcher = r.cluster.source
 	if s.UpdateStatus {
 		writer := status.NewWriter(status.Config{
 			Name: s.Name, CanonicalHostname: s.CanonicalHostname, Upgrade: r.upgradePolicy(), Resync: s.Resync, Log: r.log,
 			Route: r.cluster.source.Route, Update: client.UpdateStatus, Client: client, Shard: r.settings.Admission.Shard,
 		})
 		r.cluster.source.SetRouteSeen(writer.RouteSeen)
-		engine.Verdicts = writer.SetVerdicts
-		r.whileInCharge(func(ctx context.Context) { r.writeStatus(ctx, writer) })
+		engine.Verdicts = routesOnly(writer.SetVerdicts)
+		r.whileInCharge(func(ctx context.Context) { r.writeStatus(ctx, writer.Run) })
 	}
+	sink := r.openWriters(config, engine)
 
 	return func(ctx context.Context) error {
 		r.tasks.Go(func() {
@@ -91,7 +97,7 @@ func (r *Router) openCluster(config *Config, engine *compile.Config) (func(conte
 		})
 		r.cluster.saved.Attach(r.engine)
 		r.tasks.Go(func() { r.cluster.saved.Await(ctx) })
-		return r.cluster.source.Run(ctx, r.cluster.saved)
+		return r.cluster.source.Run(ctx, sink)
 	}, nil
 }
 
@@ -100,7 +106,7 @@ const verdictDelay = time.Second
 
 // writeStatus writes nothing that rests on a saved object, and nothing once the
 // router has been told to stop.
-func (r *Router) writeStatus(ctx context.Context, writer *status.Writer) {
+func (r *Router) writeStatus(ctx context.Context, write func(context.Context)) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.stopping, cancel)()
@@ -115,7 +121,7 @@ func (r *Router) writeStatus(ctx context.Context, writer *status.Writer) {
 			return
 		}
 	}
-	writer.Run(ctx)
+	write(ctx)
 }
 
 func (r *Router) upgradePolicy() status.Upgrade {

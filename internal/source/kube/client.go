@@ -6,7 +6,7 @@
 // and a cache would hold every one a second time, whole.
 //
 // Nothing here needs more than the stock router's rights, except to watch the
-// router's own Node and to share ticket keys.
+// router's own Node, to share ticket keys, and for [Config.Kinds].
 package kube
 
 import (
@@ -104,6 +104,8 @@ type query struct {
 	*resource
 	// Each of these may be empty.
 	namespace, labels, fields string
+	// optional means that the router can do without the resource; see [query.lacks].
+	optional bool
 }
 
 func named(r *resource, namespace, name string) query {
@@ -120,8 +122,8 @@ func (c *Client) request(q query, options metav1.ListOptions) *rest.Request {
 	return request
 }
 
-// list visits the objects a page at a time, and returns the list's version.
-func (c *Client) list(ctx context.Context, q query, visit func(metav1.Object)) (version string, err error) {
+// listPages visits the objects a page at a time, and returns the list's version.
+func (c *Client) listPages(ctx context.Context, q query, visit func(metav1.Object)) (version string, err error) {
 	options := metav1.ListOptions{Limit: pageSize}
 	for {
 		page, err := c.request(q, options).Timeout(requestTimeout).Do(ctx).Get()

@@ -54,6 +54,8 @@ type contact struct {
 	// that the one before was the same.
 	err      error
 	repeated bool
+	// absent says why an optional resource counts as empty.
+	absent error
 }
 
 func (m *mirror) state() contact {
@@ -131,6 +133,13 @@ func (m *mirror) list(ctx context.Context) (version string, err error) {
 			changes = nil
 		}
 	})
+	if m.query.lacks(err) && len(m.versions) == 0 {
+		m.mu.Lock()
+		m.contact = contact{synced: true, absent: err}
+		m.mu.Unlock()
+		m.contactChanged()
+		return "", err
+	}
 	if err != nil {
 		m.note(false, err)
 		if m.listFailed != nil && ctx.Err() == nil {

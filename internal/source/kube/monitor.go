@@ -43,6 +43,16 @@ func (m *monitor) look() error {
 		m.logged = nil
 	}
 
+	if loaded && !m.Fetching() {
+		err := nothingToServe(m.cfg.queries(), func(i int) error { return m.mirrors[i].state().absent })
+		if err != nil {
+			if m.cfg.Fallback == nil || !m.cfg.Fallback() {
+				return err
+			}
+			return nil
+		}
+		m.startFetching()
+	}
 	if m.synced {
 		m.reportStaleness()
 	} else if loaded && m.secretsAnswered() {

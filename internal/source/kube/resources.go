@@ -3,6 +3,7 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	projectv1 "github.com/openshift/api/project/v1"
 	routev1 "github.com/openshift/api/route/v1"
@@ -20,13 +21,16 @@ import (
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 
-// resource is a collection in version v1 of an API group.
+// resource is a collection in an API group.
 type resource struct {
 	group, plural string
 	// kind is what the compiler knows the objects as, if it reads them.
 	kind object.Kind
 	// absent is the remedy when the cluster has no such API.
 	absent string
+	// versions is empty for v1. served is the index of the one in use.
+	versions []string
+	served   atomic.Int32
 }
 
 var (
@@ -55,6 +59,8 @@ var (
 func (r *resource) prefix() string {
 	if r.group == "" {
 		return "/api/v1"
+	} else if len(r.versions) > 0 {
+		return "/apis/" + r.group + "/" + r.versions[r.served.Load()]
 	}
 	return "/apis/" + r.group + "/v1"
 }
@@ -76,6 +82,7 @@ func newScheme() *runtime.Scheme {
 	scheme.AddKnownTypeWithName(routev1.GroupVersion.WithKind("Route"), &wireRoute{})
 	scheme.AddKnownTypeWithName(routev1.GroupVersion.WithKind("RouteList"), &wireRouteList{})
 	metav1.AddToGroupVersion(scheme, routev1.GroupVersion)
+	addRegistered(scheme)
 	return scheme
 }
 
@@ -150,6 +157,9 @@ func (c change) event(kind object.Kind) object.Event {
 		e.Namespace = o
 	case *projectv1.Project:
 		e.Namespace = &corev1.Namespace{ObjectMeta: o.ObjectMeta}
+	case object.Object:
+		o.SetManagedFields(nil)
+		e.Object = o
 	}
 	return e
 }

@@ -11,44 +11,83 @@ import (
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 
-// secretWatch follows one Secret for as long as a route names it. The router
-// has no right to see the others. Its fields are guarded by Source.mu.
+// secretWatch follows one Secret or ConfigMap for as long as a route names it.
+// Its fields are guarded by Source.mu.
 type secretWatch struct {
-	id      table.ID
+	object.Want
 	holders int
-	stop    context.CancelFunc
+	// stop ends its own watch. It has none while it is pooled, and is fed once
+	// the pool has said anything of it.
+	stop        context.CancelFunc
+	pooled, fed bool
 	// answered means that the compiler has been told something of the Secret,
-	// and failed that the last thing was an error.
-	answered, failed bool
+	// and failed or absent what the last thing was.
+	answered, failed, absent bool
 	// waiting holds, by name, the routes that wait for the first answer.
 	waiting map[string]*storedRoute
 	// failingSince is when the present run of failed lists began.
 	failingSince time.Time
 }
 
-// holdSecret returns the watch of a Secret, or nil if none can have that name.
+func canExist(key object.Key) bool {
+	return len(validation.IsDNS1123Subdomain(key.Name)) == 0 && len(validation.IsDNS1123Label(key.Namespace)) == 0
+}
+
+// holdSecret returns the watch of a Route's Secret, or nil if none can have that name.
 func (s *Source) holdSecret(id table.ID) *secretWatch {
-	if id.Name == "" || len(validation.IsDNS1123Subdomain(id.Name)) > 0 {
+	if id.Name == "" {
 		return nil
 	}
-	w := s.secrets[id]
+	return s.hold(object.Want{Key: object.Key{Kind: object.Secret, Namespace: id.Namespace, Name: id.Name}, Alone: true})
+}
+
+func (s *Source) hold(want object.Want) *secretWatch {
+	if !canExist(want.Key) {
+		return nil
+	}
+	w := s.secrets[want.Key]
 	if w == nil {
-		ctx, stop := context.WithCancel(s.ctx)
-		w = &secretWatch{id: id, stop: stop, waiting: map[string]*storedRoute{}}
-		m := &mirror{client: s.client, query: named(secrets, id.Namespace, id.Name), maxPause: s.cfg.SecretPatience / 2}
-		m.deliver = func(changes []change) { s.receiveSecret(w, changes) }
-		m.listFailed = func(err error) {
-			if s.failSecret(w, err) {
-				// The compiler has dropped the Secret, so the next list is all news.
-				clear(m.versions)
-			}
+		w = &secretWatch{Want: want, stop: func() {}}
+		s.secrets[want.Key] = w
+		if s.unanswered++; want.Alone {
+			s.watchAlone(w)
+		} else {
+			s.join(w)
 		}
-		s.secrets[id] = w
-		s.unanswered++
-		s.workers.Go(func() { m.run(ctx) })
+	}
+	if want.Alone && !w.answered && w.waiting == nil {
+		w.waiting = map[string]*storedRoute{}
 	}
 	w.holders++
 	return w
+}
+
+func (s *Source) watchAlone(w *secretWatch) {
+	ctx, stop := context.WithCancel(s.ctx)
+	w.stop = stop
+	m := &mirror{client: s.client, query: named(referredTo(w.Kind), w.Namespace, w.Name), maxPause: s.cfg.SecretPatience / 2}
+	m.deliver = func(changes []change) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		switch w.failingSince = (time.Time{}); {
+		case ctx.Err() != nil:
+		case len(changes) > 0:
+			s.answer(w, changes[0].event(w.Kind))
+		case !w.answered || w.failed || len(m.versions) == 0 && !w.absent:
+			s.answer(w, absent(w.Key))
+		}
+		s.flush()
+	}
+	m.listFailed = func(err error) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if ctx.Err() == nil && s.fail(w, err) {
+			// The compiler has dropped the Secret, so the next list is all news.
+			clear(m.versions)
+		}
+		s.flush()
+	}
+	s.spawn(func() { m.run(ctx) })
 }
 
 func (s *Source) releaseSecret(w *secretWatch) {
@@ -59,10 +98,10 @@ func (s *Source) releaseSecret(w *secretWatch) {
 		return
 	}
 	w.stop()
-	delete(s.secrets, w.id)
-	if w.answered {
-		s.batch = append(s.batch, change{id: w.id}.event(object.Secret))
-	} else {
+	delete(s.secrets, w.Key)
+	// Even without an answer, the compiler may have the Secret from the saved state.
+	s.batch = append(s.batch, object.Event{Key: w.Key, Deleted: true})
+	if !w.answered {
 		s.unanswered--
 	}
 }
@@ -73,22 +112,8 @@ func (s *Source) secretsAnswered() bool {
 	return s.unanswered == 0
 }
 
-func (s *Source) receiveSecret(w *secretWatch, changes []change) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	w.failingSince = time.Time{}
-	switch {
-	case len(changes) > 0:
-		s.answer(w, changes[0].event(object.Secret))
-	case !w.answered || w.failed:
-		s.answer(w, change{id: w.id}.event(object.Secret))
-	}
-}
-
-// failSecret takes a failed list, and reports whether it told the compiler.
-func (s *Source) failSecret(w *secretWatch, err error) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// fail takes a failed list, and reports whether it told the compiler.
+func (s *Source) fail(w *secretWatch, err error) bool {
 	now, forbidden := time.Now(), apierrors.IsForbidden(err)
 	if w.answered && !forbidden {
 		// An outage changes nothing, and is no part of a run of refusals.
@@ -101,29 +126,25 @@ func (s *Source) failSecret(w *secretWatch, err error) bool {
 	if (w.answered || !forbidden) && now.Sub(w.failingSince) < s.cfg.SecretPatience {
 		return false
 	}
-	s.answer(w, unreadable(w.id, err))
+	s.answer(w, object.Event{Key: w.Key, Err: err})
 	return true
 }
 
-func unreadable(id table.ID, err error) object.Event {
-	return object.Event{Key: object.Key{Kind: object.Secret, Namespace: id.Namespace, Name: id.Name}, Err: err}
-}
-
-// answer passes on news of a Secret, together with the routes that waited for it.
+// answer queues news of a Secret, together with the routes that waited for it.
 func (s *Source) answer(w *secretWatch, e object.Event) {
 	if w.holders == 0 {
 		return
 	}
+	e.Absent = e.Deleted
 	s.batch = append(s.batch, e)
-	w.failed = e.Err != nil
+	w.failed, w.absent = e.Err != nil, e.Absent
 	if !w.answered {
 		w.answered = true
 		for name, r := range w.waiting {
-			s.pass(table.ID{Namespace: w.id.Namespace, Name: name}, r, r.decode())
+			s.pass(table.ID{Namespace: w.Namespace, Name: name}, r, r.decode())
 		}
 		w.waiting = nil
 		s.unanswered--
 		s.signal()
 	}
-	s.flush()
 }

@@ -2,11 +2,11 @@ package kube
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/zonerouter/zonerouter/internal/source/object"
-	"github.com/zonerouter/zonerouter/internal/table"
 )
 
 // Snapshot lists, once, all that a [Source] would give the compiler. It writes
@@ -14,8 +14,10 @@ import (
 func (c *Client) Snapshot(ctx context.Context, cfg Config) ([]object.Event, error) {
 	shard := &cfg.Admission.Shard
 	var events []object.Event
-	selected, wanted := map[string]bool{}, map[table.ID]bool{}
-	for _, q := range cfg.queries() {
+	selected, wanted := map[string]bool{}, map[object.Key]bool{}
+	queries := cfg.queries()
+	lacking := make([]error, len(queries))
+	for i, q := range queries {
 		_, err := c.list(ctx, q, func(o metav1.Object) {
 			o.SetManagedFields(nil)
 			e := changeOf(o).event(q.kind)
@@ -26,21 +28,26 @@ func (c *Client) Snapshot(ctx context.Context, cfg Config) ([]object.Event, erro
 			case !cfg.Admission.Selects(e.Route) || shard.FiltersNamespaces() && !selected[e.Key.Namespace]:
 				return
 			case cfg.Admission.SecretName(e.Route) != "":
-				wanted[table.ID{Namespace: e.Key.Namespace, Name: cfg.Admission.SecretName(e.Route)}] = true
+				wanted[object.Key{Kind: object.Secret, Namespace: e.Key.Namespace, Name: cfg.Admission.SecretName(e.Route)}] = true
 			}
 			events = append(events, e)
 		})
-		if err != nil {
+		if q.lacks(err) {
+			lacking[i] = err
+		} else if err != nil {
 			return nil, err
 		}
 	}
-	for id := range wanted {
-		_, err := c.list(ctx, named(secrets, id.Namespace, id.Name), func(o metav1.Object) {
-			events = append(events, changeOf(o).event(object.Secret))
+	if err := nothingToServe(queries, func(i int) error { return lacking[i] }); err != nil {
+		return nil, err
+	}
+	for key := range wanted {
+		events = append(events, c.fetchOnce(ctx, &cfg, []object.Want{{Key: key, Alone: true}})...)
+	}
+	if cfg.Resolve != nil {
+		events = cfg.Resolve(events, func(wants []object.Want) []object.Event {
+			return c.fetchOnce(ctx, &cfg, slices.DeleteFunc(wants, func(w object.Want) bool { return wanted[w.Key] }))
 		})
-		if err != nil {
-			events = append(events, unreadable(id, err))
-		}
 	}
 	return events, ctx.Err()
 }

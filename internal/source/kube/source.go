@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	routev1 "github.com/openshift/api/route/v1"
@@ -13,7 +14,6 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/source/object"
-	"github.com/zonerouter/zonerouter/internal/table"
 )
 
 const (
@@ -30,6 +30,11 @@ type Config struct {
 	Admission admit.Options
 	// WatchEndpoints reads Endpoints instead of EndpointSlices.
 	WatchEndpoints bool
+	// Kinds are read as well, where the cluster has them and the router may. With
+	// any of them, the cluster need not have Routes.
+	Kinds []object.Kind
+	// Resolve, if set, adds to a snapshot the objects that its routes refer to.
+	Resolve func(events []object.Event, fetch func([]object.Want) []object.Event) []object.Event
 	// Resync is how often Projects are listed. The default is 30 minutes.
 	Resync time.Duration
 	// SecretPatience is how long reading a Secret must keep failing before its
@@ -60,11 +65,12 @@ func (cfg *Config) queries() (queries []query) {
 		queries = append(queries, q)
 	}
 	// Fields are matched here, as a CRD's server knows fewer than OpenShift's.
-	selected := query{resource: routes, namespace: shard.Namespace}
+	selected := query{resource: routes, namespace: shard.Namespace, optional: len(cfg.Kinds) > 0}
 	if shard.RouteLabels != nil {
 		selected.labels = shard.RouteLabels.String()
 	}
-	return append(queries, selected, query{resource: services, namespace: shard.Namespace}, cfg.endpointsIn(shard.Namespace))
+	queries = append(queries, selected, query{resource: services, namespace: shard.Namespace}, cfg.endpointsIn(shard.Namespace))
+	return append(queries, cfg.optionalQueries()...)
 }
 
 func (cfg *Config) endpointsIn(namespace string) query {
@@ -90,6 +96,10 @@ type Source struct {
 	// wake tells Run that a mirror or a Secret has made progress.
 	wake    chan struct{}
 	workers sync.WaitGroup
+	// answering is closed once Services have been listed.
+	answering chan struct{}
+	fetching  atomic.Bool
+	lookups   chan struct{}
 
 	// mu guards the rest, and keeps events in order on their way to the sink.
 	mu   sync.Mutex
@@ -99,7 +109,11 @@ type Source struct {
 	routes map[string]map[string]*storedRoute
 	// namespaces holds the selected ones, if the shard filters them.
 	namespaces map[string]struct{}
-	secrets    map[table.ID]*secretWatch
+	secrets    map[object.Key]*secretWatch
+	pools      map[object.Kind]*pool
+	// fetched holds what the compiler has asked for, and postponed what it has asked for too soon.
+	fetched   map[object.Key]*secretWatch
+	postponed map[object.Key]object.Want
 	// unanswered counts the Secrets that have not yet been read or refused.
 	unanswered int
 	// batch collects the events that go to the sink together.
@@ -117,10 +131,24 @@ func NewSource(client *Client, cfg Config) *Source {
 		wake:       make(chan struct{}, 1),
 		routes:     map[string]map[string]*storedRoute{},
 		namespaces: map[string]struct{}{},
-		secrets:    map[table.ID]*secretWatch{},
+		secrets:    map[object.Key]*secretWatch{},
+		pools:      map[object.Kind]*pool{},
+		fetched:    map[object.Key]*secretWatch{},
+		postponed:  map[object.Key]object.Want{},
+		answering:  make(chan struct{}),
+		lookups:    make(chan struct{}, maxLookups),
 	}
+	answered := sync.OnceFunc(func() { close(s.answering) })
 	for _, q := range cfg.queries() {
-		s.mirrors = append(s.mirrors, s.newMirror(q, func(changes []change) { s.receive(q.kind, changes) }))
+		m := s.newMirror(q, func(changes []change) {
+			if s.receive(q.kind, changes); q.resource == services {
+				answered()
+			}
+		})
+		if q.optional && q.resource != routes {
+			m.maxPause = absentPause
+		}
+		s.mirrors = append(s.mirrors, m)
 	}
 	if self := cfg.Self; self.Namespace != "" {
 		s.extras = append(s.extras, s.newMirror(slicesIn(self.Namespace), s.self.receiveSlices))
@@ -151,15 +179,21 @@ func (s *Source) signal() {
 }
 
 // Run watches until ctx is done. It fails only before it has synced, and only
-// if waiting cannot help: for want of valid credentials, trust or the Route API.
+// if waiting cannot help: for want of valid credentials, trust or any API of routes.
 func (s *Source) Run(ctx context.Context, sink object.Sink) error {
 	ctx, cancel := context.WithCancel(ctx)
-	defer s.workers.Wait()
-	defer cancel()
+	defer func() {
+		s.mu.Lock() // for spawn
+		cancel()
+		s.mu.Unlock()
+		s.workers.Wait()
+	}()
+	s.mu.Lock()
 	s.ctx, s.sink = ctx, sink
+	s.mu.Unlock()
 	for _, m := range slices.Concat(s.mirrors, s.extras) {
 		s.workers.Go(func() {
-			if m.query.resource == projects {
+			if s.awaitServer(ctx, m); m.query.resource == projects {
 				m.poll(ctx, cmp.Or(s.cfg.Resync, 30*time.Minute))
 			} else {
 				m.run(ctx)
@@ -180,6 +214,13 @@ func (s *Source) Run(ctx context.Context, sink object.Sink) error {
 		if err := m.look(); err != nil && ctx.Err() == nil {
 			return err
 		}
+	}
+}
+
+// spawn starts a worker, unless Run is ending. It needs s.mu.
+func (s *Source) spawn(work func()) {
+	if s.ctx.Err() == nil {
+		s.workers.Go(work)
 	}
 }
 

@@ -30,6 +30,28 @@ var kinds = map[object.Kind]kind{
 	object.Endpoints:     protobuf(func(e *object.Event) **corev1.Endpoints { return &e.Endpoints }, true), //nolint:staticcheck // The stock router still reads them.
 }
 
+// kindOf adds the registered kinds to those above.
+func kindOf(name object.Kind) (k kind, known bool) {
+	t := object.TypeOf(name)
+	if k, known = kinds[name]; t == nil {
+		return k, known
+	}
+	return kind{
+		encode: func(e *object.Event) ([]byte, error) {
+			if e.Object == nil {
+				return nil, nil
+			}
+			slim := e.Object.DeepCopyObject().(object.Object)
+			delete(slim.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+			return object.Encode(slim)
+		},
+		decode: func(data []byte, e *object.Event) (err error) {
+			e.Object, err = t.Decode(data)
+			return err
+		},
+	}, true
+}
+
 // noteKind is that of what [Source.Note] stores. No API has it.
 const noteKind object.Kind = "zonerouter.io/Note"
 

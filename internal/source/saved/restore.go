@@ -99,7 +99,7 @@ func (s *Source) restore() {
 }
 
 func decode(key object.Key, data []byte) (e object.Event, ok bool) {
-	k, known := kinds[key.Kind]
+	k, known := kindOf(key.Kind)
 	e.Key = key
 	ok = known && k.decode(data, &e) == nil
 	return e, ok

@@ -108,7 +108,7 @@ func (s *Source) Apply(events ...object.Event) {
 
 func encode(into map[object.Key][]byte, events []object.Event) {
 	for i := range events {
-		if k, known := kinds[events[i].Key.Kind]; known {
+		if k, known := kindOf(events[i].Key.Kind); known {
 			// What has been decoded encodes; else it would count as gone.
 			into[events[i].Key], _ = k.encode(&events[i])
 		}
