@@ -6,6 +6,7 @@ import (
 
 	h2 "golang.org/x/net/http2"
 
+	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -53,7 +54,7 @@ func (d *downstream) finish() {
 	if d.sendEnded {
 		code = h2.ErrCodeNo // the rest of the request is not needed (RFC 9113, 8.1)
 		server.resets.earn(1)
-		if d.returned && !d.closed {
+		if d.returned && !d.closed && !budget.Reached(budget.Shrinking) {
 			d.linger()
 		}
 	}
@@ -70,11 +71,13 @@ const lingerTime = time.Second
 
 // linger drops the rest of the request, until the client ends it or time is up.
 // RFC 9113, 8.1 allows a reset at once, but some clients that are still sending,
-// curl 7.88 among them, then report the reset and not the response.
+// curl 7.88 among them, then report the reset and not the response. It holds a
+// goroutine, so it is skipped while memory is short.
 func (d *downstream) linger() {
 	d.recvErr, d.patience = nil, 0
 	for until := netio.Now().Add(lingerTime); !d.closed; {
 		d.inbox.discard()
+		d.chargeInbox()
 		d.consumed(d.window - d.recvWindow - d.unrefilled)
 		if d.timeout = until.Sub(netio.Now()); d.timeout <= 0 || d.await(&d.receiver, new(silence)) != nil {
 			return

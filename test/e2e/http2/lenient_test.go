@@ -3,12 +3,15 @@
 package http2
 
 import (
+	"crypto/tls"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
+
+	h2 "golang.org/x/net/http2"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/routertest"
@@ -44,5 +47,19 @@ func TestIdleGRPCStreamOutlastsTheClientTimeout(t *testing.T) {
 		stream.send("later")
 		stream.want("later")
 		stream.wantEnd()
+	}
+}
+
+func TestHTTP2OverTLSWithoutALPN(t *testing.T) {
+	r := startSite(t, http1Pod, greet)
+	socket, err := tls.Dial("tcp", r.HTTPS, &tls.Config{RootCAs: authority.Pool(), ServerName: host})
+	testkit.Must(t, err)
+	defer socket.Close()
+	conn, err := new(h2.Transport).NewClientConn(socket)
+	testkit.Must(t, err)
+	response, err := (&http.Client{Transport: conn, Timeout: testkit.Patience}).Get(site)
+	testkit.Must(t, err)
+	if response.Body.Close(); response.StatusCode != http.StatusOK {
+		t.Errorf("got %s", response.Status)
 	}
 }
