@@ -104,7 +104,8 @@ func (p *plan) make() {
 	p.step(Pausing, evict, unrouted, func(h *Holding) bool { return h.Tenant != nil })
 	if p.resource == Memory {
 		p.step(Exhausted, evict, 0, func(h *Holding) bool { return h.Tenant != nil })
-		p.step(Exhausted, evict, 0, func(*Holding) bool { return true })
+		// A usual opening was charged in full when it was let in, so it is not the cause.
+		p.step(Exhausted, evict, 0, func(h *Holding) bool { return h.Bytes > usualOpening })
 	}
 }
 

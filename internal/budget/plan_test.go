@@ -14,17 +14,19 @@ var (
 	blog       = &Tenant{Namespace: "b", Name: "blog"}
 )
 
-// lines returns n holdings of one byte each, of which the first is the oldest.
+const unit = 64 << 10
+
+// lines returns n holdings of one unit each, of which the first is the oldest.
 func lines(n int, tenant *Tenant, client string, state State, age time.Duration) (all []Holding) {
 	for i := range n {
-		all = append(all, Holding{Tenant: tenant, Client: netip.MustParseAddr(client), State: state, Age: age + time.Duration(n-i), Bytes: 1})
+		all = append(all, Holding{Tenant: tenant, Client: netip.MustParseAddr(client), State: state, Age: age + time.Duration(n-i), Bytes: unit})
 	}
 	return all
 }
 
-// planFor plans for a capacity of 100.
+// planFor plans for a capacity of 100 units.
 func planFor(census ...[]Holding) *plan {
-	p := &plan{capacity: 100, census: slices.Concat(census...)}
+	p := &plan{capacity: 100 * unit, census: slices.Concat(census...)}
 	for _, h := range p.census {
 		p.used += h.Bytes
 	}
@@ -110,7 +112,7 @@ func TestAnyCensusIsBroughtWithinCapacityAndSparesTheSmall(t *testing.T) {
 			tenant := []*Tenant{nil, shop, cart, blog}[random.IntN(4)]
 			more := lines(random.IntN(40), tenant, []string{one, two}[random.IntN(2)], State(random.IntN(2)), time.Duration(random.IntN(2))*time.Minute)
 			for i := range more {
-				more[i].Bytes += random.Int64N(4)
+				more[i].Bytes += random.Int64N(4) * unit
 			}
 			census = append(census, more...)
 		}
@@ -121,5 +123,12 @@ func TestAnyCensusIsBroughtWithinCapacityAndSparesTheSmall(t *testing.T) {
 		if p.refused[*small] > 0 || slices.ContainsFunc(p.victims, func(v victim) bool { return v.Tenant == small }) {
 			t.Fatalf("a tenant within its share was harmed: %v", census)
 		}
+	}
+}
+
+func TestAnHonestHandshakeOutlastsLargerOnesFromItsAddress(t *testing.T) {
+	honest := Holding{Client: netip.MustParseAddr(one), State: Stalled, Age: grace * 9 / 10, Bytes: usualOpening}
+	if p := planFor([]Holding{honest}, lines(200, nil, one, Stalled, 0)); p.census[0].State == Leaving || p.used > p.capacity {
+		t.Errorf("its state is %d, and %d of %d are left", p.census[0].State, p.used, p.capacity)
 	}
 }

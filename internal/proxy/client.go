@@ -53,7 +53,7 @@ func (s *Server) open(l *listener, socket *netio.Conn) {
 		Socket: socket, Frontend: frontends[c.Protocol],
 		Client: socket.RemoteAddr(), Dialled: l.public, Accepted: netio.Now(),
 	}
-	socket.Charge(c.openingCost())
+	c.enrol()
 	s.running.Add(1)
 	s.clients.add(c)
 	if s.draining.Load() {
@@ -143,16 +143,6 @@ func (c *client) greet() (relayed *rule, ok bool) {
 		return nil, true
 	}
 	return c.openOrRelay()
-}
-
-func (c *client) openingCost() int {
-	switch {
-	case c.Protocol == table.ProtocolTLS:
-		return handshakeCost
-	case c.AcceptProxy:
-		return netio.GoroutineCost
-	}
-	return 0
 }
 
 func (c *client) readProxyHeader() bool {

@@ -7,6 +7,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -77,6 +78,27 @@ type standing struct {
 	// givenUp is a [record.Cause].
 	givenUp atomic.Uint32
 	share   budget.Share
+}
+
+// enrol charges a connection that has just been accepted.
+func (c *client) enrol() {
+	c.Socket.List()
+	c.Socket.Charge(c.openingCost())
+	// It may have filled its socket while it waited. Among few, that is not worth asking.
+	const few = 128
+	if len(c.server.slots) > few {
+		c.Socket.MeasureInput()
+	}
+}
+
+func (c *client) openingCost() int {
+	switch {
+	case c.Protocol == table.ProtocolTLS:
+		return handshakeCost
+	case c.AcceptProxy:
+		return netio.GoroutineCost
+	}
+	return 0
 }
 
 func (c *client) census(census []budget.Holding, now netio.Instant) []budget.Holding {

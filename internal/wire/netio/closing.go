@@ -31,7 +31,7 @@ const (
 
 // dispose follows Close, once no system call is in progress.
 func (c *Conn) dispose() {
-	if c.queued.Load() < measureEvery || c.state.Load()&dropsOutput != 0 || ScarceLately() ||
+	if c.queuedOut.Load() < measureEvery || c.state.Load()&dropsOutput != 0 || ScarceLately() ||
 		sysUnsent(int(c.fd)) < minRoom || sysShutdown(int(c.fd)) != 0 {
 		c.free()
 		return

@@ -176,6 +176,9 @@ func (c *Conn) endRead(n int, errno syscall.Errno, short bool) (int, error) {
 	if c.rd.bytes < measureEvery && c.rd.bytes+int64(n) >= measureEvery {
 		_ = c.control(boundInput) // or else the kernel's own limit holds
 	}
+	if short && c.queuedIn.Load() != 0 {
+		c.setQueuedIn(0)
+	}
 	c.noteProgress(&c.rd, n, writing)
 	return n, nil
 }

@@ -25,8 +25,8 @@ const (
 // footprint is what a connection is charged, and the signs that it is stuck.
 type footprint struct {
 	meter budget.Meter
-	// queued is the part of the charge that is for the kernel's queues.
-	queued atomic.Int32
+	// These are the parts of the charge that are for the kernel's queues.
+	queuedIn, queuedOut atomic.Int32
 	// wrote tells the next audit that output has moved.
 	wrote atomic.Bool
 
@@ -116,11 +116,25 @@ func (c *Conn) Held(now Instant) (bytes int64, stalled time.Duration) {
 type queues struct{ received, sending, sendLimit int }
 
 func (c *Conn) chargeQueues(q queues) (changed bool) {
-	n := q.received + q.sending
-	before := int(c.queued.Swap(int32(n)))
-	c.meter.Add(n - before)
-	return n != before
+	in, out := q.received-int(c.queuedIn.Swap(int32(q.received))), q.sending-int(c.queuedOut.Swap(int32(q.sending)))
+	c.meter.Add(in + out)
+	return in != 0 || out != 0
 }
+
+func (c *Conn) queues() (q queues, err error) {
+	err = c.control(func(fd int) (err error) { q, err = sysQueues(fd); return err })
+	return q, err
+}
+
+// MeasureInput charges what waits in the socket to be read. The poller does so
+// whenever input comes that nobody is waiting for.
+func (c *Conn) MeasureInput() {
+	if q, err := c.queues(); err == nil {
+		c.setQueuedIn(q.received)
+	}
+}
+
+func (c *Conn) setQueuedIn(n int) { c.meter.Add(n - int(c.queuedIn.Swap(int32(n)))) }
 
 var audits sync.Mutex
 
@@ -130,22 +144,22 @@ func Audit() {
 	audits.Lock()
 	defer audits.Unlock()
 	now, surging := Now(), budget.Surging()
-	eachPolled(func(c *Conn) { c.audit(now, surging) })
+	eachListed(func(c *Conn) { c.audit(now, surging) })
 }
 
 // audit asks only about a socket that may hold something, and ever more rarely
 // while the answer stays the same. In a surge the poller may be behind, and any may.
 func (c *Conn) audit(now Instant, surging bool) {
 	const maxInterval = 8 * time.Second
-	if !surging && c.queued.Load() == 0 && c.state.Load()&reading.ready == 0 {
+	if !surging && c.queuedIn.Load()+c.queuedOut.Load() == 0 && c.state.Load()&(polled|reading.ready) == polled {
 		return
 	}
 	wrote := c.wrote.Swap(false)
 	if !surging && !wrote && now.Sub(c.auditedAt) < min(c.auditedAt.Sub(c.changedAt), maxInterval) {
 		return
 	}
-	var q queues
-	if c.control(func(fd int) (err error) { q, err = sysQueues(fd); return err }) != nil {
+	q, err := c.queues()
+	if err != nil {
 		return
 	}
 	c.auditedAt = now

@@ -75,6 +75,9 @@ func deliver(event *unix.EpollEvent) {
 	if event.Events&(unix.EPOLLERR|unix.EPOLLHUP) != 0 {
 		bits |= reading.ready | writing.ready | unsettled
 	}
+	if bits&reading.ready != 0 && !c.AwaitsInput() && c.remote.IsValid() {
+		c.MeasureInput()
+	}
 	if !c.forwardInPlace(bits) {
 		c.notify(bits)
 	}
@@ -103,7 +106,7 @@ func (p *poller) add(c *Conn, d direction, again bool) error {
 
 // closeSocket closes the descriptor, which also takes it out of the epoll set.
 func (p *poller) closeSocket(c *Conn) {
-	if c.state.Load()&polled != 0 {
+	if c.state.Load()&(polled|listed) != 0 {
 		sockets.grow(c.fd)
 		sockets.slot(c.fd).CompareAndSwap(c, nil)
 	}
@@ -143,8 +146,14 @@ func (t *socketTable) grow(fd int32) {
 	t.pages.Store(&pages)
 }
 
-// eachPolled calls f for every connection that has ever had to wait.
-func eachPolled(f func(*Conn)) {
+// List makes a new connection known to [Audit], as its first wait would.
+func (c *Conn) List() {
+	c.state.Or(listed)
+	sockets.grow(c.fd)
+	sockets.slot(c.fd).Store(c)
+}
+
+func eachListed(f func(*Conn)) {
 	pages := sockets.pages.Load()
 	if pages == nil {
 		return

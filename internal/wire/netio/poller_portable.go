@@ -44,6 +44,7 @@ func (p *poller) closeSocket(c *Conn) {
 	}
 }
 
-// eachPolled has no list to go by, and the systems that need this poller do not
-// tell what a socket has queued.
-func eachPolled(func(*Conn)) {}
+// List does nothing: the systems that need this poller do not tell what a socket has queued.
+func (c *Conn) List() {}
+
+func eachListed(func(*Conn)) {}

@@ -36,6 +36,7 @@ const (
 	polledForRoom = 1 << 12
 	acksHeld      = 1 << 13 // see Connect
 	dropsOutput   = 1 << 14 // closing it sends a reset
+	listed        = 1 << 15 // see List
 )
 
 // half is the waiting state of one direction.
