@@ -64,14 +64,14 @@ func newService[T Target](algorithm Algorithm, at Locality, from Service[T]) *se
 	s := &service[T]{name: from.Name}
 	switch {
 	case algorithm == Source:
-		s.divide(from.Endpoints, "", func(Endpoint[T]) groupKey { return groupKey{} })
-		s.keys = hashIDs(from.Endpoints)
+		s.divide(from.Endpoints, "", func(e Endpoint[T]) groupKey { return groupKey{weight: e.weight()} })
+		s.keys = s.hashIDs(from.Endpoints)
 		s.addLanes(map[string]float64{"": 1}, ReasonSource)
 	case at.Zone == "" || from.Policy == Off:
-		s.divide(from.Endpoints, "", func(e Endpoint[T]) groupKey { return groupKey{withheld: e.withheld()} })
+		s.divide(from.Endpoints, "", func(e Endpoint[T]) groupKey { return groupKey{"", e.withheld(), e.weight()} })
 		s.addLanes(map[string]float64{"": 1}, ReasonUnzoned)
 	default:
-		s.divide(from.Endpoints, at.Zone, func(e Endpoint[T]) groupKey { return groupKey{e.Zone, e.withheld()} })
+		s.divide(from.Endpoints, at.Zone, func(e Endpoint[T]) groupKey { return groupKey{e.Zone, e.withheld(), e.weight()} })
 		s.planZones(at, from.Policy, from.Advice)
 	}
 	var sum float64
@@ -82,6 +82,8 @@ func newService[T Target](algorithm Algorithm, at Locality, from Service[T]) *se
 	s.lanes[len(s.lanes)-1].last = math.MaxUint32
 	return s
 }
+
+func (e Endpoint[T]) weight() float64 { return float64(max(e.Weight, 1)) }
 
 func (e Endpoint[T]) withheld() float64 {
 	if e.Withheld > 0 {
@@ -121,7 +123,7 @@ func (s *service[T]) divide(endpoints []Endpoint[T], home string, keyOf func(End
 	}
 }
 
-func (g *group[T]) capacity() float64 { return float64(len(g.targets)) * (1 - g.withheld) }
+func (g *group[T]) capacity() float64 { return float64(len(g.targets)) * g.weight * (1 - g.withheld) }
 
 func (s *service[T]) capacities() map[string]float64 {
 	capacity := make(map[string]float64, 4)

@@ -19,7 +19,7 @@ const (
 	// LeastConn takes the least loaded; in a zone of more than 64 endpoints,
 	// the least loaded of 64.
 	LeastConn
-	// Source follows the client's hash, and ignores zones and warming so that
+	// Source follows the client's hash, and ignores zones and warming, but not weights, so that
 	// all routers agree. Removing an endpoint moves only its own clients.
 	Source
 )
@@ -37,6 +37,9 @@ type Endpoint[T Target] struct {
 	ID string
 	// Zone may be empty.
 	Zone string
+	// Weight is its capacity against that of the service's other endpoints. Below 1
+	// it counts as 1. Loads are compared only among endpoints of one weight.
+	Weight int
 	// Withheld is the part of a full share, from 0 to 0.99, that an endpoint
 	// does not get yet because it is warming up. Use few distinct values.
 	Withheld float64

@@ -47,8 +47,8 @@ type group[T Target] struct {
 }
 
 type groupKey struct {
-	zone     string
-	withheld float64
+	zone             string
+	withheld, weight float64
 }
 
 // A lane is a part of a service's traffic that goes to one group for one reason.

@@ -2,6 +2,7 @@ package lb
 
 import (
 	"encoding/binary"
+	"math"
 	"net/netip"
 
 	"github.com/cespare/xxhash/v2"
@@ -14,10 +15,15 @@ func Hash(client netip.Addr) uint64 {
 	return mix(mix(binary.BigEndian.Uint64(b[:8])) ^ binary.BigEndian.Uint64(b[8:]))
 }
 
-func hashIDs[T Target](endpoints []Endpoint[T]) []uint64 {
-	keys := make([]uint64, len(endpoints))
-	for i, e := range endpoints {
-		keys[i] = xxhash.Sum64String(e.ID)
+// hashIDs returns the keys in the order of s.targets.
+func (s *service[T]) hashIDs(endpoints []Endpoint[T]) []uint64 {
+	keys := make([]uint64, 0, len(endpoints))
+	for _, g := range s.groups {
+		for _, e := range endpoints {
+			if e.weight() == g.weight {
+				keys = append(keys, xxhash.Sum64String(e.ID))
+			}
+		}
 	}
 	return keys
 }
@@ -26,10 +32,23 @@ func hashIDs[T Target](endpoints []Endpoint[T]) []uint64 {
 // this client wins. Unlike a ring it is even without virtual nodes, and a client's
 // second choice is where it will stay if its first is removed. Accept may be nil.
 func (s *service[T]) bySource(hash uint64, accept func(T) bool) (best T, ok bool) {
-	var highest uint64
-	for i, key := range s.keys {
-		if score := mix(key ^ hash); score >= highest && (accept == nil || accept(s.targets[i])) {
-			best, highest, ok = s.targets[i], score, true
+	keys, least := s.keys, math.Inf(1)
+	for _, g := range s.groups {
+		var winner T
+		var highest uint64
+		var found bool
+		for i, t := range g.targets {
+			if score := mix(keys[i] ^ hash); score >= highest && (accept == nil || accept(t)) {
+				winner, highest, found = t, score, true
+			}
+		}
+		if keys = keys[len(g.targets):]; len(s.groups) == 1 {
+			return winner, found
+		}
+		// The logarithm of a uniform score is an exponential wait, and of such waits
+		// each is the shortest in proportion to its rate.
+		if wait := -math.Log((float64(highest)+1)/(1<<64)) / g.weight; found && wait < least {
+			best, least, ok = winner, wait, true
 		}
 	}
 	return best, ok
