@@ -6,7 +6,10 @@
 // [State], and does no I/O.
 package healthcheck
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // State is what is believed of an endpoint.
 type State uint8
@@ -55,7 +58,7 @@ const (
 )
 
 const (
-	fall, rise = 3, 2
+	defaultFall, defaultRise = 3, 2
 	// ejectAfter is how many connects must fail in a row.
 	ejectAfter               = 3
 	minEjection, maxEjection = time.Second, 30 * time.Second
@@ -66,6 +69,10 @@ const (
 // Machine is the health of one endpoint. The zero value is Up and has never
 // been probed. It is not safe for concurrent use.
 type Machine struct {
+	// Rise is how many probes in a row must pass to bring the endpoint back, and
+	// Fall how many must fail to take it down. Zero means 2 and 3.
+	Rise, Fall uint8
+
 	state  State
 	probed bool
 	// These count outcomes in a row, up to their thresholds.
@@ -110,7 +117,8 @@ func (m *Machine) Apply(event Event, now time.Duration) State {
 }
 
 func (m *Machine) probePassed() {
-	m.probed, m.failures, m.passes = true, 0, min(m.passes+1, rise)
+	rise := cmp.Or(m.Rise, defaultRise)
+	m.probed, m.failures, m.passes = true, 0, min(m.passes, rise-1)+1
 	switch {
 	case m.state <= Busy:
 		m.state = Up
@@ -120,7 +128,8 @@ func (m *Machine) probePassed() {
 }
 
 func (m *Machine) probeFailed() {
-	m.passes, m.failures = 0, min(m.failures+1, fall)
+	fall := cmp.Or(m.Fall, defaultFall)
+	m.passes, m.failures = 0, min(m.failures, fall-1)+1
 	// As in the stock router, an endpoint that has never passed has no credit.
 	// An unreachable one that refuses has at least become reachable.
 	if m.failures == fall || !m.probed && m.state == Up || m.state == Unreachable {

@@ -2,6 +2,7 @@ package healthcheck
 
 import (
 	"container/heap"
+	"container/list"
 	"context"
 	"math"
 	"math/rand/v2"
@@ -27,13 +28,25 @@ type Scheduler struct {
 }
 
 type lane struct {
+	// waiting has the tasks that are not due yet. The others are in their owners'
+	// shares, and turns lists the shares that have any.
 	waiting taskHeap
+	shares  map[string]*share
+	turns   list.List
 	running int
 	// budget is how many more may start before refill.
 	budget int
 	refill time.Duration
 	// queued counts the tasks whose goroutine has not had its first turn.
 	queued atomic.Int32
+}
+
+// A share is one owner's part of a lane. It exists while it has tasks that are due or running.
+type share struct {
+	owner   string
+	due     list.List
+	turn    *list.Element
+	running int
 }
 
 // Tasks start in small batches, and a batch waits until the last has got going.
@@ -46,13 +59,15 @@ const (
 // Task is a recurring piece of work. It never runs twice at once.
 type Task struct {
 	scheduler *Scheduler
+	owner     string
 	run       func(context.Context) time.Duration
 
 	// The rest is guarded by the scheduler's mutex. Lane is nil unless a run is
-	// planned; the task is then in that lane's heap, or running.
+	// planned; the task is then in that lane's heap, at queued in its share, or running.
 	lane             *lane
 	due              time.Duration
 	index            int
+	queued           *list.Element
 	running, stopped bool
 }
 
@@ -60,6 +75,7 @@ type Task struct {
 // once and starts at most 8,000 a second, and as many hurried ones.
 func NewScheduler(limit int) *Scheduler {
 	s := &Scheduler{epoch: time.Now(), limit: max(limit, 1)}
+	s.routine.shares, s.hurried.shares = map[string]*share{}, map[string]*share{}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.timer = time.AfterFunc(time.Hour, func() {
 		s.mu.Lock()
@@ -82,7 +98,13 @@ func (s *Scheduler) Close() {
 // from its own start to the next, which is shortened by up to a tenth at random
 // so that tasks drift apart; or zero to rest again.
 func (s *Scheduler) NewTask(run func(context.Context) time.Duration) *Task {
-	return &Task{scheduler: s, run: run}
+	return s.NewTaskFor("", run)
+}
+
+// NewTaskFor is NewTask for one of several owners. Owners take turns to start the
+// tasks that are due, and none that has a name runs more tasks than it leaves room for.
+func (s *Scheduler) NewTaskFor(owner string, run func(context.Context) time.Duration) *Task {
+	return &Task{scheduler: s, owner: owner, run: run}
 }
 
 // Within makes the task start no later than after delay, as far as the limit allows.
@@ -116,10 +138,53 @@ func (t *Task) request(l *lane, delay time.Duration) {
 }
 
 func (t *Task) unplan() {
-	if t.lane != nil && !t.running {
-		heap.Remove(&t.lane.waiting, t.index)
+	switch l := t.lane; {
+	case t.queued != nil:
+		sh := l.shares[t.owner]
+		sh.due.Remove(t.queued)
+		l.tidy(sh)
+	case l != nil && !t.running:
+		heap.Remove(&l.waiting, t.index)
 	}
-	t.lane = nil
+	t.lane, t.queued = nil, nil
+}
+
+func (l *lane) tidy(sh *share) {
+	if sh.due.Len() > 0 {
+		return
+	}
+	if sh.turn != nil {
+		l.turns.Remove(sh.turn)
+	}
+	if sh.turn = nil; sh.running == 0 {
+		delete(l.shares, sh.owner)
+	}
+}
+
+// enqueue moves the tasks that are due to their owners' shares.
+func (l *lane) enqueue(now time.Duration) {
+	for len(l.waiting) > 0 && l.waiting[0].due <= now {
+		t := heap.Pop(&l.waiting).(*Task)
+		sh := l.shares[t.owner]
+		if sh == nil {
+			sh = &share{owner: t.owner}
+			l.shares[t.owner] = sh
+		}
+		if t.queued = sh.due.PushBack(t); sh.turn == nil {
+			sh.turn = l.turns.PushBack(sh)
+		}
+	}
+}
+
+// next returns the share whose turn it is, or nil if none may start a task.
+func (l *lane) next(limit int) *share {
+	free := limit - l.running
+	for e := l.turns.Front(); e != nil && free > 0; e = e.Next() {
+		if sh := e.Value.(*share); sh.owner == "" || sh.running < free {
+			return sh
+		}
+	}
+	return nil
 }
 
 // dispatch starts what is due, and sets the timer for the rest.
@@ -140,11 +205,14 @@ func (s *Scheduler) start(l *lane, now time.Duration) time.Duration {
 	if now >= l.refill && l.queued.Load() == 0 {
 		l.budget, l.refill = batchSize, now+batchPeriod
 	}
-	for len(l.waiting) > 0 && l.running < s.limit {
-		t := l.waiting[0]
-		if t.due > now || l.budget == 0 {
-			return max(t.due-now, batchPeriod)
+	l.enqueue(now)
+	for sh := l.next(s.limit); sh != nil; sh = l.next(s.limit) {
+		if l.budget == 0 {
+			return batchPeriod
 		}
+		t := sh.due.Front().Value.(*Task)
+		l.turns.MoveToBack(sh.turn)
+		sh.running++
 		t.unplan()
 		t.running = true
 		l.running++
@@ -155,6 +223,9 @@ func (s *Scheduler) start(l *lane, now time.Duration) time.Duration {
 			s.finish(t, l, now, t.run(s.ctx))
 		})
 	}
+	if len(l.waiting) > 0 {
+		return max(l.waiting[0].due-now, batchPeriod)
+	}
 	return forever
 }
 
@@ -163,6 +234,9 @@ func (s *Scheduler) finish(t *Task, ranIn *lane, started, pause time.Duration) {
 	defer s.mu.Unlock()
 	t.running = false
 	ranIn.running--
+	sh := ranIn.shares[t.owner]
+	sh.running--
+	ranIn.tidy(sh)
 	if pause > 0 && !t.stopped {
 		due := started + pause - rand.N(pause/10+1)
 		if t.lane == nil || t.lane == &s.routine && due < t.due {

@@ -97,3 +97,48 @@ func TestManyTasksWaitWithoutGoroutinesAndStartAtAPace(t *testing.T) {
 		wantRuns(t, 5*time.Second, &runs, tasks, tasks)
 	})
 }
+
+func TestOneOwnersHangingTasksLeaveRoomForOthers(t *testing.T) {
+	s := NewScheduler(16)
+	defer s.Close()
+	var hanging atomic.Int32
+	for _, owner := range []string{"noisy", "noisier"} {
+		for range 1000 {
+			s.NewTaskFor(owner, func(ctx context.Context) time.Duration {
+				hanging.Add(1)
+				<-ctx.Done()
+				return 0
+			}).Within(0)
+		}
+	}
+	runs := make(chan struct{}, 20)
+	s.NewTaskFor("quiet", func(context.Context) time.Duration {
+		select {
+		case runs <- struct{}{}:
+		default:
+		}
+		return time.Millisecond
+	}).Within(0)
+	for range cap(runs) {
+		select {
+		case <-runs:
+		case <-time.After(time.Minute):
+			t.Fatalf("the quiet owner's task waits behind %d others", hanging.Load())
+		}
+	}
+}
+
+func TestOwnersTakeTurns(t *testing.T) {
+	s := NewScheduler(1)
+	defer s.Close()
+	release, order := make(chan struct{}), make(chan string, 101)
+	s.NewTask(func(context.Context) time.Duration { <-release; return 0 }).Within(0)
+	for i := range cap(order) {
+		owner := map[bool]string{false: "many", true: "one"}[i == 100]
+		s.NewTaskFor(owner, func(context.Context) time.Duration { order <- owner; return 0 }).Within(0)
+	}
+	close(release)
+	if first, second := <-order, <-order; first != "one" && second != "one" {
+		t.Errorf("the first two are %s and %s", first, second)
+	}
+}
