@@ -99,6 +99,11 @@ type Trust struct {
 	Name string
 	// SendSNI sends Name in the handshake, which Routes never do.
 	SendSNI bool
+	// AltNames, if not empty, replace Name in the check: the certificate must have
+	// one of these DNS names or URIs. They are separated by blanks.
+	AltNames string
+	// Client, if set, is presented to an endpoint that asks for a certificate.
+	Client *Certificate
 }
 
 // Roots selects the CAs of a [Trust].
