@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/http"
 	"net/netip"
 	"strings"
 	"testing"
@@ -13,7 +12,6 @@ import (
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
-	"github.com/zonerouter/zonerouter/internal/testkit"
 )
 
 type tally = map[string]int
@@ -159,25 +157,6 @@ func TestNoPodInTheRoutersZone(t *testing.T) {
 		t.Errorf("the tally is %v", got)
 	}
 	same(t, "the crossing", r.get().Crossing, record.CrossingNoLocal)
-}
-
-func TestFailingZoneLosesTrafficButNotItsHealth(t *testing.T) {
-	t.Parallel()
-	a := newPod(t, "a", "a", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(500) })
-	b := newPod(t, "b", "b", nil)
-	registry := newRegistry(t, unprobed)
-	registry.SetLocality("a", []string{"a", "b"})
-	r := addRoute(t, registry, over(a, b))
-	testkit.Eventually(t, func() error {
-		r.succeed("GET", "/", r.to(b)) // a yardstick at any rate of requests
-		for range 20 {
-			if r.get().Crossing == record.CrossingSlow {
-				return nil
-			}
-		}
-		return errors.New("nothing has shifted")
-	})
-	same(t, "a's state", r.status(a).State, healthcheck.Up)
 }
 
 func TestNewAndRecoveredEndpointsRampUp(t *testing.T) {

@@ -75,6 +75,7 @@ func (d *dial) wait(limit time.Duration) {
 	default:
 		if !d.silent && due >= alarm {
 			d.silent = true
+			d.registry.connectFailed(e.Addr)
 			e.Suspect(health.ErrSilentDial)
 		}
 		if due >= d.deadline {
@@ -94,8 +95,8 @@ func (d *dial) fail(cause error) {
 	if health.NoRoute(cause) {
 		e.Suspect(cause)
 	}
-	if notify := d.registry.config.OnConnectFailed; notify != nil && !health.OwnFault(cause) {
-		notify(e.Addr)
+	if !health.OwnFault(cause) {
+		d.registry.connectFailed(e.Addr)
 	}
 	if cause != os.ErrDeadlineExceeded && !health.OwnFault(cause) {
 		e.Learn(healthcheck.ConnectFailed, d.err)
@@ -292,7 +293,7 @@ type handshakeWatch struct {
 }
 
 func (w *handshakeWatch) Waiting() error {
-	if e := w.lease.member.Endpoint; e.Lost(w.lease.conn) {
+	if e := w.lease.member.Endpoint; w.lease.lost() {
 		w.err = fmt.Errorf("%w: %s", ErrUnreachable, e.Addr)
 	} else {
 		w.err = w.lease.consult()

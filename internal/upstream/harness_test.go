@@ -140,6 +140,10 @@ func (r route) send(method, target string, want Want) (o outcome) {
 	want.Replayable, want.Timeout = method == "GET", cmp.Or(want.Timeout, testkit.Patience)
 	request := &message.Request{Method: method, Target: target, Host: "shop.test"}
 	request.Length = message.UnknownLength
+	if want.Body != nil {
+		request.HasBody, request.Length = true, int64(len(want.Body))
+	}
+	want.Request = request
 	var l Lease
 	l.Begin(r.Backend, want)
 	defer l.End()
@@ -156,6 +160,9 @@ func (r route) send(method, target string, want Want) (o outcome) {
 		}
 	}
 	var rec record.Record
+	if o.status != 0 && o.err != nil {
+		rec.Cause = record.CausePodClosed
+	}
 	l.Report(&rec)
 	if o.Upstream, o.phase = rec.Upstream, rec.Phase; o.Endpoint != nil {
 		o.pod = o.Endpoint.Pod
@@ -167,6 +174,9 @@ func (r route) send(method, target string, want Want) (o outcome) {
 func (o *outcome) exchange(l *Lease, stream message.Upstream, request *message.Request) error {
 	// A failed write shows in the read, as it does in the proxy.
 	if stream.WriteHead(request, false) == nil {
+		if request.HasBody {
+			_ = stream.WriteBody(l.want.Body)
+		}
 		_ = stream.End(nil)
 	}
 	response, err := stream.ReadHead()
@@ -174,6 +184,7 @@ func (o *outcome) exchange(l *Lease, stream message.Upstream, request *message.R
 		return err
 	}
 	l.Responded(response.Status)
+	l.NoteGRPC(response.Fields)
 	peer, _ := response.Fields.Last("peer")
 	proto, _ := response.Fields.Last("proto")
 	o.status, o.peer, o.proto = response.Status, string([]byte(peer)), string([]byte(proto))
@@ -181,6 +192,7 @@ func (o *outcome) exchange(l *Lease, stream message.Upstream, request *message.R
 		_, err = stream.ReadBody()
 	}
 	if err == io.EOF {
+		l.NoteGRPC(stream.Trailers())
 		return nil
 	}
 	return err

@@ -3,6 +3,7 @@ package upstream
 import (
 	"fmt"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
@@ -22,7 +23,7 @@ type Want struct {
 	// Client and Dialled are for source hashing and the PROXY header.
 	Client, Dialled netip.AddrPort
 	// Request is nil for a relayed connection. Body is its whole content, or nil
-	// if that is streamed. Both are borrowed until Open returns.
+	// if that is streamed. Only Begin reads them.
 	Request *message.Request
 	Body    []byte
 	// First marks the first request of the client's connection.
@@ -72,6 +73,11 @@ type exchange struct {
 	held, limited              bool
 	reused, private, givenAway bool
 	answered, vanished         bool
+	// exclusive says that no other client may use the connection afterwards.
+	exclusive, hasBody, multiplexed bool
+	// settled says that the kernel last had nothing outstanding on the connection.
+	settled atomic.Bool
+	sample  pick.Sample
 
 	// sent is when the request could first be written, and responded when its
 	// final head came.
@@ -88,6 +94,10 @@ func (l *Lease) Begin(b *Backend, want Want) {
 	l.choice.Route, l.choice.Client = &b.Route, want.Client.Addr()
 	if l.began == 0 {
 		l.began = netio.Now()
+	}
+	l.choice.Now, l.exclusive = l.began, want.mayCauseSurplus()
+	if r := want.Request; r != nil {
+		l.hasBody, l.multiplexed = r.HasBody, r.Version == message.HTTP2
 	}
 }
 
@@ -109,7 +119,7 @@ func (l *Lease) Dial() (*netio.Conn, error) {
 		return nil, err
 	}
 	l.givenAway, l.answered = true, true
-	l.member.Observe(l.sent, l.sent.Sub(l.began), false)
+	l.member.Timed(l.sent, l.sent.Sub(l.began))
 	return l.conn.Socket, nil
 }
 
@@ -122,7 +132,13 @@ func (l *Lease) reuse(m *pick.Member) bool {
 			return true
 		}
 	}
-	need := pool.Need{HTTP1: l.want.HTTP1, Fresh: l.want.Fresh, Replayable: l.want.Replayable, OpenedSince: l.openedSince}
+	need := pool.Need{
+		HTTP1: l.want.HTTP1, Fresh: l.want.Fresh, Replayable: l.want.Replayable, OpenedSince: l.openedSince,
+		Owner: l.want.Private.owner(), OwnOnly: m.Sharing().Ended(),
+	}
+	if l.want.First {
+		need.FirstAt = l.began
+	}
 	if l.conn, l.stream = m.Endpoint.Pool.Take(&need); l.conn != nil && l.stream == nil {
 		l.speakHTTP1(l.conn.Socket)
 	}
@@ -138,7 +154,7 @@ func (l *Lease) speakHTTP1(socket *netio.Conn) {
 // Waiting implements [message.Watcher] for the lease's own connection.
 func (l *Lease) Waiting() error {
 	// A replayable request has no body, so no second goroutine gets to these fields.
-	if c := l.conn; l.member.Endpoint.Lost(c) && l.want.Replayable && !l.answered {
+	if c := l.conn; l.lost() && l.want.Replayable && !l.answered {
 		if l.vanished = true; c.HTTP2 != nil {
 			l.stream.Abort()
 		} else {
@@ -146,6 +162,13 @@ func (l *Lease) Waiting() error {
 		}
 	}
 	return l.consult()
+}
+
+// lost looks at a connection that keeps the exchange waiting, and reports whether it is beyond hope.
+func (l *Lease) lost() bool {
+	now := netio.Now()
+	l.sample.Waiting(now)
+	return l.member.Endpoint.Lost(l.conn, now, &l.settled)
 }
 
 func (l *Lease) consult() error {
@@ -158,7 +181,14 @@ func (l *Lease) consult() error {
 // Responded notes the arrival of the final head.
 func (l *Lease) Responded(status int) {
 	l.answered, l.responded = true, netio.Now()
-	l.member.Observe(l.responded, l.responded.Sub(l.sent), status >= 500)
+	if status >= 500 {
+		l.sample.Fail(l.responded)
+	} else {
+		l.sample.Answered(l.responded)
+		l.member.Timed(l.responded, l.responded.Sub(l.sent))
+	}
+	// A pod that turns a request down has often not read its body.
+	l.exclusive = l.exclusive || l.hasBody && status >= 300
 	if e := l.member.Endpoint; e.State() != healthcheck.Up {
 		e.Heard(l.responded)
 	}
@@ -169,7 +199,7 @@ func (l *Lease) NoteGRPC(fields message.Fields) {
 	switch status, _ := fields.Last("grpc-status"); status {
 	// UNKNOWN, DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, INTERNAL, UNAVAILABLE and DATA_LOSS.
 	case "2", "4", "8", "13", "14", "15":
-		l.member.Observe(l.responded, 0, true)
+		l.sample.Fail(netio.Now())
 	}
 }
 
@@ -183,6 +213,7 @@ func (l *Lease) Hijack() (*netio.Conn, []byte) {
 	socket, buffered := l.http1.Hijack()
 	socket.SetWatcher(nil)
 	l.givenAway = true
+	l.sample.End(l.responded)
 	l.conn.MarkServed()
 	return socket, buffered
 }
@@ -192,6 +223,9 @@ func (l *Lease) Hijack() (*netio.Conn, []byte) {
 func (l *Lease) Cookie() (value string, pinned bool) {
 	if l.member == nil {
 		return "", false
+	}
+	if named := l.choice.Named; named != nil && l.choice.Steered { // it was only borrowed for a comparison
+		return l.backend.Stats(named).Cookie(l.backend.registry.config.HashedCookies), true
 	}
 	return l.stats.Cookie(l.backend.registry.config.HashedCookies), l.pinned()
 }
@@ -211,8 +245,8 @@ func (l *Lease) SentOnceOnReused() bool { return l.reused && (l.trouble == nil |
 // End closes the stream, pools its connection if that can be used again, and
 // gives back the lease's place on the endpoint.
 func (l *Lease) End() {
-	if !l.answered && l.conn != nil && l.consult() == nil {
-		l.member.Observe(netio.Now(), 0, true)
+	if l.sample.Active() {
+		l.sample.End(netio.Now())
 	}
 	l.closeStream()
 	l.release()
@@ -231,21 +265,18 @@ func (l *Lease) closeStream() {
 	case c.HTTP2 != nil:
 		l.stream.Close()
 	default:
-		l.stream.Close()
-		switch {
-		case !l.http1.Reusable() || l.private && (l.want.Private == nil || l.want.Request != nil && l.want.Request.Version == message.HTTP2):
-			c.Close()
-		case l.private:
-			l.want.Private.put(privateConn{l.backend, l.member, c})
-		default:
-			c.Put()
-		}
+		l.closeHTTP1()
 	}
 	l.conn, l.stream = nil, nil
 }
 
-// Report fills in r.Upstream and, if no connection was made, r.Phase.
+// Report fills in r.Upstream and, if no connection was made, r.Phase. It learns
+// from r.Cause whether the pod failed the exchange.
 func (l *Lease) Report(r *record.Record) {
+	switch r.Cause {
+	case record.CausePodClosed, record.CausePodTimeout, record.CauseBadResponse:
+		l.sample.Fail(netio.Now())
+	}
 	u := &r.Upstream
 	*u = record.Upstream{Reused: l.reused, Connect: record.NotReached, Response: record.NotReached}
 	if t := l.trouble; t != nil {
@@ -289,7 +320,7 @@ func (l *Lease) crossing() record.Crossing {
 		return record.CrossingNone
 	case l.pinned():
 		return record.CrossingCookie
-	case len(l.choice.Tried) > 0:
+	case len(l.choice.Tried) > 0 || l.choice.Steered:
 		return record.CrossingFailover
 	}
 	return crossings[l.choice.Reason]

@@ -19,6 +19,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 // A fragile pod can lose its network, by a filter on its own sockets that drops
@@ -339,4 +340,30 @@ func TestStuckHTTP2ConnectionTakesNoMoreStreams(t *testing.T) {
 	p.drop(1)
 	await(t, "the status", func() int { return r.send("POST", "/", Want{Timeout: time.Second}).status }, 200)
 	neverOut(t, registry)
+}
+
+func TestOnlySomeOfManyStalledExchangesAskTheKernel(t *testing.T) {
+	t.Parallel()
+	p := newPod(t, "p", "", nil)
+	r := addRoute(t, newRegistry(t, unprobed), over(p))
+	r.occupy(Want{})
+	e, now := r.endpoint(p), netio.Now()
+	c := e.Pool.Conns()[0]
+	var settled atomic.Bool
+	e.Lost(c, now, &settled)
+	same(t, "being settled", settled.Load(), true)
+	e.Lost(c, now, &settled)
+
+	lost := makeFragile(deadPod(t, "lost", ""))
+	r = addRoute(t, r.registry, over(lost.pod))
+	r.get()
+	lost.vanish()
+	silent := r.endpoint(lost.pod).Pool.Conns()[0]
+	if _, err := silent.Socket.Write([]byte("G")); err != nil {
+		t.Fatal(err)
+	}
+	e.Lost(silent, now, &settled)
+	same(t, "still being settled, out of turn", settled.Load(), true)
+	e.Lost(silent, now.Add(time.Second), &settled)
+	same(t, "being settled with data outstanding", settled.Load(), false)
 }

@@ -12,10 +12,11 @@ import (
 // maxPrivate limits the connections kept for one client connection.
 const maxPrivate = 8
 
-// Private keeps, for one client connection, the connections on which it has
-// authenticated by NTLM or Negotiate. Those schemes authenticate the connection,
-// so no other client may ever use it. The zero value is ready.
+// Private keeps the connections that only one client connection may use. Those on
+// which it has authenticated by NTLM or Negotiate are here, and lead its requests to
+// their pod. The others wait in their pools. The zero value is ready.
 type Private struct {
+	pooled pool.Owner
 	inUse  atomic.Bool // spares all other clients the lock
 	mu     sync.Mutex
 	closed bool
@@ -30,12 +31,20 @@ type privateConn struct {
 
 // Close closes the connections, and any that an exchange hands back later.
 func (p *Private) Close() {
+	p.pooled.Close()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, k := range p.kept {
 		k.conn.Finish()
 	}
 	p.kept, p.closed = nil, true
+}
+
+func (p *Private) owner() *pool.Owner {
+	if p == nil {
+		return nil
+	}
+	return &p.pooled
 }
 
 func (p *Private) put(k privateConn) {

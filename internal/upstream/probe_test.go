@@ -4,15 +4,21 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
+	"net/netip"
 	"runtime"
+	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 	"github.com/zonerouter/zonerouter/internal/upstream/health"
 )
@@ -196,16 +202,19 @@ func TestProbeVerifiesThePod(t *testing.T) {
 
 func TestCutOff(t *testing.T) {
 	for name, c := range map[string]struct {
-		// Each pod is its service's letter, its node's digit, and x if it is lost,
-		// o if it has been tried, or - if neither.
+		// Each pod is its service's letter, its node's digit, x if it is lost, o if it
+		// has been tried or - if neither, and then its namespace.
 		pods []string
 		want bool
 	}{
-		"most, widely":        {[]string{"a1x", "b2x", "c3o", "d3-", "e3-"}, true},
-		"half":                {[]string{"a1x", "b2x", "c3o", "d3o"}, false},
-		"one service":         {[]string{"a1x", "a2x", "a3x"}, false},
-		"one node":            {[]string{"a1x", "b1x", "c1x"}, false},
-		"nothing unreachable": {[]string{"a1o", "b2o"}, false},
+		"most, widely":            {[]string{"a1x", "b2x", "c3o", "d3-", "e3-"}, true},
+		"half":                    {[]string{"a1x", "b2x", "c3o", "d3o"}, false},
+		"one service":             {[]string{"a1x", "a2x", "a3x"}, false},
+		"one node":                {[]string{"a1x", "b1x", "c1x"}, false},
+		"nothing unreachable":     {[]string{"a1o", "b2o"}, false},
+		"one large tenant":        {[]string{"a1xN", "b2xN", "c3xN", "d4xN", "a1oP", "a2oQ"}, false},
+		"one tenant, others idle": {[]string{"a1xN", "b2xN", "a1-P"}, false},
+		"most tenants":            {[]string{"a1xN", "a2xP", "a1oQ", "a2oQ", "a3oQ"}, true},
 	} {
 		registry := newRegistry(t, unprobed)
 		for _, code := range c.pods {
@@ -213,10 +222,72 @@ func TestCutOff(t *testing.T) {
 			p.Node = code[1:2]
 			spec := over(p)
 			spec.Services[0].Name = code[:1]
-			addRoute(t, registry, spec).force(p, map[byte][]healthcheck.Event{'x': {healthcheck.Vanished}, 'o': {healthcheck.Connected}}[code[2]]...)
+			addRouteIn(t, registry, code[3:], spec).force(p, map[byte][]healthcheck.Event{'x': {healthcheck.Vanished}, 'o': {healthcheck.Connected}}[code[2]]...)
 		}
 		same(t, name, registry.CutOff(), c.want)
 		registry.Close()
 		same(t, name+", without routes", registry.CutOff(), false)
+	}
+}
+
+func TestChecksSendTheRoutesHostUnlessGivenOne(t *testing.T) {
+	t.Parallel()
+	var mu sync.Mutex
+	hosts := map[string]bool{}
+	p := newPod(t, "p", "", func(_ http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		hosts[r.Host] = true
+	})
+	seen := func() string {
+		mu.Lock()
+		defer mu.Unlock()
+		return strings.Join(slices.Sorted(maps.Keys(hosts)), " ")
+	}
+	registry, shared := newRegistry(t, Config{}), over(p)
+	for i := range 20 {
+		addRoute(t, registry, checked(table.Check{Path: "/", RouteHost: fmt.Sprint("r", i)}, new(*shared)))
+	}
+	addRoute(t, registry, checked(table.Check{Path: "/", Host: "given", RouteHost: "other"}, new(*shared)))
+	await(t, "the hosts", seen, "given r0 r1 r2 r3 r4 r5 r6 r7")
+	awaitProbes(t, &p.Requests, 30)
+	same(t, "the hosts later", seen(), "given r0 r1 r2 r3 r4 r5 r6 r7")
+}
+
+func TestRiseAndFallBelongToTheirRoute(t *testing.T) {
+	t.Parallel()
+	var sick atomic.Bool
+	p := newPod(t, "p", "", func(w http.ResponseWriter, _ *http.Request) {
+		if sick.Load() {
+			w.WriteHeader(503)
+		}
+	})
+	registry := newRegistry(t, Config{})
+	patient := addRoute(t, registry, checked(table.Check{Path: "/", Fall: 255}, over(p)))
+	await(t, "having been probed", func() bool { return patient.status(p).LastProbe > 0 }, true)
+	wary, usual := addRoute(t, registry, checked(table.Check{Path: "/", Rise: 255}, over(p))), addRoute(t, registry, checked(table.Check{Path: "/"}, over(p)))
+	sick.Store(true)
+	usual.awaitState(p, healthcheck.Down)
+	wary.awaitState(p, healthcheck.Down)
+	same(t, "the patient route's state", patient.status(p).State, healthcheck.Up)
+	sick.Store(false)
+	usual.awaitState(p, healthcheck.Up)
+	same(t, "the wary route's state", wary.status(p).State, healthcheck.Down)
+}
+
+func TestFailedDialsAndProbesAreReported(t *testing.T) {
+	t.Parallel()
+	for name, offline := range map[string]bool{"a request": true, "a probe": false} {
+		dead, failed := deadPod(t, "dead", ""), make(chan netip.AddrPort, 1)
+		registry := newRegistry(t, Config{Offline: offline, OnConnectFailed: func(addr netip.AddrPort) {
+			select {
+			case failed <- addr:
+			default:
+			}
+		}})
+		if r := addRoute(t, registry, checked(table.Check{}, over(dead, newPod(t, "live", "", nil)))); offline {
+			r.tally(2)
+		}
+		same(t, "the address of "+name, testkit.Receive(t, failed), dead.Endpoint.Addr)
 	}
 }

@@ -68,7 +68,7 @@ func (l *Lease) enter(m *pick.Member) (place, bool) {
 }
 
 func (b *Backend) hasRoom(m *pick.Member) bool {
-	limit := b.Snapshot().Limit
+	limit := int(b.Snapshot().Limit)
 	return limit <= 0 || b.Load(m) < limit
 }
 

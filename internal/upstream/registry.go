@@ -74,7 +74,7 @@ type Registry struct {
 	tracker health.Tracker
 	config  Config
 
-	retries, secondDials, replays, replaysDenied atomic.Uint64
+	retries, secondDials, replays, replaysDenied, surpluses atomic.Uint64
 }
 
 // NewRegistry returns an empty registry, which must be closed.
@@ -89,13 +89,15 @@ func NewRegistry(config Config) *Registry {
 	r.tracker = health.Tracker{
 		Pools: pool.Set{
 			MaxIdle: config.MaxIdle, MaxIdlePerEndpoint: config.MaxIdlePerEndpoint, IdleTimeout: config.IdleTimeout,
+			OnSurplus: r.noteSurplus,
 			HTTP2: &http2.Config{MaxHead: config.MaxHead, OnPanic: func(value any) {
 				config.Log.Error("a panic ended an HTTP/2 connection to an endpoint", zap.Any("panic", value), zap.Stack("stack"))
 			}},
 		},
 		Trust:   trust.Verifier{SkipDefault: config.SkipDefaultVerify},
 		Probes:  healthcheck.NewScheduler(min(maxProbes, netio.DescriptorLimit()/16)),
-		Connect: r.connect, ConnectTimeout: config.ConnectTimeout, DisableHTTP2: config.DisableHTTP2, Log: config.Log,
+		Connect: r.connect, ConnectFailed: r.connectFailed,
+		ConnectTimeout: config.ConnectTimeout, DisableHTTP2: config.DisableHTTP2, Log: config.Log,
 	}
 	r.Balancer = pick.NewBalancer(&r.tracker, lb.Locality{Tolerance: config.ZoneTolerance})
 	if r.tracker.Start(); config.Offline {
@@ -133,6 +135,12 @@ func (r *Registry) connect(addr netip.AddrPort) (*netio.Conn, error) {
 		}
 	}
 	return netio.Connect(addr)
+}
+
+func (r *Registry) connectFailed(addr netip.AddrPort) {
+	if r.config.OnConnectFailed != nil {
+		r.config.OnConnectFailed(addr)
+	}
 }
 
 // Backend is the live state of one route's endpoints.

@@ -47,10 +47,16 @@ func (l *Lease) acquire(isHTTP bool) error {
 				return err
 			}
 		}
+		now := l.began
+		if l.trouble != nil {
+			now = netio.Now()
+			l.settled.Store(false)
+		}
+		if isHTTP {
+			l.sample.Begin(&l.choice, l.member, now)
+		}
 		if isHTTP && l.reuse(l.member) {
-			if l.sent = l.began; l.trouble != nil {
-				l.sent = netio.Now()
-			}
+			l.sent = now
 			return nil
 		}
 		l.phase = record.PhaseConnect
@@ -65,9 +71,6 @@ func (l *Lease) acquire(isHTTP bool) error {
 		}
 		t := l.troubled()
 		t.failure, t.dialled = err, dialled
-		if !health.OwnFault(err) {
-			l.member.Observe(dialled, 0, true)
-		}
 		l.giveUpMember()
 		// A client that waits for descriptors holds one itself.
 		if t.retries == maxRetries || errors.Is(err, errShareTaken) {
@@ -78,6 +81,7 @@ func (l *Lease) acquire(isHTTP bool) error {
 
 func (l *Lease) giveUpMember() {
 	l.choice.Tried = append(l.choice.Tried, l.member)
+	l.sample.Drop()
 	l.release()
 }
 
@@ -179,8 +183,10 @@ func (l *Lease) Retry(err error) bool {
 
 	// An endpoint may close an idle connection just as a request sets out.
 	raced := l.reused && inUse && errors.Is(err, message.ErrNoResponse)
-	if !raced {
-		l.member.Observe(netio.Now(), 0, true)
+	if raced || l.vanished {
+		l.sample.Drop()
+	} else {
+		l.sample.Fail(netio.Now())
 	}
 	switch {
 	case !l.want.Replayable || !errors.Is(err, message.ErrNoResponse):

@@ -24,6 +24,8 @@ type EndpointStatus struct {
 	Counters *record.Counters
 	// Share is the planned part of the route's requests without a cookie.
 	Share float64
+	// Drained says that it gets new requests only as a last resort.
+	Drained bool
 	health.Status
 }
 
@@ -43,7 +45,7 @@ func (b *Backend) AppendEndpoints(dst []EndpointStatus) []EndpointStatus {
 var unused record.Counters
 
 func (b *Backend) status(m *pick.Member, share float64, now netio.Instant) EndpointStatus {
-	s := EndpointStatus{Endpoint: m.Spec, Service: m.Service(), Counters: &unused, Share: share, Status: m.Status(now)}
+	s := EndpointStatus{Endpoint: m.Spec, Service: m.Service(), Counters: &unused, Share: share, Drained: m.Drained(), Status: m.Status(now)}
 	if stats := b.Used(m); stats != nil {
 		s.Counters = &stats.Counters
 	}
@@ -89,6 +91,8 @@ type Totals struct {
 	// ReplaysDenied counts the replays that the budget did not allow.
 	Retries, SecondDials, Replays, ReplaysDenied uint64
 	ProbesPassed, ProbesFailed                   uint64
+	// Surpluses counts the times that an endpoint sent more than the response.
+	Surpluses uint64
 	// Changes counts how often an endpoint entered each state.
 	Changes [States]uint64
 	// Zones counts the endpoints now in each zone and state, once however many
@@ -103,7 +107,7 @@ func (r *Registry) Totals() Totals {
 	h := &r.tracker
 	t := Totals{
 		Retries: r.retries.Load(), SecondDials: r.secondDials.Load(), Replays: r.replays.Load(), ReplaysDenied: r.replaysDenied.Load(),
-		ProbesPassed: h.ProbesPassed.Load(), ProbesFailed: h.ProbesFailed.Load(), Zones: map[string][States]int{},
+		ProbesPassed: h.ProbesPassed.Load(), ProbesFailed: h.ProbesFailed.Load(), Surpluses: r.surpluses.Load(), Zones: map[string][States]int{},
 	}
 	for state := range h.Changes {
 		t.Changes[state] = h.Changes[state].Load()

@@ -145,8 +145,23 @@ func Describe(router *live.Router, id table.ID) *Route {
 	r.addPods(served.AppendEndpoints(nil), router.Offline)
 	if !router.Offline {
 		r.Traffic, r.Failures = TrafficOf(served.Counters), FailuresOf(served.Counters)
+		r.addLeaving(served.Backends)
 	}
 	return r
+}
+
+// addLeaving lists the pods that have left the route, until their connections end.
+func (r *Route) addLeaving(backends []*upstream.Backend) {
+	for _, backend := range backends {
+		for _, l := range backend.Leaving() {
+			if e := &l.Endpoint; len(r.Pods) < maxPods {
+				r.Pods = append(r.Pods, Pod{
+					Name: e.Pod, Address: e.Addr.String(), Service: l.Service, Zone: e.Zone,
+					Note: "removed; its connections have not ended yet", Traffic: TrafficOf(l.Counters()),
+				})
+			}
+		}
+	}
 }
 
 func (r *Route) addPods(endpoints []upstream.EndpointStatus, offline bool) {
@@ -166,6 +181,8 @@ func (r *Route) addPods(endpoints []upstream.EndpointStatus, offline bool) {
 		switch {
 		case e.Cause != nil:
 			pod.Note = e.Cause.Error()
+		case e.Drained:
+			pod.Note = "drained"
 		case e.Endpoint.Terminating:
 			pod.Note = "terminating"
 		case e.Endpoint.Backup:

@@ -64,6 +64,11 @@ func (s *snapshot) writePods(t *text) {
 	t.family("zonerouter_upstream_connections", "gauge", "Open connections to endpoints.")
 	t.sample(float64(p.Open-p.Idle), `state="busy"`)
 	t.sample(float64(p.Idle), `state="idle"`)
+	t.single("zonerouter_surplus_responses_total", "counter", "Times that an endpoint sent more than the response.", float64(p.Surpluses))
+	t.family("zonerouter_zone_drained", "gauge", "1 for each zone that is being drained.")
+	for _, zone := range slices.Compact(slices.Sorted(slices.Values(s.router.Registry.Drains().Zones))) {
+		t.sample(1, labels("pod_zone", zone))
+	}
 	t.single("zonerouter_retries_total", "counter", "New tries after a failed connect or a refused stream.", float64(p.Retries))
 	t.single("zonerouter_second_dials_total", "counter", "Dials to another zone while the first was silent.", float64(p.SecondDials))
 	t.single("zonerouter_replays_total", "counter", "Requests that were sent a second time.", float64(p.Replays))

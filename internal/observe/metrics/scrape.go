@@ -106,24 +106,26 @@ func (m *Metrics) snapshot(router *live.Router) *snapshot {
 
 	var endpoints []upstream.EndpointStatus
 	for _, route := range routes {
-		endpoints = route.AppendEndpoints(endpoints[:0])
-		r := routeRow{
-			route: route, name: labels("namespace", route.Namespace, "route", route.Name),
-			available: slices.ContainsFunc(endpoints, upstream.EndpointStatus.Up),
+		var up, all int
+		for _, backend := range route.Backends {
+			itsUp, itsAll := backend.Snapshot().Count()
+			up, all = up+itsUp, all+itsAll
 		}
+		r := routeRow{route: route, name: labels("namespace", route.Namespace, "route", route.Name), available: up > 0}
 		r.labels = `backend="` + backendKinds[route.Termination] + `",` + r.name
 		r.Totals, r.http = route.Counters.Read(s.now), route.Termination.IsHTTP()
 		for _, backend := range route.Backends {
 			queued, peak := backend.Queued()
 			r.queued, r.peakQueue = r.queued+queued, r.peakQueue+peak
 		}
-		r.up = r.available || len(endpoints) == 0 // as in the stock router
+		r.up = r.available || all == 0 // as in the stock router
 
 		var perEndpoint int
 		if m.exports(columnWeight, false) || m.exports(columnLimit, false) {
 			r.weight, perEndpoint = weightAndLimit(router, route.ID)
 		}
-		if s.endpoints += len(endpoints); s.endpoints <= m.config.ServerThreshold {
+		if s.endpoints += all; s.endpoints <= m.config.ServerThreshold {
+			endpoints = route.AppendEndpoints(endpoints[:0])
 			s.addServers(&r, endpoints, perEndpoint)
 		} else {
 			s.servers = nil

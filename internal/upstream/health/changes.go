@@ -89,9 +89,11 @@ func (w *worker) post(add func()) {
 // RefreshSoon has the worker refresh g.
 func (t *Tracker) RefreshSoon(g Group) { t.post(func() { t.stale[g] = struct{}{} }) }
 
-func (t *Tracker) changed(c change) {
-	t.Changes[c.to].Add(1)
-	t.post(func() { t.changes = append(t.changes, c) })
+// Announce counts and logs a change of health, and has the groups follow it.
+func (e *Endpoint) Announce(from, to healthcheck.State, at netio.Instant, cause error) {
+	t := e.tracker
+	t.Changes[to].Add(1)
+	t.post(func() { t.changes = append(t.changes, change{e, from, to, at, cause}) })
 }
 
 func (t *Tracker) catchUp() {

@@ -30,9 +30,10 @@ func (c *cutOff) lost(now netio.Instant) {
 	c.lastLoss.Store(int64(now))
 }
 
-// CutOff reports whether the fault seems to lie with this router's own network:
-// most endpoints that it has tried lately are unreachable, and they belong to
-// more than one service and more than one node.
+// CutOff reports whether the fault seems to lie with this router's own network.
+// Each namespace has one vote, which is yes if most of its endpoints that have been
+// tried lately are unreachable. It takes a majority, two votes where there are two
+// namespaces, and endpoints of more than one service and more than one node.
 func (t *Tracker) CutOff() bool {
 	c := &t.cutOff
 	if c.unreachable.Load() < 2 {
@@ -50,21 +51,48 @@ func (t *Tracker) CutOff() bool {
 }
 
 func (t *Tracker) mostlyUnreachable(since netio.Instant) bool {
-	var lost, others int
-	services, nodes := map[[2]string]bool{}, map[string]bool{}
+	type ballot struct {
+		lost, others int
+		untried      *Endpoint
+	}
+	ballots, services, nodes := map[string]ballot{}, map[[2]string]bool{}, map[string]bool{}
 	for _, e := range t.Endpoints() {
-		if e.own.load() != healthcheck.Unreachable {
-			_, _, usedAt := e.Pool.Usage()
-			e.mu.Lock()
-			if at := max(usedAt, e.triedAt); at != 0 && at >= since {
-				others++
-			}
-			e.mu.Unlock()
-		} else if ref, _ := e.Describe(); ref != nil {
-			lost++
+		b := ballots[e.Namespace]
+		switch ref, _ := e.Describe(); {
+		case ref == nil || e.Idled:
+			continue
+		case e.State() == healthcheck.Unreachable:
+			b.lost++
 			services[[2]string{e.Namespace, ref.group.Service()}] = true
 			nodes[cmp.Or(ref.Spec.Node, e.Addr.Addr().String())] = true
+		case e.triedSince(since):
+			b.others++
+		default:
+			b.untried = e
+		}
+		ballots[e.Namespace] = b
+	}
+	// Quiet namespaces would leave the vote to a few, so some are asked.
+	const maxAsked = 16
+	var yes, no, asked int
+	for _, b := range ballots {
+		switch {
+		case b.lost > b.others:
+			yes++
+		case b.others > 0:
+			no++
+		case asked < maxAsked:
+			asked++
+			b.untried.probeWithin(0)
 		}
 	}
-	return lost > others && len(services) > 1 && len(nodes) > 1
+	return yes > no && yes >= min(len(ballots), 2) && len(services) > 1 && len(nodes) > 1
+}
+
+func (e *Endpoint) triedSince(since netio.Instant) bool {
+	_, _, usedAt := e.Pool.Usage()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	at := max(usedAt, e.triedAt)
+	return at != 0 && at >= since
 }

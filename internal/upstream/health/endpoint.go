@@ -30,6 +30,7 @@ type Tracker struct {
 	Trust          trust.Verifier
 	Probes         *healthcheck.Scheduler
 	Connect        func(netip.AddrPort) (*netio.Conn, error)
+	ConnectFailed  func(netip.AddrPort)
 	ConnectTimeout time.Duration
 	DisableHTTP2   bool
 	Log            *zap.Logger
@@ -71,9 +72,7 @@ type Endpoint struct {
 	// triedAt is when a probe or a dial last went to it.
 	triedAt netio.Instant
 
-	// These are guarded by Tracker.mu.
-	refs   []*Ref
-	checks []*monitor
+	refs []*Ref // guarded by Tracker.mu
 }
 
 // Group is the endpoints of one service, which requests are spread over.
@@ -88,11 +87,13 @@ type Group interface {
 type Ref struct {
 	Endpoint *Endpoint
 	Spec     *table.Endpoint
+	// Outlier is set by the group while it has ejected the endpoint for its outcomes.
+	Outlier atomic.Bool
 	// probed is nil without probes, and the endpoint's own monitor for the default ones.
 	probed   *monitor
 	interval time.Duration
 	group    Group
-	index    int // in Endpoint.refs
+	index    int32 // in Endpoint.refs
 }
 
 // Attach finds or makes the endpoint of ref, whose Spec is set. A check without
@@ -107,7 +108,7 @@ func (t *Tracker) Attach(ref *Ref, group Group, key Key, trust *table.Trust, che
 		e.Pool.Init(&t.Pools, e.AssumedProtocol())
 		t.endpoints[key] = e
 	}
-	ref.Endpoint, ref.group, ref.interval, ref.index = e, group, check.Interval, len(e.refs)
+	ref.Endpoint, ref.group, ref.interval, ref.index = e, group, check.Interval, int32(len(e.refs))
 	if e.refs = append(e.refs, ref); check.Interval > 0 {
 		ref.probed = e.monitorFor(check)
 		ref.probed.demand(ref.interval, 1)
@@ -123,7 +124,6 @@ func (t *Tracker) Detach(ref *Ref) {
 	e.refs[ref.index], e.refs[last].index = e.refs[last], ref.index
 	e.refs[last], e.refs = nil, e.refs[:last]
 	if m := ref.probed; m != nil && !m.demand(ref.interval, -1) && m != &e.own {
-		e.checks = slices.DeleteFunc(e.checks, func(other *monitor) bool { return other == m })
 		m.stop()
 	}
 	if last == 0 {
@@ -176,17 +176,19 @@ func (r *Ref) Recovered() netio.Instant {
 }
 
 // Describe returns a reference to the endpoint, or nil if it is retired, and the
-// worst state that any of its probes has found.
+// worst state that any of its probes or groups has found.
 func (e *Endpoint) Describe() (ref *Ref, worst healthcheck.State) {
 	e.tracker.mu.Lock()
 	defer e.tracker.mu.Unlock()
 	if len(e.refs) == 0 {
 		return nil, worst
 	}
-	for _, check := range e.checks {
-		worst = max(worst, check.load())
+	for _, ref := range e.refs {
+		if worst = max(worst, ref.State()); ref.Outlier.Load() {
+			worst = max(worst, healthcheck.Ejected)
+		}
 	}
-	return e.refs[0], max(worst, e.own.load())
+	return e.refs[0], worst
 }
 
 // Status is an endpoint's health, as one group sees it.

@@ -55,6 +55,8 @@ type liveness struct {
 	roundTrip atomic.Int64
 	// lostAt is the Instant at which it last became unreachable.
 	lostAt atomic.Int64
+	// nextRead is the Instant from which a settled connection may be read again.
+	nextRead atomic.Int64
 	// refusing says that the latest probe's dial was refused.
 	refusing atomic.Bool
 
@@ -164,12 +166,21 @@ func (e *Endpoint) judge(start netio.Instant) {
 }
 
 // Lost looks for silence while an exchange waits, and reports whether the
-// connection is beyond hope.
-func (e *Endpoint) Lost(c *pool.Conn) bool {
+// connection is beyond hope. Settled belongs to the exchange, and begins false.
+func (e *Endpoint) Lost(c *pool.Conn, now netio.Instant, settled *atomic.Bool) bool {
+	// Long polls and stalled uploads have nothing outstanding, and all have the
+	// same to tell. However many there are, only one is read now and then.
+	const settledGap = 30 * time.Millisecond
+	if settled.Load() && e.State() != healthcheck.Unreachable {
+		if next := e.nextRead.Load(); int64(now) < next || !e.nextRead.CompareAndSwap(next, int64(now.Add(settledGap))) {
+			return false
+		}
+	}
 	l, ok := c.ReadTCPInfo()
 	if !ok || e.Idled {
 		return false
 	}
+	settled.Store(!l.Outstanding)
 	timeout := e.AckTimeout()
 	if c.Alarm(l, timeout) {
 		e.Suspect(errSilentData)

@@ -49,9 +49,10 @@ type customCheck struct {
 }
 
 type checkKey struct {
-	path     string
-	port     uint16
-	trustKey trust.Key
+	path, host string
+	rise, fall uint8
+	port       uint16
+	trustKey   trust.Key
 }
 
 type demand struct {
@@ -63,21 +64,19 @@ func (m *monitor) load() healthcheck.State { return healthcheck.State(m.state.Lo
 
 // monitorFor finds or makes the monitor for a kind of probe. Tracker.mu is held.
 func (e *Endpoint) monitorFor(check table.Check) *monitor {
-	key := checkKey{check.Path, check.Port, trust.KeyOf(check.Trust)}
+	key := checkKey{check.Path, check.Host, check.Rise, check.Fall, check.Port, trust.KeyOf(check.Trust)}
 	if key.port == e.Addr.Port() {
 		key.port = 0
 	}
 	if key == (checkKey{}) {
 		return &e.own
 	}
-	for _, m := range e.checks {
-		if m.custom.checkKey == key {
+	for _, ref := range e.refs {
+		if m := ref.probed; m != nil && m.custom != nil && m.custom.checkKey == key {
 			return m
 		}
 	}
-	m := &monitor{endpoint: e, custom: &customCheck{key, check.Trust}}
-	e.checks = append(e.checks, m)
-	return m
+	return &monitor{endpoint: e, custom: &customCheck{key, check.Trust}, machine: healthcheck.Machine{Rise: key.rise, Fall: key.fall}}
 }
 
 // demand adds or withdraws a wish for probes, and reports whether any is left.
@@ -114,7 +113,7 @@ func (m *monitor) stop() {
 
 func (m *monitor) planned() *healthcheck.Task {
 	if m.task == nil {
-		m.task = m.endpoint.tracker.Probes.NewTask(m.probe)
+		m.task = m.endpoint.tracker.Probes.NewTaskFor(m.endpoint.Namespace, m.probe)
 	}
 	return m.task
 }
@@ -158,7 +157,7 @@ func (m *monitor) apply(event healthcheck.Event, cause error) {
 	if m.custom == nil {
 		e.changed(from, to, now)
 	}
-	e.tracker.changed(change{e, from, to, now, cause})
+	e.Announce(from, to, now, cause)
 }
 
 // changed does to the connections what the endpoint's new state calls for.

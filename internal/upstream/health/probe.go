@@ -72,14 +72,14 @@ func (m *monitor) describeProbe() healthcheck.Probe {
 	p, verify := healthcheck.Probe{Addr: e.Addr, Dial: e.dialOwnProbe}, e.Trust
 	if c := m.custom; c != nil {
 		p.Addr, p.Dial = netip.AddrPortFrom(e.Addr.Addr(), cmp.Or(c.port, e.Addr.Port())), e.dialCustomProbe
-		p.Path, verify = c.path, cmp.Or(c.trust, verify)
+		p.Path, p.Host, verify = c.path, c.host, cmp.Or(c.trust, verify)
 	}
 	if verify != nil {
 		p.TLS = e.tracker.Trust.Config(verify)
 		if verify == e.Trust && p.Addr == e.Addr {
 			p.TLS.ClientSessionCache = &e.Session
 		}
-		if verify.SendSNI {
+		if verify.SendSNI && p.Host == "" {
 			p.Host = verify.Name
 		}
 	}
@@ -157,6 +157,8 @@ func (e *Endpoint) dialProbe(ctx context.Context, addr netip.AddrPort, silent fu
 	}
 	if !stop() {
 		err = errInconclusive
+	} else if err != nil && !OwnFault(err) {
+		e.tracker.ConnectFailed(e.Addr)
 	}
 	conn := &probeConn{Conn: socket}
 	if err == nil && addr == e.Addr {

@@ -6,13 +6,15 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/lb"
 )
 
-// Choice is one exchange's way through a route's members. Route and Client are set first.
+// Choice is one exchange's way through a route's members. Route, Client and Now are set first.
 type Choice struct {
 	Route  *Route
 	Client netip.Addr
+	Now    netio.Instant
 	// Snapshot is the one last consulted.
 	Snapshot *Snapshot
 	// Named is the member that the client's cookie names, if that is in use.
@@ -22,13 +24,15 @@ type Choice struct {
 	Reason lb.Reason
 	// Bound says that the client is tied to the member, and waits for it.
 	Bound bool
+	// Steered says that the member was chosen to compare endpoints, not by the plan.
+	Steered bool
 }
 
 // First returns the member that a new exchange should try, or nil if there is none.
 // Prefer, which may be nil, comes before the cookie. With peek no rotation advances.
 func (c *Choice) First(cookie string, prefer *Member, peek bool) *Member {
 	s := c.Route.Snapshot()
-	c.Snapshot, c.Named, c.Bound = s, nil, true
+	c.Snapshot, c.Named, c.Bound, c.Steered = s, nil, true, false
 	if cookie != "" {
 		if m := c.Route.named(s, cookie); m != nil && m.Rank(true) <= s.Rank {
 			c.Named = m
@@ -37,12 +41,13 @@ func (c *Choice) First(cookie string, prefer *Member, peek bool) *Member {
 	if prefer != nil && prefer.Rank(true) <= s.Rank {
 		return prefer
 	}
-	if c.Named != nil || s.picker == nil {
-		return c.Named
+	if c.Named == nil && s.picker == nil {
+		return nil
 	}
 
-	var m *Member
-	switch c.Bound = s.BySource; {
+	m := c.Named
+	switch c.Bound = m != nil || s.BySource; {
+	case m != nil:
 	case s.only != nil:
 		m, c.Reason = s.only, s.onlyReason
 	case peek:
@@ -50,7 +55,19 @@ func (c *Choice) First(cookie string, prefer *Member, peek bool) *Member {
 	default:
 		m, c.Reason = s.picker.Pick(c.hash())
 	}
-	if m.Rank(s.BySource) > s.Rank { // the snapshot is about to be replaced
+	if d := m.unsettled(); d != nil && !peek {
+		if !c.Bound {
+			if outlier := c.trial(d, m); outlier != nil {
+				c.Steered = true
+				return outlier
+			}
+		} else if c.Named == nil && m.server.record.Broken() && c.admitted(d, m) {
+			return m
+		}
+		m = c.divert(d, m)
+	}
+	// The snapshot is about to be replaced, or a client's hash has led to an outlier.
+	if m.Rank(c.Bound) > s.Rank {
 		if other := c.Other(Unreachable); other != nil {
 			return other
 		}

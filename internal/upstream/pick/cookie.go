@@ -29,12 +29,8 @@ func (v *server) plainCookie() string { return unsafe.String(&v.cookie[0], len(v
 
 func (r *Route) newStats(m *Member) *Stats {
 	stats := &Stats{server: m.server}
-	hex.Encode(stats.cookie[:], binary.BigEndian.AppendUint64(nil, hashedCookie(r.cookieName(), m)))
+	hex.Encode(stats.cookie[:], binary.BigEndian.AppendUint64(nil, hashedCookie(r.cookieName, m)))
 	return stats
-}
-
-func (r *Route) cookieName() [md5.Size]byte {
-	return md5.Sum([]byte(" " + r.id.Namespace + ":" + r.id.Name))
 }
 
 func hashedCookie(name [md5.Size]byte, m *Member) uint64 {
@@ -78,10 +74,9 @@ func (r *Route) namedByHash(s *Snapshot, cookie string) *Member {
 	index := s.hashed.Load()
 	if index == nil {
 		index = &map[uint64]*Member{}
-		name := r.cookieName()
 		for m := range s.Members {
 			// Of two services with one pod, the first wins.
-			if hash := hashedCookie(name, m); (*index)[hash] == nil {
+			if hash := hashedCookie(r.cookieName, m); (*index)[hash] == nil {
 				(*index)[hash] = m
 			}
 		}

@@ -15,8 +15,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream/health"
+	"github.com/zonerouter/zonerouter/internal/upstream/outlier"
 	"github.com/zonerouter/zonerouter/internal/upstream/trust"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/lb"
@@ -26,6 +28,7 @@ import (
 type Balancer struct {
 	tracker  *health.Tracker
 	locality atomic.Pointer[lb.Locality]
+	now      func() netio.Instant
 
 	// mu is held to change any group, service or route.
 	mu sync.Mutex
@@ -34,12 +37,14 @@ type Balancer struct {
 	groups map[*table.Endpoint][]*group
 	// services are found by the key of any of their servers.
 	services map[uint64]*service
-	drains   [2]Drains // by DrainSource
+	// latest is shared with the next group if it can be, as it mostly can.
+	latest *settings
+	drains [2]Drains // by DrainSource
 }
 
 // NewBalancer returns one without routes.
 func NewBalancer(tracker *health.Tracker, at lb.Locality) *Balancer {
-	b := &Balancer{tracker: tracker, groups: map[*table.Endpoint][]*group{}, services: map[uint64]*service{}}
+	b := &Balancer{tracker: tracker, now: netio.Now, groups: map[*table.Endpoint][]*group{}, services: map[uint64]*service{}}
 	b.locality.Store(&at)
 	return b
 }
@@ -88,10 +93,10 @@ func (b *Balancer) allGroups(yield func(*group) bool) {
 	}
 }
 
-// groupKey holds what must agree before two routes on one slice share a group.
-type groupKey struct {
-	id                table.ID
-	count             int
+type serviceID struct{ Namespace, Name string }
+
+// settings holds what else must agree before two routes on one slice share a group.
+type settings struct {
 	trust, checkTrust trust.Key
 	check             table.Check // without its Trust
 	slowStart         time.Duration
@@ -104,13 +109,18 @@ type groupKey struct {
 type group struct {
 	members []Member
 	service *service
+	// peers is nil for a single member.
+	peers atomic.Pointer[peers]
 	// shifts says that traffic could shift between the service's zones.
 	shifts atomic.Bool
+	// up counts the members that are not ejected, down or unreachable.
+	up atomic.Int32
 	// bySlot holds the index in members of each server, plus one.
 	bySlot   []int32
 	byCookie map[string]*Member
 	balancer *Balancer
-	groupKey
+	id       serviceID
+	*settings
 
 	// These are guarded by Balancer.mu. The picker has the members that were of
 	// this rank, the best at the time, and only is set if that is a single one.
@@ -119,6 +129,8 @@ type group struct {
 	rank   Rank
 	routes []*Route
 	timer  *time.Timer
+	// step is the latest that a route took from it, which the others will take too.
+	step *step
 }
 
 const (
@@ -133,20 +145,24 @@ func (b *Balancer) group(r *Route, spec *table.Backend, s *table.Service, probed
 	if !probed || s.Idled {
 		check = table.Check{}
 	}
-	key := groupKey{
-		id: table.ID{Namespace: cmp.Or(s.Namespace, r.id.Namespace), Name: s.Name}, count: len(s.Endpoints),
+	first := &s.Endpoints[0]
+	check.Host = r.probeHost(check, s.Name, b.groups[first])
+	id := serviceID{Namespace: cmp.Or(s.Namespace, r.namespace), Name: s.Name}
+	key := settings{
 		trust: trust.KeyOf(s.Trust), checkTrust: trust.KeyOf(check.Trust), check: check,
 		slowStart: spec.SlowStart, algorithm: spec.Algorithm, policy: s.ZonePolicy, sendProxy: spec.SendProxy, idled: s.Idled,
 	}
 	key.check.Trust, key.check.RouteHost = nil, ""
-	first := &s.Endpoints[0]
 	for _, g := range b.groups[first] {
-		if g.groupKey == key {
+		if *g.settings == key && g.id == id && len(g.members) == len(s.Endpoints) {
 			return g
 		}
 	}
 
-	g := &group{groupKey: key, balancer: b, members: make([]Member, len(s.Endpoints))}
+	if b.latest == nil || *b.latest != key {
+		b.latest = new(key)
+	}
+	g := &group{id: id, settings: b.latest, balancer: b, members: make([]Member, len(s.Endpoints))}
 	for i := range g.members {
 		m, e := &g.members[i], &s.Endpoints[i]
 		m.Spec, m.group = e, g
@@ -158,13 +174,40 @@ func (b *Balancer) group(r *Route, spec *table.Backend, s *table.Service, probed
 		m := &g.members[i]
 		verify := cmp.Or(m.Spec.Trust, s.Trust)
 		b.tracker.Attach(&m.Ref, g, health.Key{
-			Namespace: key.id.Namespace, Pod: m.Spec.Pod, Addr: m.Spec.Addr, TrustKey: trust.KeyOf(verify),
+			Namespace: id.Namespace, Pod: m.Spec.Pod, Addr: m.Spec.Addr, TrustKey: trust.KeyOf(verify),
 			H2C: m.Spec.H2C, Idled: s.Idled, SendProxy: spec.SendProxy,
 		}, verify, check)
 	}
 	b.groups[first] = append(b.groups[first], g)
 	g.refresh()
 	return g
+}
+
+// maxProbeHosts keeps a thousand routes on one service from probing it a thousand times.
+const maxProbeHosts = 8
+
+// probeHost returns the Host of the route's HTTP probes. Where the service is probed
+// under many routes' hosts already, the route makes do with one of those.
+func (r *Route) probeHost(check table.Check, service string, others []*group) string {
+	if check.Path == "" || check.Host != "" {
+		r.borrowsHost = false
+		return check.Host
+	}
+	for _, p := range r.Snapshot().parts {
+		if r.borrowsHost && p.group.id.Name == service && p.group.check.Path == check.Path {
+			return p.group.check.Host
+		}
+	}
+	var hosts []string
+	for _, g := range others {
+		if g.check.Path == check.Path && !slices.Contains(hosts, g.check.Host) {
+			hosts = append(hosts, g.check.Host)
+		}
+	}
+	if r.borrowsHost = len(hosts) >= maxProbeHosts && !slices.Contains(hosts, check.RouteHost); r.borrowsHost {
+		return hosts[0]
+	}
+	return check.RouteHost
 }
 
 func (g *group) close() {
@@ -177,6 +220,7 @@ func (g *group) close() {
 	}
 	b.leaveService(g)
 	g.refreshIn(0)
+	g.step = nil
 }
 
 func (g *group) Service() string { return g.id.Name }
@@ -191,7 +235,11 @@ func (g *group) Refs() iter.Seq[*health.Ref] {
 func (g *group) Refresh() {
 	g.balancer.mu.Lock()
 	defer g.balancer.mu.Unlock()
-	if len(g.routes) > 0 {
+	if g.service.stale.Swap(false) {
+		for _, g := range g.service.groups {
+			g.refresh()
+		}
+	} else if len(g.routes) > 0 {
 		g.refresh()
 	}
 }
@@ -203,32 +251,33 @@ var (
 
 // refresh builds a picker over the best members, and passes it on to the routes.
 func (g *group) refresh() {
-	at, bySource := g.balancer.locality.Load(), g.algorithm == table.Source
-	// Health may change meanwhile, so it is read once.
-	ranks, locals := make([]Rank, len(g.members)), 0
+	at, now, learnt := g.balancer.locality.Load(), g.balancer.now(), g.service.outcomes.Load()
+	ranks, anyOutlier := g.rankMembers(now)
+	g.rank = slices.Min(ranks)
+	g.findPeers()
+	locals := 0
 	for i := range g.members {
-		m := &g.members[i]
-		m.tier.Store(uint32(g.tierOf(m.Spec)))
-		if ranks[i] = m.Rank(bySource); at.Zone != "" && m.Spec.Zone == at.Zone {
+		if g.members[i].home() {
 			locals++
 		}
 	}
-	g.rank = slices.Min(ranks)
-	g.shifts.Store(!bySource && g.policy == table.ZoneBalanced && locals > 0 && locals < len(g.members))
+	g.shifts.Store(g.algorithm != table.Source && g.policy == table.ZoneBalanced && locals > 0 && locals < len(g.members))
 
 	s := lb.Service[*Member]{Name: g.id.Name, Weight: 1, Policy: policies[g.policy], Endpoints: make([]lb.Endpoint[*Member], 0, len(g.members))}
-	if g.shifts.Load() {
-		s.Advice = g.service.shifter.Advice()
+	if g.shifts.Load() && learnt != nil {
+		s.Advice = learnt.shifter.Advice()
 	}
 	var nextStep time.Duration
-	now := netio.Now()
+	if anyOutlier {
+		nextStep = outlier.MaxSilence / 4
+	}
 	for i := range g.members {
 		if m := &g.members[i]; ranks[i] == g.rank {
 			withheld, step := m.withheld(now)
 			if step > 0 && (nextStep == 0 || step < nextStep) {
 				nextStep = step
 			}
-			s.Endpoints = append(s.Endpoints, lb.Endpoint[*Member]{Target: m, ID: m.Spec.ID, Zone: m.Spec.Zone, Withheld: withheld})
+			s.Endpoints = append(s.Endpoints, lb.Endpoint[*Member]{Target: m, ID: m.Spec.ID, Zone: m.Spec.Zone, Weight: int(m.weight()), Withheld: withheld})
 		}
 	}
 	if g.picker, g.only = lb.New(algorithms[g.algorithm], *at, []lb.Service[*Member]{s}, nil), nil; len(s.Endpoints) == 1 {
@@ -238,6 +287,49 @@ func (g *group) refresh() {
 	for _, r := range g.routes {
 		r.publish(func(*Snapshot) {})
 	}
+}
+
+// rankMembers reads each member's health once, since it may change meanwhile.
+func (g *group) rankMembers(now netio.Instant) (ranks []Rank, anyOutlier bool) {
+	var up int32
+	ranks = make([]Rank, len(g.members))
+	for i := range g.members {
+		m, r := &g.members[i], &g.members[i].server.record
+		if r.Out() && g.service.learn().Expire(r, now) {
+			m.announce(now)
+		}
+		m.tier.Store(uint32(g.tierOf(m.Spec)))
+		// An outlier stays in a picker by source, so that its own clients can try it.
+		if ranks[i] = m.Rank(false); g.algorithm == table.Source {
+			ranks[i] = m.healthRank(true)
+		}
+		if m.Outlier.Store(r.Out()); r.Out() {
+			anyOutlier = true
+		} else if m.State() < healthcheck.Ejected {
+			up++
+		}
+	}
+	g.up.Store(up)
+	return ranks, anyOutlier
+}
+
+func (g *group) findPeers() {
+	p := new(peers)
+	var all, out float32
+	for i := range g.members {
+		if m := &g.members[i]; m.healthRank(g.algorithm == table.Source) <= g.rank {
+			p.members, p.maxWeight = append(p.members, m), max(p.maxWeight, m.weight())
+			if all += float32(m.weight()); m.Outlier.Load() {
+				out += float32(m.weight())
+			}
+		}
+	}
+	if len(p.members) < 2 {
+		p = nil
+	} else {
+		p.out = out / all
+	}
+	g.peers.Store(p)
 }
 
 // refreshIn plans the next refresh, or with zero none.

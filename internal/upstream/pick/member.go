@@ -7,6 +7,7 @@ import (
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream/health"
+	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -27,6 +28,8 @@ const (
 	Backup
 	Terminating
 	Drained
+	// Failing is an outlier among its service's endpoints.
+	Failing
 	Suspect
 	Down
 	// Unreachable is dialled so briefly that no client waits on it, in case the
@@ -47,8 +50,18 @@ func (g *group) tierOf(e *table.Endpoint) Rank {
 }
 
 // Rank is the member's standing now. A sticky client, which a cookie or its
-// address ties to the endpoint, does not move on mere suspicion.
+// address ties to the endpoint, does not move on mere suspicion, nor for
+// failures unless nearly everything fails.
 func (m *Member) Rank(sticky bool) Rank {
+	rank := m.healthRank(sticky)
+	if r := &m.server.record; r.Out() && (!sticky || r.Broken()) {
+		return max(rank, Failing)
+	}
+	return rank
+}
+
+// healthRank leaves outcomes aside.
+func (m *Member) healthRank(sticky bool) Rank {
 	switch state := m.State(); {
 	case state == healthcheck.Up || sticky && state <= healthcheck.Busy:
 		return Rank(m.tier.Load())
@@ -69,13 +82,22 @@ func (m *Member) Service() string { return m.group.id.Name }
 // Is reports whether both stand for one endpoint, in whichever versions of its service.
 func (m *Member) Is(other *Member) bool { return other != nil && m.server == other.server }
 
-// Observe tells the comparison of zones of one response or failure.
-func (m *Member) Observe(now netio.Instant, latency time.Duration, failed bool) {
-	g := m.group
-	if g.shifts.Load() && g.service.shifter.Observe(time.Duration(now), m.Spec.Zone == g.balancer.locality.Load().Zone, latency, failed) {
-		g.balancer.tracker.RefreshSoon(g)
+// Sharing says whether clients may share the connections of m's service.
+func (m *Member) Sharing() *pool.Sharing { return &m.group.service.sharing }
+
+// Drained reports whether the member is drained, by whichever source.
+func (m *Member) Drained() bool { return Rank(m.tier.Load()) == Drained }
+
+// Status adds the verdict of outcomes to that of probes and connects.
+func (m *Member) Status(now netio.Instant) health.Status {
+	s := m.Ref.Status(now)
+	if r := &m.server.record; r.Out() && s.State < healthcheck.Ejected {
+		s.State, s.Cause = healthcheck.Ejected, m.group.service.learn().Cause(r)
 	}
+	return s
 }
+
+func (m *Member) weight() uint16 { return min(max(m.Spec.Weight, 1), 256) }
 
 const (
 	recoveryRamp = 10 * time.Second
@@ -96,5 +118,10 @@ func (m *Member) withheld(now netio.Instant) (part float64, step time.Duration) 
 	}
 	ramp(m.server.joined, m.group.slowStart)
 	ramp(m.Recovered(), recoveryRamp)
+	if o := m.group.service.outcomes.Load(); o != nil {
+		if at := o.Returned(&m.server.record); at != 0 {
+			ramp(at.Add(-recoveryRamp/3), recoveryRamp) // its probation has warmed it up
+		}
+	}
 	return part, step
 }

@@ -1,6 +1,8 @@
 package pick
 
 import (
+	"crypto/md5"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -10,13 +12,19 @@ import (
 	"github.com/zonerouter/zonerouter/lb"
 )
 
+
 // Route is one route's use of groups. It outlives the route's edits.
 type Route struct {
 	snapshot atomic.Pointer[Snapshot]
 	balancer *Balancer
-	id       table.ID
-	closed   bool       // guarded by Balancer.mu
-	mu       sync.Mutex // held to replace the snapshot, or to add stats
+	// cookieName is the MD5 from which the stock router names its cookie.
+	cookieName [md5.Size]byte
+	namespace  string
+	// These are guarded by Balancer.mu.
+	closed, borrowsHost bool
+	leaving             []Leaving
+
+	mu sync.Mutex // held to replace the snapshot, or to add stats
 }
 
 // Snapshot is all that an exchange needs to choose an endpoint. It is immutable.
@@ -31,7 +39,7 @@ type Snapshot struct {
 	// Probed says that the members get regular probes.
 	BySource, Probed bool
 	// Limit is the route's limit of exchanges on each endpoint, or zero.
-	Limit int
+	Limit int32
 	parts []part
 	one   [1]part // beneath parts, where it fits
 	// hashed indexes the route's hashed cookie values, once a client has sent one.
@@ -57,7 +65,7 @@ var noEndpoints = new(Snapshot)
 
 // Init prepares a route without endpoints.
 func (r *Route) Init(b *Balancer, id table.ID) {
-	r.balancer, r.id = b, id
+	r.balancer, r.namespace, r.cookieName = b, id.Namespace, md5.Sum([]byte(" "+id.Namespace+":"+id.Name))
 	r.snapshot.Store(noEndpoints)
 }
 
@@ -95,8 +103,9 @@ func (r *Route) Update(spec *table.Backend) {
 			}
 		}
 		next.parts, next.hashed = append(next.one[:0], parts...), new(atomic.Pointer[map[uint64]*Member])
-		next.BySource, next.Probed, next.Limit = spec.Algorithm == table.Source, probed, spec.MaxPerEndpoint
+		next.BySource, next.Probed, next.Limit = spec.Algorithm == table.Source, probed, int32(min(spec.MaxPerEndpoint, math.MaxInt32))
 	})
+	r.noteLeaving(old)
 	r.leave(old)
 }
 
@@ -178,6 +187,14 @@ func (s *Snapshot) Members(yield func(*Member) bool) {
 	}
 }
 
+// Count returns how many members there are, and how many of them are up.
+func (s *Snapshot) Count() (up, all int) {
+	for _, p := range s.parts {
+		up, all = up+int(p.group.up.Load()), all+len(p.group.members)
+	}
+	return up, all
+}
+
 // Current returns the member that stands for m now, or nil if m has left the route.
 func (r *Route) Current(m *Member) *Member {
 	if p := r.Snapshot().partOf(m.group.service); p != nil {
@@ -194,7 +211,14 @@ func (s *Snapshot) Weighted(m *Member) bool {
 
 // Used returns the route's stats for m, or nil if it has sent it nothing.
 func (r *Route) Used(m *Member) *Stats {
-	if p := r.Snapshot().partOf(m.group.service); p != nil && int(m.server.slot) < len(p.stats) {
+	if p := r.Snapshot().partOf(m.group.service); p != nil {
+		return p.used(m)
+	}
+	return nil
+}
+
+func (p *part) used(m *Member) *Stats {
+	if int(m.server.slot) < len(p.stats) {
 		if stats := p.stats[m.server.slot].Load(); stats != nil && stats.server == m.server {
 			return stats
 		}
@@ -203,10 +227,15 @@ func (r *Route) Used(m *Member) *Stats {
 }
 
 // Load returns the route's exchanges in flight on m.
-func (r *Route) Load(m *Member) (current int) {
+func (r *Route) Load(m *Member) int {
 	if stats := r.Used(m); stats != nil {
-		current, _ = stats.Counters.InFlight()
+		return stats.inFlight()
 	}
+	return 0
+}
+
+func (s *Stats) inFlight() int {
+	current, _ := s.Counters.InFlight()
 	return current
 }
 

@@ -7,13 +7,18 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/zonerouter/zonerouter/internal/upstream/outlier"
+	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
-	"github.com/zonerouter/zonerouter/lb"
 )
 
 // A service is what outlives its groups, for as long as one overlaps the next.
 type service struct {
-	shifter lb.Shifter
+	sharing pool.Sharing
+	// outcomes is nil until there is one to learn from, and stale says that the
+	// groups have yet to follow a change in it.
+	outcomes atomic.Pointer[outcomes]
+	stale    atomic.Bool
 	// These are guarded by Balancer.mu. A free slot of servers is nil.
 	servers []*server
 	groups  []*group
@@ -21,14 +26,15 @@ type service struct {
 
 // A server is what outlives the members that stand for one endpoint ID.
 type server struct {
-	slot int32 // in service.servers, and in each route's stats
-	gone atomic.Bool
+	slot   int32 // in service.servers, and in each route's stats
+	gone   atomic.Bool
+	record outlier.Record
 	// cookie is the MD5 of the ID, in hexadecimal.
 	cookie [32]byte
 	// joined is zero unless it has to warm up.
 	joined netio.Instant
 	id     string
-	refs   int // guarded by Balancer.mu
+	refs   int32 // guarded by Balancer.mu
 }
 
 // enterService gives a new group its service, and its members their servers.
@@ -37,9 +43,9 @@ func (b *Balancer) enterService(g *group, warmUp bool) {
 		g.service = b.services[g.keyOf(g.members[i].Spec.ID)]
 	}
 	if g.service == nil {
-		g.service = new(service)
+		g.service = &service{sharing: pool.Sharing{Namespace: g.id.Namespace, Service: g.id.Name}}
 	}
-	s, free, now := g.service, 0, netio.Now()
+	s, free, now := g.service, 0, b.now()
 	s.groups = append(s.groups, g)
 	known := make(map[string]*server, len(s.servers))
 	for _, v := range s.servers {
@@ -76,6 +82,9 @@ func (b *Balancer) leaveService(g *group) {
 		v := g.members[i].server
 		if v.refs--; v.refs == 0 {
 			v.gone.Store(true)
+			if o := s.outcomes.Load(); o != nil {
+				o.Retire(&v.record)
+			}
 			if s.servers[v.slot] = nil; b.services[g.keyOf(v.id)] == s {
 				delete(b.services, g.keyOf(v.id))
 			}

@@ -15,6 +15,11 @@ type Conn struct {
 	HTTP2 *http2.Client
 	pool  *Pool
 
+	// These describe its latest exchange, and belong to whoever has the connection.
+	service   *Sharing
+	owner     *Owner
+	idleSince netio.Instant
+
 	// These are guarded by the pool's lock.
 	index int32 // in Pool.conns; -1 once forgotten
 	// age counts the sweeps that have found it idle.

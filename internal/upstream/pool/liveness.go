@@ -16,7 +16,9 @@ const (
 // Liveness is what the kernel knows of a connection's peer.
 type Liveness struct {
 	Now, HeardAt netio.Instant
-	// Unacknowledged is how long data has been outstanding with nothing heard.
+	// Outstanding says that data awaits acknowledgement, and Unacknowledged for how
+	// long it has with nothing heard.
+	Outstanding    bool
 	Unacknowledged time.Duration
 	// Accepted says that the peer has completed its side of the handshake. A full
 	// accept queue can drop the last step, and then ignores data as well.
@@ -56,7 +58,7 @@ func (c *Conn) ReadTCPInfo() (l Liveness, ok bool) {
 		since = l.Now.Add(-age)
 		c.silentSince.Store(int64(since))
 	}
-	l.Unacknowledged = min(l.Now.Sub(since), quiet)
+	l.Outstanding, l.Unacknowledged = true, min(l.Now.Sub(since), quiet)
 	return l, true
 }
 

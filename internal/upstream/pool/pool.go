@@ -19,6 +19,7 @@ type Set struct {
 	MaxIdle, MaxIdlePerEndpoint int
 	IdleTimeout                 time.Duration
 	HTTP2                       *http2.Config
+	OnSurplus                   SurplusFunc
 
 	// claimed is the sum of the pools' allowances.
 	claimed atomic.Int32
@@ -56,6 +57,8 @@ type Pool struct {
 
 	set    *Set
 	usedAt netio.Instant
+	// owned lists the idle connections that are kept for one client.
+	owned []ownedConn
 	// conns is every open connection, idle or not.
 	conns []*Conn
 	// multiplexed lists those that speak HTTP/2, oldest first, and dialling counts
@@ -75,6 +78,11 @@ type Need struct {
 	Replayable bool
 	// OpenedSince rules out the HTTP/2 connections that are older.
 	OpenedSince netio.Instant
+	// FirstAt is the time now for the first request of a client's connection, and otherwise zero.
+	FirstAt netio.Instant
+	// Owner may be nil. With OwnOnly, no connection that another client has used will do.
+	Owner   *Owner
+	OwnOnly bool
 }
 
 // Adopt takes note of a connection whose dial has just succeeded.
@@ -118,7 +126,7 @@ func (p *Pool) Take(need *Need) (*Conn, message.Upstream) {
 			c.Socket.Recheck() // it has no second chance, so the poller's word is not enough
 		}
 		// Whatever came while it was idle would pass for the next response.
-		if c.Socket.Quiet() {
+		if c.quiet() {
 			return c, nil
 		}
 		c.Close()
@@ -126,12 +134,19 @@ func (p *Pool) Take(need *Need) (*Conn, message.Upstream) {
 }
 
 func (p *Pool) takeIdle(need *Need) *Conn {
-	i := len(p.idle) - 1
-	if i < 0 {
-		return nil
+	if need.Owner != nil && need.Owner.owns.Load() && !need.Fresh {
+		if c := p.removeOwned(need.Owner); c != nil {
+			return c
+		}
 	}
+	i := len(p.idle) - 1
 	if need.Fresh {
-		i = 0
+		i = min(i, 0)
+	} else if need.FirstAt != 0 {
+		i = p.latestSilent(need.FirstAt)
+	}
+	if i < 0 || need.OwnOnly {
+		return nil
 	}
 	c := p.idle[i]
 	p.idle = slices.Delete(p.idle, i, i+1)
@@ -139,22 +154,29 @@ func (p *Pool) takeIdle(need *Need) *Conn {
 }
 
 // Put pools a connection whose exchange has ended exactly, or closes it.
-func (c *Conn) Put() {
+func (c *Conn) Put(service *Sharing) {
 	p := c.pool
 	c.MarkServed()
+	c.service, c.idleSince = service, netio.Now()
 	p.mu.Lock()
 	p.used = true
-	if c.retired || len(p.idle) >= int(p.allowance) && !p.claimRoom() {
+	if c.retired || p.idleCount() >= int(p.allowance) && !p.claimRoom() {
 		p.mu.Unlock()
 		c.discard()
 		return
 	}
-	if p.idle == nil {
-		p.idle = p.few[:0]
+	switch c.age = 0; {
+	case c.owner != nil:
+		p.owned = append(p.owned, ownedConn{c.owner, c})
+	case p.idle == nil:
+		p.idle = append(p.few[:0], c)
+	default:
+		p.idle = append(p.idle, c)
 	}
-	c.age, p.idle = 0, append(p.idle, c)
 	p.mu.Unlock()
 }
+
+func (p *Pool) idleCount() int { return len(p.idle) + len(p.owned) }
 
 func (p *Pool) claimRoom() bool {
 	if int(p.allowance) >= p.set.MaxIdlePerEndpoint {
@@ -182,7 +204,7 @@ func (p *Pool) Usage() (open, idle int, usedAt netio.Instant) {
 	if p.used {
 		p.usedAt = netio.Now()
 	}
-	return len(p.conns), len(p.idle), p.usedAt
+	return len(p.conns), p.idleCount(), p.usedAt
 }
 
 // Retire closes the idle connections now, and the others when they fall idle.
@@ -211,14 +233,16 @@ func (p *Pool) remove(c *Conn) {
 }
 
 func (p *Pool) closeIdle(drop func(*Conn) bool) {
-	p.idle = slices.DeleteFunc(p.idle, func(c *Conn) bool {
+	closed := func(c *Conn) bool {
 		if !drop(c) {
 			return false
 		}
 		c.Socket.CloseIdle()
 		p.remove(c)
 		return true
-	})
+	}
+	p.idle = slices.DeleteFunc(p.idle, closed)
+	p.owned = slices.DeleteFunc(p.owned, func(o ownedConn) bool { return closed(o.conn) })
 }
 
 // SweepInterval is how often Sweep is due.
@@ -255,19 +279,19 @@ func (p *Pool) sweep(now netio.Instant) bool {
 	defer p.mu.Unlock()
 	p.closeIdle(func(c *Conn) bool {
 		c.age++
-		return c.age > maxAge || !c.Socket.Quiet()
+		return !c.quiet() || c.age > maxAge || c.owner != nil && c.age > maxOwnedAge
 	})
 	if cap(p.idle) > len(p.few) {
 		clear(p.few[:]) // outgrown
 	}
 	p.sweepMultiplexed(now.Add(-timeout))
-	s.claimed.Add(int32(len(p.idle)) - p.allowance)
-	p.allowance = int32(len(p.idle))
+	s.claimed.Add(int32(p.idleCount()) - p.allowance)
+	p.allowance = int32(p.idleCount())
 	if p.used {
 		p.used, p.usedAt = false, now
 	}
 	if p.listed = len(p.conns) > 0; !p.listed {
-		p.idle, p.conns, p.multiplexed = nil, nil, nil
+		p.idle, p.owned, p.conns, p.multiplexed = nil, nil, nil, nil
 	}
 	return p.listed
 }

@@ -1,0 +1,205 @@
+package pick
+
+import (
+	"math/rand/v2"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/zonerouter/zonerouter/healthcheck"
+	"github.com/zonerouter/zonerouter/internal/upstream/outlier"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+	"github.com/zonerouter/zonerouter/lb"
+)
+
+// outcomes is what a service has learnt from its requests.
+type outcomes struct {
+	outlier.Detector
+	shifter lb.Shifter
+}
+
+func (s *service) learn() *outcomes {
+	if s.outcomes.Load() == nil {
+		s.outcomes.CompareAndSwap(nil, new(outcomes))
+	}
+	return s.outcomes.Load()
+}
+
+// changed has all the service's groups follow what it has learnt.
+func (g *group) changed() {
+	g.service.stale.Store(true)
+	g.balancer.tracker.RefreshSoon(g)
+}
+
+// peers are the members of a group that would be in use if none were an outlier.
+type peers struct {
+	members   []*Member
+	maxWeight uint16
+	// out is the outliers' part of their weight.
+	out float32
+}
+
+func (p *peers) random() *Member {
+	for {
+		if m := p.members[rand.N(len(p.members))]; p.maxWeight == 1 || rand.N(p.maxWeight) < m.weight() {
+			return m
+		}
+	}
+}
+
+func (m *Member) home() bool {
+	return m.Spec.Zone != "" && m.Spec.Zone == m.group.balancer.locality.Load().Zone
+}
+
+// unsettled returns the detector of m's service, if any of its endpoints is in doubt.
+func (m *Member) unsettled() *outlier.Detector {
+	if o := m.group.service.outcomes.Load(); o != nil && !o.Settled() {
+		return &o.Detector
+	}
+	return nil
+}
+
+// trial returns an outlier that is to get this request in place of picked, or nil.
+func (c *Choice) trial(d *outlier.Detector, picked *Member) *Member {
+	p := picked.group.peers.Load()
+	if p == nil || p.out == 0 {
+		return nil
+	}
+	m := p.random()
+	if !m.server.record.Out() || m.healthRank(false) > c.Snapshot.Rank {
+		return nil
+	}
+	if !d.Admit(&m.server.record, c.Now, p.out, rand.Float32(), c.Route.Load(m) > c.Route.Load(picked)) {
+		return nil
+	}
+	return m
+}
+
+// admitted reports whether a client that the hash of its address ties to an outlier goes there.
+func (c *Choice) admitted(d *outlier.Detector, m *Member) bool {
+	p := m.group.peers.Load()
+	return p != nil && m.healthRank(true) <= c.Snapshot.Rank && d.Admit(&m.server.record, c.Now, p.out, float32(uint16(c.hash()))/(1<<16), false)
+}
+
+// divert returns m, or while m is a suspect often a peer to compare it with: if
+// possible in another zone, since its own may be what fails.
+func (c *Choice) divert(d *outlier.Detector, m *Member) *Member {
+	const draws, wellInOtherZones, inOtherZones = 12, 6, 9
+	p := m.group.peers.Load()
+	if p == nil || !d.Divert(&m.server.record, m.home(), c.Bound) {
+		return m
+	}
+	for i := range draws {
+		peer := p.random()
+		// A suspect that gets no other traffic can be cleared only in this way.
+		if peer != m && peer.Rank(false) <= c.Snapshot.Rank && (i >= inOtherZones || peer.Spec.Zone != m.Spec.Zone || m.Spec.Zone == "") &&
+			(i >= wellInOtherZones || peer.server.record.Standing() == outlier.Normal) {
+			c.Bound, c.Steered = false, true
+			return peer
+		}
+	}
+	return m
+}
+
+// Sample carries one attempt's outcome to the judging of its endpoint. Most
+// attempts are not sampled, and its methods then do nothing.
+type Sample struct {
+	member *Member
+	outlier.Sample
+	// open is cleared by whoever reports the outcome, and answered set by the response's head.
+	open, answered atomic.Bool
+}
+
+// Begin starts an attempt on m, which c has chosen. No other call may be in progress.
+func (s *Sample) Begin(c *Choice, m *Member, now netio.Instant) {
+	s.Drop()
+	diverted := c.Steered && len(c.Tried) == 0 && !m.server.record.Out()
+	if len(m.group.members) == 1 || !diverted && !m.server.record.Due(now) {
+		return
+	}
+	s.Sample = outlier.Sample{Began: now, Client: clientKey(c.Client), Sticky: c.Bound, Home: m.home(), Diverted: diverted}
+	if m.server.record.Take(&s.Sample) {
+		s.member = m
+		s.answered.Store(false)
+		s.open.Store(true)
+	}
+}
+
+// clientKey takes an IPv6 network of 64 bits for one client, who has all its addresses.
+func clientKey(client netip.Addr) uint32 {
+	if client = client.Unmap(); client.Is6() {
+		network, _ := client.Prefix(64) // which fits
+		client = network.Addr()
+	}
+	return uint32(lb.Hash(client)) | 1
+}
+
+// Drop ends an attempt whose outcome says nothing of the endpoint.
+func (s *Sample) Drop() { s.member = nil }
+
+// Answered notes the head of a response that is no failure so far.
+func (s *Sample) Answered(now netio.Instant) {
+	if s.member != nil {
+		s.answered.Store(true)
+		s.member.group.service.learn().Timed(&s.member.server.record, now.Sub(s.Began))
+	}
+}
+
+// Waiting counts an attempt that is late as a failure, and a long response as a
+// success. It may be called from several goroutines.
+func (s *Sample) Waiting(now netio.Instant) {
+	if s.member != nil && s.open.Load() && s.member.group.service.learn().Late(now.Sub(s.Began), false) {
+		s.observe(now, !s.answered.Load())
+	}
+}
+
+// Fail counts the attempt as failed.
+func (s *Sample) Fail(now netio.Instant) {
+	if s.member != nil {
+		s.observe(now, true)
+	}
+}
+
+// Active reports whether the attempt is sampled.
+func (s *Sample) Active() bool { return s.member != nil }
+
+// End counts an attempt that has not failed. If its client has left it unanswered,
+// it counts only if it was late by then.
+func (s *Sample) End(now netio.Instant) {
+	if s.member == nil {
+		return
+	}
+	if answered := s.answered.Load(); answered || s.member.group.service.learn().Late(now.Sub(s.Began), true) {
+		s.observe(now, !answered)
+	}
+}
+
+func (s *Sample) observe(now netio.Instant, failed bool) {
+	m := s.member
+	if s.open.Swap(false) && m.group.service.learn().Observe(&m.server.record, s.Sample, now, failed) {
+		m.announce(now)
+	}
+}
+
+// announce follows an ejection or a return.
+func (m *Member) announce(now netio.Instant) {
+	from, to, cause := healthcheck.Ejected, healthcheck.Up, m.group.service.learn().Cause(&m.server.record)
+	if cause != nil {
+		from, to = to, from
+	}
+	m.group.changed()
+	m.Endpoint.Announce(from, to, now, cause)
+}
+
+// Timed tells the comparison of zones how long a good response took. Late ones are
+// the detector's business. Here, long polls would make a zone look slower the
+// less it is sent, since they end long after.
+func (m *Member) Timed(now netio.Instant, latency time.Duration) {
+	g := m.group
+	if !g.shifts.Load() || m.server.record.Standing() != outlier.Normal {
+		return
+	}
+	if o := g.service.learn(); !o.Late(latency, false) && o.shifter.Observe(time.Duration(now), m.home(), latency, false) {
+		g.changed()
+	}
+}
