@@ -11,10 +11,12 @@ import (
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/upstream/health"
 	"github.com/zonerouter/zonerouter/internal/upstream/pick"
+	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
+
 
 // maxRetries limits an exchange's failed connects, and likewise its refused streams.
 const maxRetries = 3
@@ -157,6 +159,10 @@ func (l *Lease) Retry(err error) bool {
 	if l.conn == nil || l.answered {
 		l.closeStream()
 		return false
+	}
+	// The late tail of an earlier response shows as the head of this one.
+	if l.reused && errors.Is(err, http1.ErrStatusLine) {
+		l.conn.Surplus(l.member.Sharing())
 	}
 	aborted := errors.Is(err, message.ErrAborted) || l.conn.HTTP2 == nil && errors.Is(err, net.ErrClosed)
 	l.closeStream()

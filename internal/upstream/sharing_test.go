@@ -121,6 +121,14 @@ func TestSurplusEndsAServicesSharing(t *testing.T) {
 	}
 }
 
+func TestLateTailThatMeetsTheNextRequestIsASurplus(t *testing.T) {
+	p, _ := rawPod(t, func(path string) string { return map[string]string{"/next": "</html>"}[path] + emptyOK })
+	r := addRoute(t, newRegistry(t, unprobed), over(p))
+	r.get()
+	wantError(t, r.send("GET", "/next", Want{}), message.ErrMalformed)
+	same(t, "the surpluses", r.registry.Totals().Surpluses, 1)
+}
+
 func FuzzPassesForRequest(f *testing.F) {
 	f.Add([]byte("GET / HTTP/1.1\r\nHost: a\r\n\r\n"))
 	f.Add([]byte("/1./1."))
