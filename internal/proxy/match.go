@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/filter"
+	"github.com/zonerouter/zonerouter/internal/proxy/spelling"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
@@ -18,25 +19,35 @@ func (x *exchange) match() record.Cause {
 	req.Host = x.Lower(req.Host)
 	host, path := hostKey(req.Host), req.Path()
 
-	var r *rule
 	switch {
 	case x.client.BySite:
 		return x.matchInSite(host, path)
 	case !x.client.Secure:
-		if r = in.find(table.Clear, host, path, req); r != nil && r.Serves&table.Clear == 0 {
-			r = in.find(table.ClearAgain, host, path, req)
-		}
 	case x.Identity != nil && !x.Identity.Allowed:
 		return record.CauseClientCertificate
 	case req.Version == message.HTTP2 && !x.server.config.StockALPN && x.client.scope.relayed(host) != nil:
 		return record.CauseMisdirected
-	default:
-		r = in.find(table.Secure, host, path, req)
+	}
+	r := in.findOnPort(x.client.Secure, host, path, req)
+	if r != nil && r.Normalised && !spelling.Plain(path) {
+		r = in.findOnPort(x.client.Secure, host, spelling.Clean(path), req)
 	}
 	if x.rule = r; r == nil {
 		return record.CauseNoRoute
 	}
 	return record.CauseNone
+}
+
+// findOnPort returns a request's rule on the HTTP or the HTTPS port.
+func (in *indexes) findOnPort(secure bool, host, path string, req *message.Request) *rule {
+	if secure {
+		return in.find(table.Secure, host, path, req)
+	}
+	r := in.find(table.Clear, host, path, req)
+	if r != nil && r.Serves&table.Clear == 0 {
+		return in.find(table.ClearAgain, host, path, req)
+	}
+	return r
 }
 
 // unmatched is the outcome of a request that has no rule to go on with.
@@ -83,6 +94,9 @@ func holds(conditions []table.Condition, path string, req *message.Request) bool
 				}
 				return found
 			})
+		}
+		if c.Prefix {
+			value = value[:min(len(value), len(c.Value))]
 		}
 		if !found || c.Pattern == nil && value != c.Value || c.Pattern != nil && !c.Pattern.MatchString(value) {
 			return false

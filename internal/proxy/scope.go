@@ -105,9 +105,17 @@ func (in *indexes) find(stage table.Stage, host, path string, req *message.Reque
 	nearest := labels
 	if r, ok := in[byCondition].Find(host, "", uint8(stage), accept); ok &&
 		(best == nil || labels < nearest || labels == nearest && best.PathKind != table.PathExact && len(r.Path) > len(best.Path)) {
-		return r
+		best = r
+	}
+	if best != nil && best.Fallback && (in.has(host) || in.has(table.WildcardOver(host))) {
+		return nil
 	}
 	return best
+}
+
+// has reports whether any rule is for exactly that host.
+func (in *indexes) has(host string) bool {
+	return host != table.AnyHost && (in[byPath].Entries(host) != nil || in[byCondition].Entries(host) != nil)
 }
 
 // relayed returns the rule that takes a connection unopened, if any.

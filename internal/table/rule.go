@@ -48,7 +48,13 @@ type Match struct {
 	Path string
 	// AnyDepth lets the wildcard of Host stand for several labels.
 	AnyDepth bool
-	PathKind PathKind
+	// Fallback, with AnyHost, keeps the rule from the hosts that have any rule of
+	// their own, or of the wildcard over them.
+	Fallback bool
+	// Normalised has a request that it matches matched again by its path as nginx
+	// reads it: decoded, without dot segments and repeated slashes.
+	Normalised bool
+	PathKind   PathKind
 	// Conditions must all hold.
 	Conditions []Condition
 }
@@ -77,6 +83,8 @@ type Condition struct {
 	// The part must match Pattern if that is set, and else equal Value.
 	Value   string
 	Pattern *regexp.Regexp
+	// Prefix lets the part go on after Value.
+	Prefix bool
 }
 
 // Part is a part of a request.
