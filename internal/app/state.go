@@ -85,7 +85,7 @@ func (r *Router) openSaved(config *Config, watch *kube.Config) {
 		keep.MaxAge = 0
 	}
 	c.saved = saved.New(keep)
-	watch.Listed, watch.Fallback = c.saved.Listed, c.saved.Restore
+	watch.Listed, watch.Fallback, watch.Remembers = c.saved.Listed, c.saved.Restore, c.saved.Holds
 	r.whileInCharge(c.saved.Keep)
 	r.vetoes = append(r.vetoes, func() error {
 		if c.saved.Expired() {

@@ -5,6 +5,8 @@ import (
 
 	"go.uber.org/zap"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/zonerouter/zonerouter/internal/source/object"
 )
 
 // monitor turns the state of a source's mirrors into its start, and into one
@@ -16,6 +18,8 @@ type monitor struct {
 	staleSince time.Time
 	// logged holds the causes that have been logged, until they are past.
 	logged map[string]struct{}
+	// missing says since when the cluster has lacked kinds that the router remembers.
+	missing map[object.Kind]time.Time
 }
 
 func (m *monitor) look() error {
@@ -27,7 +31,7 @@ func (m *monitor) look() error {
 				return err
 			}
 		}
-		loaded, troubled = loaded && state.synced, troubled || state.err != nil
+		loaded, troubled = !m.doubts(mirror, state) && loaded && state.synced, troubled || state.err != nil
 		m.logOnce("cannot watch the cluster; trying again", state)
 	}
 	// The router can serve without these, so a failure is an answer too.
@@ -72,6 +76,23 @@ func (m *monitor) starting(mirror *mirror, state contact) error {
 		return nil
 	}
 	return state.err
+}
+
+// doubts reports whether a kind's absence is too new to be believed. An API server
+// that is starting lacks kinds for a moment, which must not withdraw saved objects.
+func (m *monitor) doubts(mirror *mirror, state contact) bool {
+	kind := mirror.query.kind
+	if m.synced || state.absent == nil || m.cfg.Remembers == nil || !m.cfg.Remembers(kind) {
+		delete(m.missing, kind)
+		return false
+	}
+	if m.missing == nil {
+		m.missing = map[object.Kind]time.Time{}
+	}
+	if m.missing[kind].IsZero() {
+		m.missing[kind] = time.Now()
+	}
+	return m.cfg.Fallback() && time.Since(m.missing[kind]) < m.cfg.SecretPatience
 }
 
 // logOnce passes over a blip, such as the moment for which a restarting API

@@ -50,7 +50,9 @@ type Config struct {
 	// Fallback, if set, is called when a list fails before the source has synced.
 	// If it returns true the router has other objects, and no failure ends the source.
 	Fallback func() bool
-	Log      *zap.Logger
+	// Remembers, which needs Fallback, reports whether those other objects include a kind.
+	Remembers func(object.Kind) bool
+	Log       *zap.Logger
 }
 
 // queries returns what the compiler needs to see, Secrets aside. The first is

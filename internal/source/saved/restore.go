@@ -98,6 +98,15 @@ func (s *Source) restore() {
 	}
 }
 
+// Holds reports whether a usable saved state has objects of a kind.
+func (s *Source) Holds(kind object.Kind) bool { return s.held()[kind] }
+
+func kindsIn(cfg Config) map[object.Kind]bool {
+	found := map[object.Kind]bool{}
+	_, _ = read(cfg, func(key object.Key, _ []byte) { found[key.Kind] = true }) // Restoring reports any fault.
+	return found
+}
+
 func decode(key object.Key, data []byte) (e object.Event, ok bool) {
 	k, known := kindOf(key.Kind)
 	e.Key = key

@@ -65,6 +65,8 @@ type Source struct {
 	// unconfirmed holds the restored objects of which the cluster has said nothing yet.
 	unconfirmed map[object.Key]struct{}
 	listed      map[object.Kind]bool
+	// held are the kinds of the file that was found at start.
+	held func() map[object.Kind]bool
 
 	// saving guards the rest.
 	saving sync.Mutex
@@ -82,6 +84,7 @@ func New(cfg Config) *Source {
 	return &Source{
 		cfg: cfg, live: make(chan struct{}),
 		changes: map[object.Key][]byte{}, notes: map[object.Key][]byte{}, listed: map[object.Kind]bool{},
+		held: sync.OnceValue(func() map[object.Kind]bool { return kindsIn(cfg) }),
 	}
 }
 

@@ -146,6 +146,9 @@ func TestStartingFromTheStateAndCatchingUp(t *testing.T) {
 	first.Save(t.Context())
 
 	second := start(t, dir)
+	if !second.Holds(object.Route) || second.Holds(object.Service) {
+		t.Error("Holds is wrong")
+	}
 	second.Apply(route("d", "d2.test")) // The cluster fails after this.
 	second.restores("10.0.0.1 10.0.0.2 a.test b.test d2.test east")
 	if second.Save(t.Context()) != 0 || second.Age() == 0 {
