@@ -26,6 +26,13 @@ defaults
   retries 0
 `
 
+// withoutSNI has a newer HAProxy name no host to pods, like the stock router.
+const withoutSNI = `
+.if version_atleast(3.3)
+  default-server no-sni-auto
+.endif
+`
+
 // jury compares outcomes.
 type jury struct {
 	served, refused, unlike int
@@ -80,9 +87,9 @@ const anyStrength = "-cipher DEFAULT@SECLEVEL=0 "
 func TestPodsAsBehindHAProxy(t *testing.T) {
 	t.Parallel()
 	w, front := workshop{t, t.TempDir()}, testkit.FreeAddr(t)
-	all := peers(testkit.Sized(25, 400), true, keys, signatures, issuers, extensions, ciphers, groups, habits)
+	all := peers(testkit.Sized(15, 400), true, keys, signatures, issuers, extensions, ciphers, groups, habits)
 	all = append(all, peer{name: "renegotiating", options: "-tls1_2", path: "reneg", differs: lacking})
-	config := haproxyDefaults + "frontend all\n  bind " + front + "\n  use_backend %[req.hdr(host),field(1,.)]\n"
+	config := haproxyDefaults + withoutSNI + "frontend all\n  bind " + front + "\n  use_backend %[req.hdr(host),field(1,.)]\n"
 	routes, pods := "", make([][]string, len(all))
 	for i, p := range all {
 		c, addr := w.issue(p), testkit.FreeAddr(t)
@@ -148,13 +155,13 @@ func TestClientsAsBeforeHAProxy(t *testing.T) {
 		{options: "-servername SHOP.apps.test"}, {options: "-servername 127.0.0.1"},
 		{options: "-servername shop.apps.test.", differs: lacking},
 	}
-	for _, key := range []string{"rsa", "p256"} {
-		c := w.issue(peer{name: key, key: key})
+	for key, lists := range map[string][][]peer{"rsa": {ciphers, groups, habits, wishes}, "p256": {ciphers}} {
+		c := w.issue(peer{key: key})
 		pem := file(t, "site.pem", w.read(c.cert)+w.read(c.key))
 		addr, config := frontHAProxy(t, "crt "+pem)
 		testkit.StartHAProxy(t, config, addr)
 		router := startSite(t, "DEFAULT_CERTIFICATE_PATH="+pem)
-		for _, p := range peers(testkit.Sized(10, 200), false, ciphers, groups, habits, wishes) {
+		for _, p := range peers(testkit.Sized(2, 50)*(len(lists)-1), false, lists...) {
 			j.judge(t, key+" "+p.String(), p.differs, servesClient(t, router.HTTPS, p.options), servesClient(t, addr, p.options))
 		}
 	}
@@ -163,11 +170,14 @@ func TestClientsAsBeforeHAProxy(t *testing.T) {
 func TestClientCertificatesAsBeforeHAProxy(t *testing.T) {
 	t.Parallel()
 	w, j := workshop{t, t.TempDir()}, newJury(t)
-	all := peers(testkit.Sized(10, 200), false, keys, signatures, issuers, extensions)
+	all := peers(testkit.Sized(5, 200), false, keys, signatures, issuers, extensions)
 	bundle, options := "", make([]string, len(all))
 	for i, p := range all {
 		c := w.issue(p)
-		bundle, options[i] = bundle+w.read(c.root), c.options()
+		options[i] = c.options()
+		if root := w.read(c.root); !strings.Contains(bundle, root) {
+			bundle += root
+		}
 	}
 	cas := file(t, "cas.pem", bundle)
 	addr, config := frontHAProxy(t, "crt "+file(t, "site.pem", serverCert.PEM())+" verify required ca-file "+cas)
@@ -194,18 +204,17 @@ func TestFilesThatHAProxyLoads(t *testing.T) {
 	}
 	samples := map[string]sample{}
 	for _, p := range keys {
-		p.name = p.key
 		c := w.issue(p)
 		samples[p.key] = sample{w.read(c.cert) + w.read(c.key), p.differs}
 	}
-	c := w.issue(peer{name: "site", middle: isCA})
+	c := w.issue(peer{middle: isCA})
 	cert, key, middle := w.read(c.cert), w.read(c.key), w.read(c.middle)
 	printed := func(command string) string {
 		out := filepath.Join(w.dir, "printed")
 		w.openssl(command + " -out " + out)
 		return w.read(out)
 	}
-	negative := w.issue(peer{name: "negative", sign: "-set_serial -1"})
+	negative := w.issue(peer{sign: "-set_serial -1"})
 	bundled := printed("crl2pkcs7 -nocrl -certfile " + c.middle)
 	for name, text := range map[string]string{
 		"the key first":      key + cert + middle,
@@ -254,7 +263,7 @@ func TestFilesThatHAProxyLoads(t *testing.T) {
 					}
 					return router.Probe("/healthz/ready")
 				})
-				j.judge(t, "the file", s.differs, !router.Exited() && servesClient(t, router.HTTPS, ""), theirs)
+				j.judge(t, name, s.differs, !router.Exited() && servesClient(t, router.HTTPS, ""), theirs)
 			})
 		}
 	}

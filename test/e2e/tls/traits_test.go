@@ -4,6 +4,7 @@ package tls_test
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -175,17 +176,23 @@ func (c credentials) options() string {
 	return options
 }
 
+func digest(texts ...string) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(texts, "\x00"))))
+}
+
+// issue makes each distinct certificate once. Roots that differ have different names.
 func (w workshop) issue(p peer) (c credentials) {
-	made := 0
 	sign := func(key, subject, extensions, options string) string {
-		made++
-		path := filepath.Join(w.dir, fmt.Sprint(p.name, "-", made))
+		path := filepath.Join(w.dir, digest(key, subject, extensions, options))
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
 		testkit.WriteFile(w.t, path+".ext", extensions+"\n")
 		w.openssl(fmt.Sprintf("x509 -req -in %s.csr -out %s -extfile %[2]s.ext %s", w.key(key), path, options), "-subj", subject)
 		return path
 	}
 	newRoot := func(key, organisation string) string {
-		return sign(key, organisation+"/CN="+p.name, cmp.Or(p.root, isCA), "-key "+w.key(key))
+		return sign(key, organisation+"/CN="+digest(p.root), cmp.Or(p.root, isCA), "-key "+w.key(key))
 	}
 	by := func(cert, key string) string { return fmt.Sprintf("-CA %s -CAkey %s ", cert, w.key(key)) }
 
