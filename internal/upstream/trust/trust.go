@@ -6,20 +6,24 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"net/url"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"unique"
 
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 
-// Key is equal for trusts that accept the same certificates.
+// Key is equal for trusts that accept the same certificates, and present the same one.
 type Key struct{ handle unique.Handle[identity] }
 
 type identity struct {
-	roots   table.Roots
-	sendSNI bool
-	digest  [32]byte
-	name    string
+	roots          table.Roots
+	sendSNI        bool
+	digest         [32]byte
+	name, altNames string
+	client         [32]byte
 }
 
 // KeyOf returns the zero Key for no trust.
@@ -27,9 +31,12 @@ func KeyOf(t *table.Trust) Key {
 	if t == nil {
 		return Key{}
 	}
-	id := identity{roots: t.Roots, sendSNI: t.SendSNI, name: t.Name}
+	id := identity{roots: t.Roots, sendSNI: t.SendSNI, name: t.Name, altNames: t.AltNames}
 	if t.CA != nil {
 		id.digest = t.CA.Digest
+	}
+	if t.Client != nil {
+		id.client = t.Client.Digest
 	}
 	return Key{unique.Make(id)}
 }
@@ -76,6 +83,10 @@ func (v *Verifier) Config(t *table.Trust) *tls.Config {
 	if t.SendSNI {
 		config.ServerName = t.Name
 	}
+	if t.Client != nil {
+		// Unlike Certificates, this presents it whichever CAs the pod names, as OpenSSL does.
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return t.Client.TLS, nil }
+	}
 	return config
 }
 
@@ -85,20 +96,20 @@ func (v *Verifier) verify(t *table.Trust, chain []*x509.Certificate) error {
 	case table.RootsNone:
 		return nil
 	case table.RootsOwn:
-		return verifyChain(chain, t.CA, t.Name)
+		return verifyChain(chain, t.CA, t)
 	case table.RootsSystem:
-		return verifyChain(chain, &systemCAs, t.Name)
+		return verifyChain(chain, &systemCAs, t)
 	}
 	if ca := v.defaultCA.Load(); ca != nil {
-		if namedInSubject(chain[0], t.Name) {
-			return verifyChain(chain, ca, "")
+		if t.AltNames == "" && namedInSubject(chain[0], t.Name) {
+			return ca.Verify(chain)
 		}
-		return verifyChain(chain, ca, t.Name)
+		return verifyChain(chain, ca, t)
 	}
 	if v.SkipDefault {
 		return nil
 	}
-	if err := verifyChain(chain, &systemCAs, t.Name); err != nil {
+	if err := verifyChain(chain, &systemCAs, t); err != nil {
 		return fmt.Errorf("neither the route nor the router has a destination CA, and by the system's CAs: %w", err)
 	}
 	return nil
@@ -113,12 +124,26 @@ func namedInSubject(leaf *x509.Certificate, name string) bool {
 // systemCAs has no pool, which stands for the system's.
 var systemCAs table.Authority
 
-// verifyChain accepts any name if name is empty.
-func verifyChain(chain []*x509.Certificate, ca *table.Authority, name string) error {
-	if err := ca.Verify(chain); err != nil || name == "" {
+// verifyChain also requires the names of t, if it has any.
+func verifyChain(chain []*x509.Certificate, ca *table.Authority, t *table.Trust) error {
+	switch err := ca.Verify(chain); {
+	case err != nil:
 		return err
+	case t.AltNames != "":
+		return verifyAltNames(chain[0], t.AltNames)
+	case t.Name != "":
+		return chain[0].VerifyHostname(t.Name)
 	}
-	return chain[0].VerifyHostname(name)
+	return nil
+}
+
+func verifyAltNames(leaf *x509.Certificate, names string) error {
+	for name := range strings.FieldsSeq(names) {
+		if leaf.VerifyHostname(name) == nil || slices.ContainsFunc(leaf.URIs, func(uri *url.URL) bool { return uri.String() == name }) {
+			return nil
+		}
+	}
+	return fmt.Errorf("the certificate has none of the names %s", names)
 }
 
 // SessionCache holds the latest TLS session of one endpoint.

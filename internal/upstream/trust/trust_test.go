@@ -3,6 +3,8 @@ package trust
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"net"
+	"net/url"
 	"testing"
 	"time"
 
@@ -35,6 +37,10 @@ func TestVerification(t *testing.T) {
 	byDefault, byOwn := table.Trust{Name: serviceName}, table.Trust{Roots: table.RootsOwn, CA: authority(t, own)}
 	named := table.Trust{Roots: table.RootsOwn, CA: authority(t, own), Name: "api.test", SendSNI: true}
 	expired := testpki.Spec{Edit: func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Minute) }}
+	others := table.Trust{Roots: table.RootsOwn, CA: authority(t, own), Name: "api.test", AltNames: "else.test spiffe://shop/web"}
+	withURI := func(path string) *testpki.Cert {
+		return own.Sign(testpki.Spec{Edit: func(c *x509.Certificate) { c.URIs = []*url.URL{{Scheme: "spiffe", Host: "shop", Path: path}} }})
+	}
 	v := Verifier{SkipDefault: true} // which means nothing once there is a default CA
 	v.SetDefaultCA(authority(t, service))
 	for name, c := range map[string]struct {
@@ -55,6 +61,10 @@ func TestVerification(t *testing.T) {
 		"expired":                 {byOwn, own.Sign(expired), false},
 		"a public name":           {named, own.Issue("api.test"), true},
 		"a public name, subject":  {named, own.Sign(testpki.Spec{CommonName: "api.test"}), false},
+		"a listed name":           {others, own.Issue("else.test"), true},
+		"a listed URI":            {others, withURI("/web"), true},
+		"another URI":             {others, withURI("/db"), false},
+		"a list replaces":         {others, own.Issue("api.test"), false},
 		"the system's roots":      {table.Trust{Roots: table.RootsSystem}, own.Issue("api.test"), false},
 		"unverified":              {table.Trust{Roots: table.RootsNone}, testpki.SelfSigned(expired), true},
 	} {
@@ -62,6 +72,22 @@ func TestVerification(t *testing.T) {
 			t.Errorf("%s: accepted: %v", name, got)
 		}
 	}
+}
+
+func TestTheRoutersOwnCertificate(t *testing.T) {
+	ca := testpki.NewCA("ca")
+	client, err := certs.ParsePair(ca.Issue("router.test").PEM(), "")
+	testkit.Must(t, err)
+	plain, presenting := table.Trust{Roots: table.RootsNone}, table.Trust{Roots: table.RootsNone, Client: client}
+	if KeyOf(&plain) == KeyOf(&presenting) {
+		t.Error("connections with and without it would share a pool")
+	}
+	near, far := net.Pipe()
+	defer near.Close()
+	go func() { _ = tls.Client(far, new(Verifier).Config(&presenting)).Handshake() }() // The pod reports it.
+	testkit.Must(t, tls.Server(near, &tls.Config{
+		Certificates: []tls.Certificate{ca.Issue(serviceName).TLS()}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: ca.Pool(), SessionTicketsDisabled: true,
+	}).Handshake())
 }
 
 func TestWithoutADefaultCAAStrangerNeedsLeave(t *testing.T) {
