@@ -124,6 +124,9 @@ func (r *Rules) read(kind Kind, value string) error {
 			return err
 		}
 	}
+	if yamldoc.IsNull(node) {
+		return errors.New("it is empty")
+	}
 	var one Rules
 	key := &yamldoc.Node{Kind: yaml.ScalarNode, Value: kind.Key}
 	unknown, err := yamldoc.Decode(&yamldoc.Node{Kind: yaml.MappingNode, Content: []*yamldoc.Node{key, node}}, "", &one)
