@@ -95,6 +95,9 @@ func (x *Index[V]) Entries(host string) []Entry[V] {
 	}
 }
 
+// Has reports whether anything is set under exactly this host or "*.parent".
+func (x *Index[V]) Has(host string) bool { return x.paths(host) != nil }
+
 func (x *Index[V]) paths(host string) *paths[V] {
 	if x == nil {
 		return nil

@@ -6,6 +6,7 @@
 package app
 
 import (
+	"cmp"
 	"os"
 
 	"go.uber.org/zap"
@@ -57,7 +58,7 @@ func (c *Config) compileConfig() compile.Config {
 }
 
 func (c *Config) directConfig() direct.Config {
-	return direct.Config{Defaults: annotations.Defaults(c.settings.Defaults), InCluster: !c.settings.Standalone, Log: c.Log}
+	return direct.Config{HTTPSPort: max(0, cmp.Or(c.settings.Listen.PublicHTTPSPort, c.settings.Listen.HTTPSPort)), Defaults: annotations.Defaults(c.settings.Defaults), InCluster: !c.settings.Standalone, Log: c.Log}
 }
 
 func (c *Config) filesConfig() files.Config {

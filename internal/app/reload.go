@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -41,7 +42,7 @@ func (r *Router) ReopenLogs() { r.observer.Access.Reopen() }
 func (r *Router) follow(w watched) {
 	w.files = slices.DeleteFunc(slices.Clone(w.files), func(file string) bool {
 		info, err := os.Stat(file)
-		return file == "" || err == nil && !info.Mode().IsRegular()
+		return file == "" || err == nil && !info.Mode().IsRegular() && !info.IsDir()
 	})
 	if len(w.files) > 0 {
 		r.watched = append(r.watched, w)
@@ -89,7 +90,9 @@ func (r *Router) watchFiles() error {
 
 func (r *Router) reload(changed []string, log *zap.Logger) {
 	for _, w := range r.watched {
-		if !slices.ContainsFunc(w.files, func(file string) bool { return slices.Contains(changed, file) }) {
+		if !slices.ContainsFunc(w.files, func(file string) bool {
+			return slices.ContainsFunc(changed, func(c string) bool { return c == file || filepath.Dir(c) == file })
+		}) {
 			continue
 		}
 		if err := w.load(); err != nil {
@@ -103,7 +106,7 @@ func (r *Router) reload(changed []string, log *zap.Logger) {
 // watchConfig applies the config file's routes, listeners and certificates as
 // they change. For any other change it has a new process take over.
 func (r *Router) watchConfig(own *direct.Source) {
-	r.follow(watched{"the config file", []string{r.settings.File}, func() error {
+	r.follow(watched{"the config file", []string{r.settings.File, r.settings.Direct.Include}, func() error {
 		next, changed, err := r.settings.Reload()
 		if err != nil {
 			return err

@@ -15,6 +15,7 @@ import (
 
 // variables are those of nginx, in which most people know them.
 var variables = map[string]func(*Flow) string{
+	"$":                   func(*Flow) string { return "$" },
 	"scheme":              (*Flow).Scheme,
 	"host":                func(f *Flow) string { return strings.TrimSuffix(message.WithoutPort(f.Request.Host), ".") },
 	"http_host":           func(f *Flow) string { return f.Request.Host },
@@ -38,12 +39,21 @@ func (f *Flow) Expand(template string) string {
 	})
 }
 
-// CheckURL checks an http or https URL that may hold variables.
-func CheckURL(template string) (err error) {
-	sample := os.Expand(template, func(name string) string {
+// CheckTemplate refuses a variable that there is not.
+func CheckTemplate(template string) (err error) {
+	os.Expand(template, func(name string) string {
 		if variables[name] == nil {
-			err = fmt.Errorf("there is no variable $%.40s; use one of %s", name, strings.Join(slices.Sorted(maps.Keys(variables)), ", "))
+			err = fmt.Errorf("there is no variable $%.40s; use one of $%s", name, strings.Join(slices.Sorted(maps.Keys(variables)), ", $"))
 		}
+		return ""
+	})
+	return err
+}
+
+// CheckURL checks an http or https URL that may hold variables.
+func CheckURL(template string) error {
+	err := CheckTemplate(template)
+	sample := os.Expand(template, func(name string) string {
 		return cmp.Or(map[string]string{"scheme": "https", "request_uri": "/", "server_port": "1"}[name], "x")
 	})
 	u, bad := url.Parse(sample)

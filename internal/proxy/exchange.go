@@ -68,7 +68,9 @@ func (x *exchange) take(req *message.Request) {
 	}
 }
 
-func (x *exchange) asksForHealth() bool { return !x.client.Secure && x.Target == healthPath }
+func (x *exchange) asksForHealth() bool {
+	return !x.client.Secure && !x.client.BySite && x.Target == healthPath
+}
 
 // Serve takes a request through its phases.
 func (c *client) Serve(down message.Downstream) {
@@ -95,7 +97,7 @@ const maxSureScratch = 512
 // and for a dry run alike.
 func (x *exchange) prepare() filter.Outcome {
 	if cause := x.match(); cause != record.CauseNone {
-		return filter.Outcome{Cause: cause, Status: statusFor(cause)}
+		return x.unmatched(cause)
 	}
 	outcome, req := x.runFilters(), x.Request
 	// Only what is built in scratch can make a head grow by much.

@@ -66,7 +66,7 @@ func (x *exchange) checkBuffered(content []byte) (fits bool) {
 
 // retries reports whether the response is dropped, for the request to go to another pod.
 func (x *exchange) retries(resp *message.Response, tries int) bool {
-	if x.Retry == nil || x.upload != nil || x.halfClosed {
+	if x.Retry == nil || x.upload != nil || x.halfClosed || x.overdue() {
 		return false
 	}
 	switch x.Request.Method {

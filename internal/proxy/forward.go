@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"errors"
+	"os"
 
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/upstream"
@@ -109,7 +110,7 @@ func (x *exchange) sendRequest() error {
 // mayResend reports whether the proxy could send the request again after err.
 // Whether it should is the lease's decision.
 func (x *exchange) mayResend(err error) bool {
-	if x.up == nil || isClientError(err) {
+	if x.up == nil || isClientError(err) || x.overdue() {
 		return false
 	}
 	if reset, _ := x.down.Gone(); reset || x.halfClosed {
@@ -181,6 +182,9 @@ func (x *exchange) respond(resp *message.Response) {
 // Waiting is consulted while the pod keeps the exchange waiting, so that a client
 // that has gone does not hold a long poll open.
 func (x *exchange) Waiting() error {
+	if x.overdue() {
+		return os.ErrDeadlineExceeded
+	}
 	var reset, closed bool
 	if x.down != nil {
 		reset, closed = x.down.Gone()

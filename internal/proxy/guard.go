@@ -66,7 +66,7 @@ func (s *scope) editAliases(r *rule, delta int) {
 
 // runOtherGuards runs the guards that the request's own rule does not have.
 func (x *exchange) runOtherGuards() filter.Outcome {
-	in := x.client.scope.indexes.Load()
+	in := x.rules()
 	if in == nil || in[byAlias] == nil || x.Request == nil || len(x.rule.Targets) == 0 {
 		return filter.Outcome{}
 	}

@@ -16,6 +16,7 @@ type route struct {
 	*table.Route
 	*kept
 	backends []*upstream.Backend
+	specs    []*table.Backend // of the backends; guarded by routes.mu
 	rules    []rule
 }
 
@@ -90,6 +91,9 @@ func (s *Server) Apply(changes []table.Change) error {
 		for i := range r.Certificates {
 			scopeOf(r.Certificates[i].Scope).editCertificate(&r.Certificates[i], delta)
 		}
+		for i := range r.Sites {
+			scopeOf(r.Sites[i].Scope).editSite(&r.Sites[i], scopeOf(r.Sites[i].Inner), delta)
+		}
 		for i := range r.Listeners {
 			l := &r.Listeners[i]
 			if scopeOf(l.Scope).entries, listeners = scopeOf(l.Scope).entries+delta, true; delta > 0 {
@@ -105,7 +109,11 @@ func (s *Server) Apply(changes []table.Change) error {
 			if next = s.nextVersion(old, change); old != nil {
 				delete(t.byID, change.ID)
 				enter(old, -1)
-				retired = append(retired, old.backends[sharedBackends(old, change):]...)
+				for _, backend := range old.backends {
+					if next == nil || !slices.Contains(next.backends, backend) {
+						retired = append(retired, backend)
+					}
+				}
 			}
 			if next != nil {
 				t.byID[change.ID] = next
@@ -114,6 +122,7 @@ func (s *Server) Apply(changes []table.Change) error {
 		}
 		for i, spec := range change.Backends {
 			next.backends[i].Update(spec)
+			next.specs = change.Backends
 		}
 	}
 	for name, scope := range touched {
@@ -130,12 +139,25 @@ func (s *Server) Apply(changes []table.Change) error {
 	return s.syncListeners()
 }
 
-// sharedBackends returns how many of its backends a route keeps through a change.
-func sharedBackends(old *route, change table.Change) int {
-	if old == nil || change.Route == nil || old.Termination != change.Route.Termination {
-		return 0
+// inherit takes over the backends that still lead to the same service, with their
+// counts and queues. No other may change under the old rules, which are still in use.
+func (r *route) inherit(old *route, specs []*table.Backend) {
+	same := func(a, b *table.Backend, pods bool) bool {
+		if len(a.Services) == 0 || len(b.Services) == 0 {
+			return false
+		}
+		x, y := &a.Services[0], &b.Services[0]
+		return x.Namespace == y.Namespace && x.Name == y.Name && (!pods || len(x.Endpoints) > 0 && len(y.Endpoints) > 0 && &x.Endpoints[0] == &y.Endpoints[0])
 	}
-	return min(len(old.backends), len(change.Backends))
+	taken := make([]bool, len(old.specs))
+	for i, spec := range specs {
+		for j, was := range old.specs {
+			if !taken[j] && same(was, spec, len(specs) > 1 || len(old.specs) > 1) {
+				r.backends[i], taken[j] = old.backends[j], true
+				break
+			}
+		}
+	}
 }
 
 func (s *Server) nextVersion(old *route, change table.Change) *route {
@@ -145,12 +167,14 @@ func (s *Server) nextVersion(old *route, change table.Change) *route {
 	r := &route{Route: change.Route, backends: make([]*upstream.Backend, len(change.Backends)), rules: make([]rule, len(change.Route.Rules))}
 	if old != nil && old.Termination == r.Termination {
 		r.kept = old.kept
-		copy(r.backends, old.backends)
+		r.inherit(old, change.Backends)
 	} else {
 		r.kept = new(kept)
 	}
-	for i := sharedBackends(old, change); i < len(r.backends); i++ {
-		r.backends[i] = s.config.Registry.NewBackend(r.ID, r.Termination)
+	for i := range r.backends {
+		if r.backends[i] == nil {
+			r.backends[i] = s.config.Registry.NewBackend(r.ID, r.Termination)
+		}
 	}
 	r.filters.Owner, r.filters.Env, r.filters.Send = r.ID, &s.config.Env, r.send
 	for i := range r.rules {

@@ -11,6 +11,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/testkit"
+	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 )
 
 const okAndClose = "HTTP/1.1 200 OK|content-length: 2|connection: close||ok"
@@ -35,6 +36,7 @@ func TestShutdownFinishesRequestsAndClosesIdleConnections(t *testing.T) {
 	idle, busy := r.dial(), r.dial()
 	server := exchangeOnce(idle, p)
 	r.wantCause(record.CauseNone)
+	time.Sleep(pool.Quarantine) // before which no first request gets that connection
 	pass(busy, server, get)
 
 	cut := r.drain(t.Context())
@@ -81,10 +83,10 @@ func TestShutdownServesTheClientsThatWaitToBeAccepted(t *testing.T) {
 		}
 		return err
 	})
-	server.send(ok)
+	server.send(okAndClose)
 	busy.expectStatus(200).Close()
 	for _, client := range queued {
-		server.expect(get).send(ok)
+		p.accept().expect(get).send(okAndClose)
 		client.expect(okAndClose).Close()
 	}
 	if n := testkit.Receive(t, cut); n != 0 {

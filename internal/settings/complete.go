@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/secret"
@@ -85,6 +86,10 @@ func (s *Settings) completeListen() error {
 		}
 		a.Address = net.JoinHostPort(host, strconv.Itoa(a.port))
 	}
+	// On a plain host, clients come in either family, and localhost is often ::1.
+	if s.entries["ip-mode"].origin == "" && s.Standalone && len(s.Manifests) == 0 && hasIPv6() {
+		l.ipMode, s.entries["ip-mode"] = "v4v6", entry{items: []string{"v4v6"}}
+	}
 	if len(l.Addresses) == 0 {
 		l.Addresses = map[string][]netip.Addr{
 			"v4":   {netip.IPv4Unspecified()},
@@ -94,7 +99,7 @@ func (s *Settings) completeListen() error {
 	}
 	// A plain TCP balancer has no use for these ports, may lack the right to
 	// open them, and may want them for its listeners.
-	if s.Standalone && len(s.Manifests) == 0 && len(s.Direct.Routes) == 0 && len(s.Direct.Listeners) > 0 {
+	if s.Standalone && len(s.Manifests) == 0 && !s.Direct.UsesOwnPorts() && len(s.Direct.Listeners) > 0 {
 		if l.HTTPPort == 80 {
 			l.HTTPPort = Off
 		}
@@ -106,6 +111,11 @@ func (s *Settings) completeListen() error {
 		return fmt.Errorf("%s and %s are both %d; HTTP and HTTPS need a port each", s.origin("http-port"), s.origin("https-port"), l.HTTPPort)
 	}
 	return nil
+}
+
+func hasIPv6() bool {
+	fd, err := syscall.Socket(syscall.AF_INET6, syscall.SOCK_STREAM, 0)
+	return err == nil && syscall.Close(fd) == nil
 }
 
 func (s *Settings) checkZones() error {

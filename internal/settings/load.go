@@ -77,6 +77,9 @@ func (s *Settings) Reload() (next *Settings, changed []string, err error) {
 			changed = append(changed, r.key())
 		}
 	}
+	if next.Direct.Include != s.Direct.Include {
+		changed = append(changed, "include")
+	}
 	return next, changed, nil
 }
 

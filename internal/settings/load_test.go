@@ -108,8 +108,8 @@ func TestWhereItListens(t *testing.T) {
 		"ROUTER_IP_V4_V6_MODE=v4v6 STATS_PORT=0": "[0.0.0.0 ::] 80 443 ",
 		"--bind-address=::1,127.0.0.1 --http-port=off": "[::1 127.0.0.1] -1 443 [::1]:1936",
 		"STATS_PORT=1 ROUTER_LISTEN_ADDR=localhost:2":  "[0.0.0.0] 80 443 localhost:2",
-		"--tcp=:443=127.0.0.1:1":                       "[0.0.0.0] -1 -1 0.0.0.0:1936",
-		"--tcp=:443=127.0.0.1:1 --http-port=8080":      "[0.0.0.0] 8080 -1 0.0.0.0:1936",
+		"--tcp=:443=127.0.0.1:1":                       "[0.0.0.0 ::] -1 -1 0.0.0.0:1936",
+		"--tcp=:443=127.0.0.1:1 --http-port=8080":      "[0.0.0.0 ::] 8080 -1 0.0.0.0:1936",
 	} {
 		s := mustLoad(t, strings.Fields(line)...)
 		if got := fmt.Sprintf("%v %d %d %s", s.Listen.Addresses, s.Listen.HTTPPort, s.Listen.HTTPSPort, s.Admin.Address); got != want {

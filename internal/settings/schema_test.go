@@ -85,7 +85,7 @@ func schemaOf(t reflect.Type) schema {
 		return schema{Type: []string{"array", "string", "integer"}, Items: &item}
 	case reflect.TypeFor[secret.Value]():
 		return schemaOf(reflect.TypeFor[routespec.PEM]())
-	case reflect.TypeFor[filter.Words]():
+	case reflect.TypeFor[filter.Words](), reflect.TypeFor[routespec.Names]():
 		return schema{Type: []string{"array", "string", "integer"}, Items: &schema{Type: []string{"string", "integer"}}}
 	}
 	switch t.Kind() {

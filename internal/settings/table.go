@@ -88,7 +88,7 @@ func (s *Settings) listenRows() []row {
 		{"bind-address", "ZONEROUTER_BIND_ADDRESS", "", list(&l.Addresses, "IP", parseAddr),
 			"Addresses to listen on instead of all. The stats port, and TCP listeners that name none, take the first."},
 		{"ip-mode", "ROUTER_IP_V4_V6_MODE", "v4", choice(&l.ipMode, "v4", "v6", "v4v6"),
-			"Address families of the HTTP and HTTPS ports, unless addresses are given."},
+			"Address families of the HTTP and HTTPS ports, unless addresses are given. With neither a cluster nor manifests, the default is v4v6."},
 		{"proxy-protocol", "ROUTER_USE_PROXY_PROTOCOL", "false", boolean(&l.ProxyProtocol),
 			"Require a PROXY header, version 1 or 2, on the HTTP and HTTPS ports."},
 		{"trusted-proxies", "ZONEROUTER_TRUSTED_PROXIES", "", list(&l.TrustedProxies, "CIDR", parsePrefix),

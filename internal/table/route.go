@@ -32,8 +32,13 @@ type Route struct {
 	Rules        []Rule
 	Certificates []HostCertificate
 	Listeners    []Listener
-	Sites        []Site
+	// Answers means that a filter answers every request.
+	Answers bool
+	Sites   []Site
 }
+
+// NeedsPods is false for a route that only opens ports, or answers everything itself.
+func (r *Route) NeedsPods() bool { return len(r.Rules) > 0 && !r.Answers }
 
 // HostCertificate is what a handshake presents for a server name.
 type HostCertificate struct {

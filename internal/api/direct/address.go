@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/settings/routespec"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 // address is [SCHEME://]HOST:PORT[@ZONE].
@@ -29,6 +31,9 @@ type address struct {
 // hostName allows underscores, as container names do.
 var hostName = regexp.MustCompile(`^([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62}\.?$`)
 
+// maxSocketPath is what every system's sockaddr_un can hold.
+const maxSocketPath = 103
+
 func parseAddress(text string) (a address, err error) {
 	if scheme, rest, ok := strings.Cut(text, "://"); ok {
 		schemes := []string{"http", "https", "h2c"}
@@ -40,8 +45,15 @@ func parseAddress(text string) (a address, err error) {
 	if a.zone = zone; zoned && (zone == "" || len(validation.IsValidLabelValue(zone)) > 0) {
 		return a, errors.New("expected a zone after @, of letters, digits, '-', '_' and '.'")
 	}
+	if path, isUnix := strings.CutPrefix(text, "unix:"); isUnix && !routespec.IsDigits(path) {
+		if !filepath.IsAbs(path) || len(path) > maxSocketPath {
+			return a, fmt.Errorf("expected an absolute path of at most %d bytes", maxSocketPath)
+		}
+		a.ip = netio.UnixAddr(filepath.Clean(path)).Addr()
+		return a, nil
+	}
 	if text = strings.TrimSuffix(text, "/"); strings.Contains(text, "/") {
-		return a, errors.New("an address has no path; the rewrite-target annotation changes a request's")
+		return a, errors.New("an address has no path; rewrite changes a request's")
 	}
 	if routespec.IsDigits(text) {
 		text = ":" + text

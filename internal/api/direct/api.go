@@ -1,10 +1,8 @@
 package direct
 
 import (
-	"math"
-
-	"github.com/zonerouter/zonerouter/internal/api/route"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/compile/claim"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
@@ -17,6 +15,7 @@ type Lowered struct {
 	// Port, if set, is that of the Service whose endpoints the first backend still lacks.
 	Port       string
 	zonePolicy *table.ZonePolicy
+	claims     []claim.Terms
 }
 
 // IsDirect marks the type.
@@ -29,29 +28,27 @@ type API struct{}
 // Apply implements [compile.API].
 func (API) Apply(c *compile.Compiler, e *object.Event) {
 	if l, ok := e.Direct.(*Lowered); ok {
-		spec := &compile.Spec{Anywhere: true, Lower: l.lower}
-		if l.Route.Listeners == nil {
-			spec.Claims = route.Claims(&l.Verdict, math.MinInt64)
-		}
-		c.Set(l.Verdict.ID, spec)
+		c.Set(l.Verdict.ID, &compile.Spec{Anywhere: true, Claims: l.claims, Lower: l.lower})
 	} else if e.Key.Kind == object.Direct {
 		c.Set(table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}, nil)
 	}
 }
 
 func (l *Lowered) lower(refs *compile.Refs) compile.Lowered {
-	v, backend := l.Verdict, *l.Backends[0]
-	if l.Route.Listeners == nil {
-		if refusal := refs.Refusal(0); refusal.Reason != "" {
+	v, backends := l.Verdict, l.Backends
+	for i := range l.claims {
+		if refusal := refs.Refusal(i); v.Reason == "" {
 			v.Reason, v.Message = refusal.Reason, refusal.Message
-			return compile.Lowered{Verdict: &v}
 		}
 	}
-	if given := backend.Services[0]; l.Port != "" {
+	if v.Admitted = v.Reason == ""; !v.Admitted {
+		return compile.Lowered{Verdict: &v}
+	}
+	if l.Port != "" {
+		backend, given := *backends[0], backends[0].Services[0]
 		id, ports := table.ID{Namespace: v.ID.Namespace, Name: given.Name}, compile.Selection{Port: l.Port, ByServiceNumber: true}
 		backend.Services = []table.Service{refs.Service(id, ports, l.zonePolicy, given.ZonePolicy)}
-		backend.Services[0].Weight = given.Weight
+		backend.Services[0].Weight, backends = given.Weight, append([]*table.Backend{&backend}, backends[1:]...)
 	}
-	v.Admitted = true
-	return compile.Lowered{Verdict: &v, Route: l.Route, Backends: append([]*table.Backend{&backend}, l.Backends[1:]...)}
+	return compile.Lowered{Verdict: &v, Route: l.Route, Backends: backends}
 }

@@ -9,7 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,12 +19,10 @@ import (
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/filter/everyday"
-	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
-	"github.com/zonerouter/zonerouter/internal/grammar"
+	"github.com/zonerouter/zonerouter/internal/filter/rewrite"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/table"
-	"github.com/zonerouter/zonerouter/internal/verdict"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -36,17 +34,21 @@ const Namespace = "_direct"
 type entry struct {
 	at routespec.Place
 	// name is what the route's verdict says of it.
-	name     compile.Verdict
-	insecure annotations.Insecure
-	settings annotations.Settings
-	targets  []target
-	listener *table.Listener
+	name compile.Verdict
+	// hosts are as written, and scopes are those of the listeners that a route names.
+	hosts, scopes []string
+	insecure      annotations.Insecure
+	settings      annotations.Settings
+	targets       []target
+	listener      *table.Listener
 	// others are the targets of the backends that the rules name.
 	rules  []*everyday.Rules
 	others [][]target
 	// A listener may name a service and its port, and have no targets.
 	service, port string
 
+	// wantsCookie keeps the sticky cookie even with a single address.
+	wantsCookie bool
 	certificate string
 	verify      routespec.Verify
 	check       routespec.Check
@@ -112,28 +114,35 @@ func entriesOf(s routespec.Spec, defaults *annotations.Defaults) ([]*entry, erro
 		}
 		claims[what] = e
 	}
-	relayed := map[string]bool{}
-	for _, r := range s.Routes {
-		e := routeEntry(r, names, defaults)
-		spec := &e.name
-		claim(e, "host", "the route "+spec.Host+strings.TrimRight(spec.Path, "/"))
-		if spec.Termination != table.Plain {
-			passthrough := spec.Termination == table.Passthrough
-			if was, seen := relayed[spec.Host]; seen && was != passthrough {
-				e.fail("host", "a passthrough route cannot share its host with one that ends TLS")
-			}
-			relayed[spec.Host] = passthrough
-		}
-		entries = append(entries, e)
-	}
 	var bound []routespec.ListenAddress
+	var listeners []*entry
 	for _, l := range s.Listeners {
 		e, address := listenerEntry(l, defaults)
 		if i := slices.IndexFunc(bound, address.Overlaps); i >= 0 {
 			e.fail("listen", "port %d is already given at %s", address.Port, s.Listeners[i].At().Origin)
 		}
-		entries, bound = append(entries, e), append(bound, address)
+		listeners, bound = append(listeners, e), append(bound, address)
 	}
+	relayed := map[string]bool{}
+	for _, r := range s.Routes {
+		e := routeEntry(r, names, defaults)
+		e.attach(r.Listeners, listeners)
+		for _, scope := range e.scopes {
+			for _, host := range e.hosts {
+				host = strings.TrimSpace(scope + " " + host)
+				if claim(e, "host", "the route "+host+strings.TrimRight(r.Path, "/")); e.name.Termination == table.Plain {
+					continue
+				}
+				passthrough := e.name.Termination == table.Passthrough
+				if was, seen := relayed[host]; seen && was != passthrough {
+					e.fail("host", "a passthrough route cannot share its host with one that ends TLS")
+				}
+				relayed[host] = passthrough
+			}
+		}
+		entries = append(entries, e)
+	}
+	entries = append(entries, listeners...)
 	for _, e := range entries {
 		if claim(e, "name", "the name "+e.name.ID.Name); e.err != nil && len(errs) < maxErrors {
 			errs = append(errs, e.err)
@@ -161,27 +170,71 @@ func routeName(host, path string) string {
 	return host + strings.ReplaceAll(path, "/", "_")
 }
 
-func routeEntry(r routespec.Route, certificates []string, defaults *annotations.Defaults) *entry {
-	host := strings.TrimSuffix(strings.ToLower(r.Host), ".")
-	parent, wildcard := strings.CutPrefix(host, "*.")
-	if wildcard {
-		host = "wildcard." + parent
+// anyHost is the host of a route that takes what no other does.
+const anyHost = "*"
+
+// as returns the route's verdict as if it had only that host.
+func (e *entry) as(host string) *compile.Verdict {
+	v := e.name
+	if v.Host, v.Wildcard = host, strings.HasPrefix(host, "*."); v.Wildcard {
+		v.Host = "wildcard" + host[1:]
 	}
-	e := newEntry(r.At(), r.Name, routeName(host, r.Path))
-	e.name.Host, e.name.Path, e.name.Wildcard, e.service = host, r.Path, wildcard, e.name.ID.Name
+	return &v
+}
+
+// attach gives a route the scopes of the listeners that it names.
+func (e *entry) attach(names []string, listeners []*entry) {
+	var known []string
+	for _, l := range listeners {
+		if l.listener.Protocol == table.ProtocolTCP {
+			continue
+		}
+		if known = append(known, l.service); slices.Contains(names, l.service) {
+			l.listener.Scope = l.listener.Address
+			e.scopes = append(e.scopes, l.listener.Scope)
+		}
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			e.fail("listeners", "no HTTP or HTTPS listener is named %.60q%s", name, nearmiss.Hint(name, known))
+		}
+	}
+	if len(names) == 0 {
+		e.scopes = []string{""}
+	}
+}
+
+func routeEntry(r routespec.Route, certificates []string, defaults *annotations.Defaults) *entry {
+	e := newEntry(r.At(), r.Name, "")
+	e.name.Path = r.Path
+	for _, given := range r.Host {
+		host := strings.TrimSuffix(strings.ToLower(given), ".")
+		switch name := e.as(host).Host; {
+		case host == anyHost:
+		case strings.Contains(host, ":"):
+			e.fail("host", "the host %.80q must have no scheme and no port; --http-port and --https-port set the ports", given)
+		case len(validation.IsDNS1123Subdomain(name)) > 0 || !hostName.MatchString(name):
+			e.fail("host", "the host %.80q is not a DNS name of letters, digits, '-' and '.'", given)
+		}
+		e.hosts = append(e.hosts, host)
+	}
 	switch {
-	case host == "":
+	case len(e.hosts) == 0:
 		e.fail("host", "a host is required")
-	case strings.Contains(host, ":"):
-		e.fail("host", "the host %.80q must have no scheme and no port; --http-port and --https-port set the ports", r.Host)
-	case len(validation.IsDNS1123Subdomain(host)) > 0 || !hostName.MatchString(host):
-		e.fail("host", "the host %.80q is not a DNS name of letters, digits, '-' and '.'", r.Host)
+		e.hosts = []string{""}
 	case r.Path != "" && (r.Path[0] != '/' || !message.IsTarget(r.Path) || strings.ContainsAny(r.Path, "?*")):
 		e.fail("path", "the path %.80q must start with / and have no blank, ?, # or *; it covers all that lies below it", r.Path)
 	}
+	e.name = *e.as(e.hosts[0])
+	fallback := routeName(strings.Replace(e.name.Host, anyHost, "any", 1), r.Path)
+	e.service = cmp.Or(r.Name, strings.Join(append(slices.Clone(r.Listeners), fallback), "."))
+	e.name.ID.Name = e.service
 
 	e.routeTLS(r, certificates)
 	e.backend(r.Backend, defaults)
+	if rewrite := key(e, r.Backend, "rewrite", r.Rewrite, "haproxy.router.openshift.io/rewrite-target", e.parseRewrite); rewrite != nil {
+		e.settings.Policy.Rewrite = rewrite
+	}
 	e.readRules(r.Rules, r.Annotations)
 	if len(r.To) == 0 && !slices.ContainsFunc(e.rules, (*everyday.Rules).Answers) {
 		e.fail("to", "an address is required")
@@ -192,6 +245,14 @@ func routeEntry(r routespec.Route, certificates []string, defaults *annotations.
 		e.fail("to", "ca, serverName and insecureSkipVerify need an address that starts with https://")
 	}
 	return e
+}
+
+// parseRewrite joins by whole segments, and has none of the annotation's escapes.
+func (e *entry) parseRewrite(text string) (*rewrite.Prefix, error) {
+	if text[0] != '/' || !message.IsTarget(text) || strings.Contains(text, "?") || !e.name.Termination.IsHTTP() {
+		return nil, errors.New("expected a path that starts with /, on a route that is not passthrough")
+	}
+	return &rewrite.Prefix{Path: strings.TrimRight(e.name.Path, "/"), Parts: []string{text, ""}, TrimSlash: strings.HasSuffix(text, "/")}, nil
 }
 
 func (e *entry) routeTLS(r routespec.Route, certificates []string) {
@@ -234,6 +295,16 @@ func listenerEntry(l routespec.Listener, defaults *annotations.Defaults) (*entry
 	e.service = e.name.ID.Name
 	e.name.ID.Name, e.name.Termination = "tcp:"+e.service, table.TCP
 	e.listener = &table.Listener{Address: address.String(), Protocol: table.ProtocolTCP, Scope: address.String(), AcceptProxy: l.AcceptProxy}
+	if protocol := e.choice("protocol", l.Protocol, "tcp", "http", "https"); protocol == "http" || protocol == "https" {
+		e.name.ID.Name, e.name.Termination, e.listener.Protocol, e.listener.Scope = protocol+":"+e.service, table.Plain, table.ProtocolHTTP, ""
+		if protocol == "https" {
+			e.name.Termination, e.listener.Protocol = table.Edge, table.ProtocolTLS
+		}
+		if !reflect.ValueOf(l.Backend).IsZero() || l.Service != "" || l.SendProxy != "" {
+			e.fail("protocol", "an %s listener has only name, listen and acceptProxy; its routes have the rest", strings.ToUpper(protocol))
+		}
+		return e, address
+	}
 	e.backend(l.Backend, defaults)
 	e.readRules(everyday.Rules{}, l.Annotations)
 	e.settings.Backend.SendProxy = map[string]uint8{"v1": 1, "v2": 2}[e.choice("sendProxy", l.SendProxy, "v1", "v2")]
@@ -249,94 +320,4 @@ func listenerEntry(l routespec.Listener, defaults *annotations.Defaults) (*entry
 		e.name.ID.Namespace, e.service, e.port = m[1], m[2], m[3]
 	}
 	return e, address
-}
-
-func (e *entry) backend(b routespec.Backend, defaults *annotations.Defaults) {
-	for i, given := range slices.Concat(b.To, b.Backup) {
-		text := given.Address
-		t := target{field: fmt.Sprintf("to[%d]", i), backup: i >= len(b.To)}
-		if t.backup {
-			t.field = fmt.Sprintf("backup[%d]", i-len(b.To))
-		}
-		var err error
-		if t.address, err = parseAddress(text); err != nil {
-			e.fail(t.field, "%.80q: %w", text, err)
-		} else if t.scheme != "" && !e.name.Termination.IsHTTP() {
-			e.fail(t.field, "%.80q: bytes are relayed as they are, so an address takes no scheme", text)
-		}
-		if t.drained = given.Drained; given.Weight != nil {
-			if t.weight, t.drained = *given.Weight, t.drained || *given.Weight == 0; t.weight > 256 {
-				e.fail(t.field+".weight", "expected 0 to 256")
-			}
-		}
-		e.targets = append(e.targets, t)
-	}
-
-	e.check = b.Check
-	e.checkVerify("check.", b.Check.Verify)
-	switch verified := b.Check.Verify != (routespec.Verify{}); {
-	case b.Check.HTTPS && !verified:
-		e.fail("check.https", "needs ca, serverName or insecureSkipVerify beside it")
-	case verified && !b.Check.HTTPS:
-		e.fail("check", "ca, serverName and insecureSkipVerify need https: true")
-	}
-	e.readSettings(b, defaults)
-}
-
-func (e *entry) checkVerify(prefix string, v routespec.Verify) {
-	if v.InsecureSkipVerify && v.CA != (routespec.PEM{}) {
-		e.fail(prefix+"insecureSkipVerify", "cannot be given together with ca")
-	}
-	if v.ServerName != "" && !hostName.MatchString(strings.ToLower(v.ServerName)) {
-		e.fail(prefix+"serverName", "%.80q is not a DNS name", v.ServerName)
-	}
-}
-
-// readSettings reads the annotations, and the keys that stand in for some of them.
-func (e *entry) readSettings(b routespec.Backend, defaults *annotations.Defaults) {
-	for _, name := range slices.Sorted(maps.Keys(b.Annotations)) {
-		if !strings.Contains(name, "/") {
-			e.fail("annotations["+name+"]", "needs its prefix, such as haproxy.router.openshift.io/")
-		}
-	}
-	t := annotations.Traits{ID: e.name.ID, Path: e.name.Path, Termination: e.name.Termination, Insecure: e.insecure}
-	if balance := e.choice("balance", b.Balance, "random", "roundrobin", "leastconn", "source"); balance != "" {
-		t.Algorithm = new(key(e, b, "balance", balance, "haproxy.router.openshift.io/balance", grammar.Algorithm))
-	}
-	t.Timeout = key(e, b, "timeout", b.Timeout, "haproxy.router.openshift.io/timeout", grammar.TimeWithUnit)
-	t.Check = table.Check{
-		Path:      key(e, b, "check.path", b.Check.Path, "zonerouter.io/health-check-path", grammar.ProbePath),
-		Interval:  key(e, b, "check.interval", b.Check.Interval, "router.openshift.io/haproxy.health.check.interval", grammar.TimeWithUnit),
-		Host:      key(e, b, "check.host", b.Check.Host, "zonerouter.io/health-check-host", grammar.ProbeHost),
-		Rise:      key(e, b, "check.rise", string(b.Check.Rise), "zonerouter.io/health-check-rise", grammar.ProbeCount),
-		Fall:      key(e, b, "check.fall", string(b.Check.Fall), "zonerouter.io/health-check-fall", grammar.ProbeCount),
-		RouteHost: e.name.Host,
-		Port:      b.Check.Port, Always: b.Check.Port != 0 || b.Check.HTTPS,
-	}
-	own := *defaults
-	if own.Forwarded == forwarded.Append {
-		own.Forwarded = forwarded.ByTrust
-	}
-	e.settings = annotations.Parse(b.Annotations, t, &own)
-	e.name.Warnings = e.settings.Warnings
-	for _, w := range e.name.Warnings {
-		if w.Kind == verdict.BadValue || w.Kind == verdict.Unknown {
-			e.fail("annotations["+w.Field+"]", "%s", strings.Replace(w.Message, " is ignored: ", ": ", 1))
-		}
-	}
-}
-
-// key parses the text of a key that stands in for an annotation. Without text it gives zero.
-func key[T any](e *entry, b routespec.Backend, field, text, annotation string, parse func(string) (T, error)) (value T) {
-	if text == "" {
-		return value
-	}
-	if _, both := b.Annotations[annotation]; both {
-		e.fail(field, "is also given as the annotation %s", annotation)
-	}
-	value, err := parse(text)
-	if err != nil {
-		e.fail(field, "%.80q: %w", text, err)
-	}
-	return value
 }

@@ -7,9 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zonerouter/zonerouter/internal/api/route"
-	"github.com/zonerouter/zonerouter/internal/filter/everyday"
-	"github.com/zonerouter/zonerouter/internal/secret"
 	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -20,7 +17,12 @@ type plan struct {
 	spec    routespec.Spec
 	entries []*entry
 	material
+	// unread has the faults of material, which harm only the routes that need it.
+	unread     error
 	zonePolicy table.ZonePolicy
+	httpsPort  int
+	// relayingScopes have a passthrough route for every host.
+	relayingScopes []string
 }
 
 func newPlan(spec routespec.Spec, config *Config) (*plan, error) {
@@ -35,10 +37,13 @@ func newPlan(spec routespec.Spec, config *Config) (*plan, error) {
 			}
 		}
 	}
-	p := &plan{spec: spec, entries: entries, zonePolicy: config.Defaults.ZonePolicy}
-	if p.material, err = load(spec.Certificates, entries, material{}); err != nil {
-		return nil, err
+	p := &plan{spec: spec, entries: entries, zonePolicy: config.Defaults.ZonePolicy, httpsPort: config.HTTPSPort}
+	for _, e := range entries {
+		if e.name.Termination == table.Passthrough && slices.Contains(e.hosts, anyHost) {
+			p.relayingScopes = append(p.relayingScopes, e.scopes...)
+		}
 	}
+	p.material, p.unread = load(spec.Certificates, entries, material{})
 	return p, nil
 }
 
@@ -59,28 +64,8 @@ func (p *plan) names() map[string]object.Origin {
 func (p *plan) events(answers map[string][]netip.Addr) []object.Event {
 	events := make([]object.Event, 0, len(p.entries))
 	for _, e := range p.entries {
-		l := &Lowered{Verdict: e.name, Port: e.port, zonePolicy: e.settings.ZonePolicy}
-		for i, targets := range append([][]target{e.targets}, e.others...) {
-			backend, name := e.settings.Backend, e.service+strings.Repeat("+", i)
-			backend.Services = []table.Service{{Name: name, Weight: 100, Endpoints: p.endpoints(e, targets, answers), ZonePolicy: *cmp.Or(l.zonePolicy, &p.zonePolicy)}}
-			if e.check.HTTPS {
-				backend.Check.Trust = p.trust(e.check.Verify, "")
-			}
-			l.Backends = append(l.Backends, &backend)
-		}
-		filters, faults := e.filters(secret.Value.Read, func([]target) {})
-		closing, warnings := everyday.Closing(faults)
-		for i := range warnings {
-			warnings[i].Field = faults[i].Key
-		}
-		l.Verdict.Warnings = slices.Concat(warnings, l.Verdict.Warnings)
-		l.Route = route.WithCertificate(route.Lower(&e.name, e.insecure, &e.settings.Policy), p.pairs[e.certificate])
-		l.Route = route.WithFilters(l.Route, append(closing, filters...))
-		if rule := &l.Route.Rules[0]; e.listener != nil {
-			l.Route.Listeners, rule.Scope, rule.Match = []table.Listener{*e.listener}, e.listener.Scope, table.Match{Host: table.AnyHost, AnyDepth: true}
-		}
 		id := e.name.ID
-		events = append(events, object.Event{Key: object.Key{Kind: object.Direct, Namespace: id.Namespace, Name: id.Name}, Origin: e.at.Origin, Direct: l})
+		events = append(events, object.Event{Key: object.Key{Kind: object.Direct, Namespace: id.Namespace, Name: id.Name}, Origin: e.at.Origin, Direct: p.lower(e, answers)})
 	}
 	return events
 }

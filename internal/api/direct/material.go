@@ -15,16 +15,19 @@ import (
 type material struct {
 	pairs map[string]*table.Certificate
 	cas   map[routespec.PEM]*table.Authority
+	// faults say why a certificate, by its name, or a CA could not be read.
+	pairFaults map[string]error
+	caFaults   map[routespec.PEM]error
 }
 
 // load reads every reference. Where one fails, it keeps what old has.
 func load(certificates []routespec.Certificate, entries []*entry, old material) (material, error) {
-	m := material{pairs: map[string]*table.Certificate{}, cas: map[routespec.PEM]*table.Authority{}}
+	m := material{pairs: map[string]*table.Certificate{}, cas: map[routespec.PEM]*table.Authority{}, pairFaults: map[string]error{}, caFaults: map[routespec.PEM]error{}}
 	var errs []error
 	for _, c := range certificates {
 		pair, err := readPair(c)
 		if err != nil {
-			errs = append(errs, err)
+			errs, m.pairFaults[c.Name] = append(errs, err), err
 		}
 		if was := old.pairs[c.Name]; err != nil || was != nil && slices.EqualFunc(was.TLS.Certificate, pair.TLS.Certificate, bytes.Equal) {
 			pair = was
@@ -37,7 +40,8 @@ func load(certificates []routespec.Certificate, entries []*entry, old material) 
 		}
 		ca, err := readCA(source)
 		if err != nil {
-			errs = append(errs, at.Errorf(field, "%w", err))
+			m.caFaults[source] = at.Errorf(field, "%w", err)
+			errs = append(errs, m.caFaults[source])
 		}
 		if was := old.cas[source]; err != nil || was != nil && was.Digest == ca.Digest {
 			ca = was
@@ -49,6 +53,19 @@ func load(certificates []routespec.Certificate, entries []*entry, old material) 
 		loadCA(e.at, "check.ca", e.check.CA)
 	}
 	return m, errors.Join(errs...)
+}
+
+// lacks returns why an entry cannot be served, if it needs something that has never been read.
+func (m *material) lacks(e *entry) error {
+	for _, source := range []routespec.PEM{e.verify.CA, e.check.CA} {
+		if m.cas[source] == nil && m.caFaults[source] != nil {
+			return m.caFaults[source]
+		}
+	}
+	if m.pairs[e.certificate] == nil {
+		return m.pairFaults[e.certificate]
+	}
+	return nil
 }
 
 func readPEM(source routespec.PEM) (string, error) {

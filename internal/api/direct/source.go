@@ -23,6 +23,8 @@ import (
 // Config configures a [Source].
 type Config struct {
 	Defaults annotations.Defaults
+	// HTTPSPort, if set, is where redirects to HTTPS lead.
+	HTTPSPort int
 	// InCluster refuses names as addresses.
 	InCluster bool
 	// Log may be nil.
@@ -134,12 +136,8 @@ func (r *run) adopt(ctx context.Context, p *plan) error {
 			r.group.Go(func() { r.track(ctx, name, r.incoming, t.again) })
 		}
 	}
-	// An unchanged CA keeps its identity, so that its routes do not count as changed.
-	for source, ca := range p.cas {
-		if was := old.cas[source]; was != nil && was.Digest == ca.Digest {
-			p.cas[source] = was
-		}
-	}
+	// Once the files are watched, what is unchanged keeps its identity, and what cannot be read its last version.
+	defer r.reload(p, old)
 	files := p.spec.Files()
 	if r.watcher == nil {
 		if len(files) == 0 {
@@ -158,15 +156,13 @@ func (r *run) adopt(ctx context.Context, p *plan) error {
 			})
 		})
 	}
-	err := r.watcher.Set(files...)
-	r.reload(p, p.material) // They may have changed before they were watched.
-	return err
+	return r.watcher.Set(files...)
 }
 
 func (r *run) reload(p *plan, old material) {
 	var err error
 	if p.material, err = load(p.spec.Certificates, p.entries, old); err != nil {
-		r.config.Log.Error("the last good certificate stays in use", zap.Error(err))
+		r.config.Log.Error("the last good certificate stays in use, and without one its routes are not served", zap.Error(err))
 	}
 }
 
@@ -257,6 +253,11 @@ func Read(ctx context.Context, spec routespec.Spec, config Config) ([]object.Eve
 	}
 	group.Wait()
 	var problems []object.Problem
+	for _, c := range spec.Certificates {
+		if err := p.pairFaults[c.Name]; err != nil && !slices.ContainsFunc(spec.Routes, func(r routespec.Route) bool { return r.Certificate == c.Name }) {
+			problems = append(problems, object.Problem{Origin: c.At().Origin, Message: err.Error()})
+		}
+	}
 	answers := map[string][]netip.Addr{}
 	for _, a := range found {
 		if answers[a.name] = a.ips; a.err != nil {

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 	"golang.org/x/net/dns/dnsmessage"
 
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
@@ -153,8 +154,8 @@ func TestSpecIsReplacedLive(t *testing.T) {
 	r := start(t, nil, "routes:\n- {host: a, to: 1}\n- {host: b, to: 1}\n- {host: c, to: 1}")
 	r.want("a=127.0.0.1:1 b=127.0.0.1:1 c=127.0.0.1:1")
 	r.want("")
-	if err := r.Set(mustText(t, "certificates: [{name: x, certificate: {file: absent}}]")); err == nil {
-		t.Error("a missing file was accepted")
+	if err := r.Set(mustText(t, "routes: [{host: a, to: 1}]").Over(routespec.Spec{Listeners: []routespec.Listener{{}}})); err == nil {
+		t.Error("a listener without a port was accepted")
 	}
 	r.set("routes:\n- {host: a, to: 1}\n- {host: b, to: 2}\nlisteners: [{listen: 80, to: 3}]")
 	r.want("-c b=127.0.0.1:2 tcp:80=127.0.0.1:3")

@@ -55,6 +55,7 @@ func compiled(t *testing.T, spec routespec.Spec) map[string]table.Change {
 	if err != nil {
 		t.Fatal(err)
 	}
+	testkit.Must(t, p.unread)
 	c := compile.New(compile.Config{APIs: []compile.API{API{}}})
 	c.Apply(p.events(nil)...)
 	changes, _ := c.Flush()
@@ -250,7 +251,10 @@ func TestBadConfigFile(t *testing.T) {
 	} {
 		spec, err := fromText(strings.Replace(everything, c.old, c.new, 1))
 		if err == nil {
-			err = NewSource(Config{}).Set(spec)
+			p, _ := newPlan(spec, &Config{})
+			if err = p.unread; p.lower(p.entries[0], nil).Verdict.Reason == "" || p.lower(p.entries[1], nil).Verdict.Reason != "" {
+				t.Errorf("%s: the fault is not that of its route alone", c.new)
+			}
 		}
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v\nwant %s", c.new, err, c.want)

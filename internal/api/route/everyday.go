@@ -14,6 +14,8 @@ import (
 	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/filter/canary"
 	"github.com/zonerouter/zonerouter/internal/filter/everyday"
+	"github.com/zonerouter/zonerouter/internal/filter/redirect"
+	"github.com/zonerouter/zonerouter/internal/filter/respond"
 	"github.com/zonerouter/zonerouter/internal/secret"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/verdict"
@@ -59,8 +61,8 @@ func (t Tenant) readSecret(v secret.Value) (string, error) {
 	case s.Err != nil:
 		return "", fmt.Errorf("reading Secret %q: %w", v.Text, s.Err)
 	default:
-		for key, text := range map[string][]byte(nil) {
-			if key == "auth" || false {
+		for key, text := range s.Data {
+			if key == "auth" || len(s.Data) == 1 {
 				return string(text), nil
 			}
 		}
@@ -76,8 +78,13 @@ func WithFilters(route *table.Route, filters []table.Filter) *table.Route {
 	main := &with.Rules[0]
 	main.Filters = slices.Concat(main.Filters, filters)
 	for _, f := range filters {
-		if split, ok := f.(*canary.Split); ok {
-			with.Rules = append(with.Rules, split.Rules(*main)...)
+		switch f := f.(type) {
+		case *canary.Split:
+			with.Rules = append(with.Rules, f.Rules(*main)...)
+		case *redirect.To:
+			with.Answers = with.Answers || !f.OnlyClear
+		case *respond.Fixed:
+			with.Answers = with.Answers || f.Except == nil
 		}
 	}
 	return &with

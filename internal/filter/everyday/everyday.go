@@ -20,6 +20,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/filter/canary"
 	"github.com/zonerouter/zonerouter/internal/filter/cors"
 	"github.com/zonerouter/zonerouter/internal/filter/forwardauth"
+	"github.com/zonerouter/zonerouter/internal/filter/headers"
 	"github.com/zonerouter/zonerouter/internal/filter/jwt"
 	"github.com/zonerouter/zonerouter/internal/filter/mirror"
 	"github.com/zonerouter/zonerouter/internal/filter/ratelimit"
@@ -36,18 +37,20 @@ import (
 // Rules has a field for each filter, in the order in which those of one phase run.
 // One with the tag guard closes its route if it cannot be applied.
 type Rules struct {
-	BodyLimit   *bodylimit.Config    `json:"bodyLimit,omitempty" guard:"" doc:"The largest request body, as in 10m. A longer one gets 413."`
-	RateLimit   *ratelimit.Config    `json:"rateLimit,omitempty" guard:"" doc:"Answers 429 to a client that asks too often."`
-	CORS        *cors.Config         `json:"cors,omitempty" doc:"Lets other origins read the responses, and answers preflights."`
-	BasicAuth   *basicauth.Config    `json:"basicAuth,omitempty" guard:"" doc:"Asks for a name and a password."`
-	JWT         *jwt.Config          `json:"jwt,omitempty" guard:"" doc:"Needs a bearer token from an issuer."`
-	ForwardAuth *forwardauth.Config  `json:"forwardAuth,omitempty" guard:"" doc:"Asks another server, such as oauth2-proxy, about each request."`
-	Maintenance *respond.Maintenance `json:"maintenance,omitempty" doc:"Answers 503 with a page that says so."`
-	Redirect    *redirect.Config     `json:"redirect,omitempty" doc:"Sends the client elsewhere."`
-	Respond     *respond.Config      `json:"respond,omitempty" doc:"Answers with a fixed response."`
-	Canary      *canary.Config       `json:"canary,omitempty" doc:"Sends the requests with a header or a cookie to other pods."`
-	Retry       *retry.Config        `json:"retry,omitempty" doc:"Tries another pod after some statuses."`
-	Mirror      *mirror.Config       `json:"mirror,omitempty" doc:"Sends copies of requests to other pods."`
+	BodyLimit       *bodylimit.Config       `json:"bodyLimit,omitempty" guard:"" doc:"The largest request body, as in 10m. A longer one gets 413."`
+	RateLimit       *ratelimit.Config       `json:"rateLimit,omitempty" guard:"" doc:"Answers 429 to a client that asks too often."`
+	CORS            *cors.Config            `json:"cors,omitempty" doc:"Lets other origins read the responses, and answers preflights."`
+	BasicAuth       *basicauth.Config       `json:"basicAuth,omitempty" guard:"" doc:"Asks for a name and a password."`
+	JWT             *jwt.Config             `json:"jwt,omitempty" guard:"" doc:"Needs a bearer token from an issuer."`
+	ForwardAuth     *forwardauth.Config     `json:"forwardAuth,omitempty" guard:"" doc:"Asks another server, such as oauth2-proxy, about each request."`
+	Maintenance     *respond.Maintenance    `json:"maintenance,omitempty" doc:"Answers 503 with a page that says so."`
+	Redirect        *redirect.Config        `json:"redirect,omitempty" doc:"Sends the client elsewhere."`
+	Respond         *respond.Config         `json:"respond,omitempty" doc:"Answers with a fixed response."`
+	RequestHeaders  *headers.RequestConfig  `json:"requestHeaders,omitempty" doc:"Edits the headers that the pod gets."`
+	ResponseHeaders *headers.ResponseConfig `json:"responseHeaders,omitempty" doc:"Edits the headers of the pod's responses."`
+	Canary          *canary.Config          `json:"canary,omitempty" doc:"Sends the requests with a header or a cookie to other pods."`
+	Retry           *retry.Config           `json:"retry,omitempty" doc:"Tries another pod after some statuses."`
+	Mirror          *mirror.Config          `json:"mirror,omitempty" doc:"Sends copies of requests to other pods."`
 }
 
 // Kind is one field of [Rules].

@@ -36,6 +36,8 @@ const (
 	// FetchHeader reads the message that is being edited.
 	FetchHeader
 	FetchClientCertificate
+	// FetchTemplate is text with the variables of [filter.Flow.Expand].
+	FetchTemplate
 )
 
 // Converter transforms a fetched value.
@@ -51,6 +53,8 @@ func appendPart(f *filter.Flow, part ValuePart, head *message.Head, host *string
 	value := part.Text
 	switch {
 	case part.Fetch == FetchText:
+	case part.Fetch == FetchTemplate:
+		value = f.Expand(part.Text)
 	case part.Fetch == FetchClientCertificate:
 		if value = ""; f.Identity != nil {
 			value = message.Borrow(f.Identity.DER)

@@ -30,6 +30,9 @@ func policies(route *table.Route, backends []*table.Backend) []Policy {
 	if route.Termination != table.Plain && route.Listeners == nil {
 		l.add("plain HTTP", "%s", inClear(route))
 	}
+	if len(route.Rules) == 0 {
+		return l
+	}
 	rule := &route.Rules[0]
 	for _, f := range rule.Filters {
 		if name, text := f.Describe(); name != "" {

@@ -90,7 +90,7 @@ func (s *snapshot) writeRoutes(t *text) {
 	}
 	t.family("zonerouter_route_unavailable", "gauge", "1 for each admitted route that has no healthy endpoint.")
 	for i := range s.routes {
-		if r := &s.routes[i]; !r.available {
+		if r := &s.routes[i]; !r.available && r.route.NeedsPods() {
 			t.sample(1, r.name)
 		}
 	}

@@ -108,7 +108,7 @@ func (m match) hasProblem() bool {
 		return true
 	}
 	up, all := countPods(m.live)
-	return up < all || all == 0
+	return up < all || all == 0 && m.live.NeedsPods()
 }
 
 func countPods(route proxy.LiveRoute) (up, all int) {

@@ -27,14 +27,18 @@ func FromFlags(flags Flags) (Spec, error) {
 			return Spec{}, r.at.Errorf("", notText)
 		}
 		// A path may hold an equals sign, and an address may not.
+		if IsDigits(value) {
+			value = "*=" + value
+		}
 		i := strings.LastIndexByte(value, '=')
 		if i < 0 || strings.Contains(value[:i], "://") {
 			return Spec{}, r.at.Errorf("", "expected HOST[/PATH]=ADDR[@ZONE],..., as in shop.test=127.0.0.1:3000")
 		}
-		r.Host, r.To = strings.TrimSpace(value[:i]), addresses(value[i+1:])
-		if slash := strings.IndexByte(r.Host, '/'); slash >= 0 {
-			r.Host, r.Path = r.Host[:slash], r.Host[slash:]
+		host := strings.TrimSpace(value[:i])
+		if slash := strings.IndexByte(host, '/'); slash >= 0 {
+			host, r.Path = host[:slash], host[slash:]
 		}
+		r.Host, r.To = splitList(host), addresses(value[i+1:])
 		if slices.ContainsFunc(r.To, isHTTPS) {
 			r.CA.Value = secret.Value{File: flags.CAFile}.In(".")
 		}
@@ -49,7 +53,7 @@ func FromFlags(flags Flags) (Spec, error) {
 		if !ok {
 			return Spec{}, l.at.Errorf("", "expected LISTEN=ADDR[@ZONE],... or LISTEN=NAMESPACE/SERVICE:PORT, as in 5432=10.0.0.7:5432")
 		}
-		if l.Listen = strings.TrimSpace(listen); strings.Contains(to, "/") && !strings.Contains(to, "://") {
+		if l.Listen = strings.TrimSpace(listen); strings.Contains(to, "/") && !strings.Contains(to, "://") && !strings.Contains(to, "unix:") {
 			l.Service = strings.TrimSpace(to)
 		} else {
 			l.To = addresses(to)

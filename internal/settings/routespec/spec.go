@@ -15,6 +15,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/filter/everyday"
 	"github.com/zonerouter/zonerouter/internal/secret"
 	"github.com/zonerouter/zonerouter/internal/source/object"
@@ -22,25 +23,29 @@ import (
 )
 
 // Keys are the keys of the config file that this package reads.
-var Keys = []string{"routes", "listeners", "certificates"}
+var Keys = []string{"routes", "listeners", "certificates", "include"}
 
 // Spec is a set of routes, listeners and certificates, as written. The doc,
 // enum and required tags give the JSON Schema and the reference page.
 type Spec struct {
 	Routes       []Route       `json:"routes" doc:"HTTP routes. Changes apply live."`
-	Listeners    []Listener    `json:"listeners" doc:"Raw TCP listeners. Changes apply live."`
+	Listeners    []Listener    `json:"listeners" doc:"Further ports, for raw TCP, HTTP or HTTPS. Changes apply live."`
 	Certificates []Certificate `json:"certificates" doc:"Certificates that routes refer to by name. Changes apply live."`
+	// Include is the folder whose files have been added to the rest, if there is one.
+	Include string `json:"include,omitempty" doc:"A folder whose .yaml and .yml files hold more routes, listeners and certificates. Changes apply live."`
 }
 
 // Route sends a host's requests to addresses.
 type Route struct {
 	Name string `json:"name,omitempty" doc:"Its name in logs and metrics. By default it follows from host and path."`
-	Host string `json:"host" required:"" doc:"The host, or *.example.com for every name one label below."`
+	Host Names  `json:"host" required:"" doc:"One host or several. *.example.com is every name one label below, and * every name that has no other route."`
 	Path string `json:"path,omitempty" doc:"Serves only this path and those below it."`
 	Backend
 	Termination string `json:"termination,omitempty" enum:"edge,passthrough,none" doc:"What the HTTPS port does: end TLS (the default), relay it by SNI, or not serve the route."`
 	HTTP        string `json:"http,omitempty" enum:"allow,redirect,none" doc:"What the HTTP port does: serve the route (the default, but for passthrough), redirect to HTTPS, or neither."`
-	Certificate string `json:"certificate,omitempty" doc:"The name of one of certificates. By default the router's own is served."`
+	Certificate string `json:"certificate,omitempty" doc:"The name of one of certificates. By default the first that covers the host is served, or else the router's own."`
+	Rewrite     string `json:"rewrite,omitempty" doc:"Replaces path at the start of the path that the address gets."`
+	Listeners   Names  `json:"listeners,omitempty" doc:"The names of the listeners that serve it, instead of the HTTP and HTTPS ports."`
 	Verify
 	everyday.Rules
 
@@ -49,9 +54,10 @@ type Route struct {
 
 // Listener sends a port's connections to addresses or to a Service.
 type Listener struct {
-	Name    string `json:"name,omitempty" doc:"Its name in logs and metrics, after tcp:. By default it is its address."`
-	Listen  string `json:"listen" required:"" doc:"PORT or IP:PORT."`
-	Service string `json:"service,omitempty" doc:"NAMESPACE/SERVICE:PORT, instead of to. PORT is the name or number of one of its ports."`
+	Name     string `json:"name,omitempty" doc:"Its name in logs and metrics, after tcp:. By default it is its address."`
+	Listen   string `json:"listen" required:"" doc:"PORT or IP:PORT."`
+	Protocol string `json:"protocol,omitempty" enum:"tcp,http,https" doc:"With tcp, the default, bytes are relayed. The others serve the routes that name the listener or, if none does, those of the HTTP and HTTPS ports."`
+	Service  string `json:"service,omitempty" doc:"NAMESPACE/SERVICE:PORT, instead of to. PORT is the name or number of one of its ports."`
 	Backend
 	AcceptProxy bool   `json:"acceptProxy,omitempty" doc:"Requires a PROXY protocol header from every client."`
 	SendProxy   string `json:"sendProxy,omitempty" enum:"v1,v2" doc:"Sends a PROXY protocol header of this version."`
@@ -61,10 +67,11 @@ type Listener struct {
 
 // Backend is where traffic goes, and how.
 type Backend struct {
-	To          Addresses         `json:"to,omitempty" doc:"Addresses, each HOST:PORT or HOST:PORT@ZONE. On a route, https:// before one re-encrypts and h2c:// speaks HTTP/2. An item may also be {address, weight, drained}."`
+	To          Addresses         `json:"to,omitempty" doc:"Addresses, each HOST:PORT or unix:PATH, with @ZONE if wanted. On a route, https:// before one re-encrypts and h2c:// speaks HTTP/2. An item may also be {address, weight, drained}."`
 	Backup      Addresses         `json:"backup,omitempty" doc:"Addresses that are used only while no other is usable."`
 	Balance     string            `json:"balance,omitempty" enum:"random,roundrobin,leastconn,source" doc:"How an address is chosen. Listeners default to leastconn."`
 	Timeout     string            `json:"timeout,omitempty" doc:"How long a route's server, or a listener's connection, may stay silent, as in 90s."`
+	Allow       Names             `json:"allow,omitzero" doc:"The only addresses and ranges that may use it. Others get 403, or are disconnected."`
 	Check       Check             `json:"check,omitzero" doc:"The health check. By default it only connects."`
 	Annotations map[string]string `json:"annotations,omitempty" doc:"Annotations, as on a Route."`
 }
@@ -95,6 +102,25 @@ type Certificate struct {
 	Key         PEM    `json:"key,omitzero" doc:"The private key, unless certificate holds it."`
 
 	place
+}
+
+// Names is written as a list, or as one text with commas. It is nil only if it is absent.
+type Names []string
+
+// UnmarshalNode reads either form.
+func (n *Names) UnmarshalNode(node *yamldoc.Node) error {
+	var words filter.Words
+	err := words.UnmarshalNode(node)
+	*n = append(Names{}, words...)
+	return err
+}
+
+// MarshalJSON writes a single name as text.
+func (n Names) MarshalJSON() ([]byte, error) {
+	if len(n) == 1 {
+		return json.Marshal(n[0])
+	}
+	return json.Marshal([]string(n))
 }
 
 // Addresses is written as a list, or as one text with commas.
@@ -173,9 +199,8 @@ func (p Place) Errorf(field, format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %s: %w", p.Origin.File, yamldoc.LineOf(p.node, field), strings.TrimSuffix(p.field+"."+field, "."), err)
 }
 
-// FromFile reads the [Keys] of the config file at path, whose root is given.
-// Each error is a line that starts with the file and line.
-func FromFile(root *yamldoc.Node, path string) (Spec, error) {
+// fromFile is [FromFile] without the includes.
+func fromFile(root *yamldoc.Node, path string) (Spec, error) {
 	var s Spec
 	dir := filepath.Dir(path)
 	errs := slices.Concat(
@@ -217,6 +242,11 @@ func decodeList[T any](root *yamldoc.Node, path, key string, list *[]T, locate f
 // Empty reports whether s has neither a route nor a listener.
 func (s Spec) Empty() bool { return len(s.Routes)+len(s.Listeners) == 0 }
 
+// UsesOwnPorts reports whether a route is for the router's HTTP and HTTPS ports.
+func (s Spec) UsesOwnPorts() bool {
+	return slices.ContainsFunc(s.Routes, func(r Route) bool { return len(r.Listeners) == 0 })
+}
+
 // NeedsServices reports whether a listener names a Service, which manifests or
 // a cluster must supply.
 func (s Spec) NeedsServices() bool {
@@ -227,7 +257,10 @@ func (s Spec) NeedsServices() bool {
 // replace: by host and path, by listening address or by name.
 func (s Spec) Over(under Spec) Spec {
 	return Spec{
-		Routes: overlay(s.Routes, under.Routes, func(r Route) string { return strings.ToLower(r.Host) + strings.TrimRight(r.Path, "/") }),
+		Include: under.Include,
+		Routes: overlay(s.Routes, under.Routes, func(r Route) string {
+			return strings.ToLower(fmt.Sprint(r.Listeners, r.Host)) + strings.TrimRight(r.Path, "/")
+		}),
 		Listeners: overlay(s.Listeners, under.Listeners, func(l Listener) string {
 			address, _ := ParseListen(l.Listen) // A bad one is reported later.
 			return address.String()

@@ -23,12 +23,13 @@ func (p PEM) MarshalJSON() ([]byte, error) {
 // private key, and reading it back gives the same text again.
 func (s Spec) YAML() []byte {
 	// None of these steps can fail on strings, numbers and lists of them.
+	s.Include = "" // its entries are among the rest
 	text, _ := json.Marshal(s)
 	docs, _ := yamldoc.Split(".json", text)
 	root, _ := docs[0].Parse()
 	restyle(root)
 	var out bytes.Buffer
-	for i, field := range FieldsOf(reflect.TypeFor[Spec]()) {
+	for i, field := range FieldsOf(reflect.TypeFor[Spec]())[:len(root.Content)/2] {
 		pair := root.Content[2*i : 2*i+2]
 		if pair[0].HeadComment = field.Doc; yamldoc.IsNull(pair[1]) {
 			pair[1] = &yaml.Node{Kind: yaml.SequenceNode}

@@ -22,6 +22,8 @@ func Connect(addr netip.AddrPort) (*Conn, error) {
 	family := syscall.AF_INET6
 	if addr.Addr().Is4() {
 		family = syscall.AF_INET
+	} else if UnixPath(addr) != "" {
+		family = syscall.AF_UNIX
 	}
 	fd, err := sysSocket(family)
 	if err != nil {
@@ -32,8 +34,9 @@ func Connect(addr netip.AddrPort) (*Conn, error) {
 		return nil, os.NewSyscallError("socket", syscall.EMFILE)
 	}
 	c := newConn(fd, addr, acksHeld)
-	c.quickAck(0)
-	if err = setNoDelay(fd); err == nil {
+	if c.quickAck(0); family == syscall.AF_UNIX {
+		err = os.NewSyscallError("connect", syscall.Connect(fd, &syscall.SockaddrUnix{Name: UnixPath(addr)}))
+	} else if err = setNoDelay(fd); err == nil {
 		if errno := sysConnect(fd, addr); errno != syscall.EINPROGRESS && errno != syscall.EINTR {
 			err = syscallError("connect", errno)
 		}

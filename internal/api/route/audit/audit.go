@@ -130,11 +130,11 @@ func Run(in *Input) *Report {
 	for _, v := range a.compiler.Verdicts() {
 		s := subject{Verdict: v, object: a.routes[v.ID]}
 		if route, backends := a.compiler.Served(v.ID); route != nil {
-			s.served, s.backend = route, backends[0]
+			s.served, s.backend = route, append(slices.Clip(backends), new(table.Backend))[0] // a listener has none
 		}
 		a.checkVerdict(s)
 		a.compareStatus(s)
-		if v.Admitted {
+		if v.Admitted && len(s.served.Rules) > 0 {
 			a.checkServices(s)
 			a.checkCertificates(s)
 			a.checkPolicies(s)
@@ -184,8 +184,9 @@ func (a *auditor) index() {
 
 // standIn has the fields of a Route by which the checks find a direct route's service.
 func standIn(l *direct.Lowered) *routev1.Route {
-	r := &routev1.Route{Spec: routev1.RouteSpec{To: routev1.RouteTargetReference{Name: l.Backends[0].Services[0].Name}, TLS: &routev1.TLSConfig{}}}
+	r := &routev1.Route{Spec: routev1.RouteSpec{TLS: &routev1.TLSConfig{}}}
 	if l.Port != "" {
+		r.Spec.To.Name = l.Backends[0].Services[0].Name
 		r.Spec.Port = &routev1.RoutePort{TargetPort: intstr.Parse(l.Port)}
 	}
 	return r

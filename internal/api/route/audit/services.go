@@ -32,8 +32,8 @@ func countReady(s table.Service) (n int) {
 
 // checkServices looks for the reasons why an admitted route would answer 503.
 func (a *auditor) checkServices(s subject) {
-	if s.Direct && s.object.Spec.Port == nil {
-		return // It lists its own addresses.
+	if s.Direct && s.object.Spec.Port == nil || !s.served.NeedsPods() {
+		return // It lists its own addresses, or needs none.
 	}
 	weighted := func(service table.Service) bool { return service.Weight > 0 }
 	if !slices.ContainsFunc(s.backend.Services, weighted) {
