@@ -173,8 +173,8 @@ func (c *Conn) endRead(n int, errno syscall.Errno, short bool) (int, error) {
 	case n == 0:
 		return 0, io.EOF
 	}
-	if c.rd.bytes < measureEvery && c.rd.bytes+int64(n) >= measureEvery {
-		_ = c.control(boundInput) // or else the kernel's own limit holds
+	if c.rd.bytes < proven {
+		c.sizeInput(c.rd.bytes, c.rd.bytes+int64(n))
 	}
 	if short && c.queuedIn.Load() != 0 {
 		c.setQueuedIn(0)

@@ -24,6 +24,10 @@ const (
 
 // footprint is what a connection is charged, and the signs that it is stuck.
 type footprint struct {
+	// What every read touches comes first, and belongs to the reader.
+	opening  bool
+	tlsInput int32 // the largest buffer that crypto/tls has read into
+
 	meter budget.Meter
 	// These are the parts of the charge that are for the kernel's queues.
 	queuedIn, queuedOut atomic.Int32
@@ -37,10 +41,6 @@ type footprint struct {
 
 	// The lock of audits guards these.
 	auditedAt, changedAt Instant
-
-	// These belong to the reader.
-	opening  bool
-	tlsInput int32 // the largest buffer that crypto/tls has read into
 }
 
 // Charge adds to what the connection holds, or with a negative n takes from it.

@@ -15,6 +15,10 @@ import (
 const (
 	maxUnsent    = 256 << 10
 	shrunkUnsent = 32 << 10
+	// A connection that has carried proven bytes has a receiver that reads. Its
+	// queues may be provenFactor times as long, which takes fewer system calls.
+	proven       = 2 << 20
+	provenFactor = 3
 	// measureEvery is how much may be written before the kernel is asked what it
 	// holds. A small response is never worth that system call.
 	measureEvery = 32 << 10
@@ -34,7 +38,7 @@ type sendRoom struct {
 }
 
 func (c *Conn) noteWritten(n int) {
-	if c.unmeasured += int32(n); c.unmeasured >= measureEvery {
+	if c.unmeasured += int32(n); c.unmeasured >= max(measureEvery, c.unsentLimit/8) {
 		c.measureRoom()
 	}
 }
@@ -43,6 +47,8 @@ func (c *Conn) measureRoom() {
 	limit := maxUnsent
 	if budget.Reached(budget.Shrinking) {
 		limit = shrunkUnsent
+	} else if c.wr.bytes >= proven {
+		limit *= provenFactor
 	}
 	var q queues
 	c.unmeasured = 0
@@ -118,4 +124,15 @@ func (c *Conn) awaitWritable(held int) error {
 		c.blockedAt.Store(0)
 	}
 	return err
+}
+
+// sizeInput follows a read that has taken the count of bytes from before to after.
+func (c *Conn) sizeInput(before, after int64) {
+	factor := 1
+	if after >= proven {
+		factor = provenFactor
+	} else if before >= measureEvery || after < measureEvery {
+		return
+	}
+	_ = c.control(func(fd int) error { return boundInput(fd, factor) }) // or else the kernel's own limit holds
 }

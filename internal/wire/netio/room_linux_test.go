@@ -37,7 +37,7 @@ func TestAStalledCopyHoldsLittle(t *testing.T) {
 		Audit()
 		d, _ := out.Delivery()
 		sending, _ := out.Held(Now())
-		if d.Unsent == 0 || d.Unsent > maxUnsent+2*BufferSize || sending < int64(d.Unsent) {
+		if d.Unsent == 0 || d.Unsent > provenFactor*maxUnsent+2*BufferSize || sending < int64(d.Unsent) {
 			t.Errorf("%d bytes are unsent, and %d charged", d.Unsent, sending)
 		}
 		out.Close()

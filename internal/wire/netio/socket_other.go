@@ -59,7 +59,7 @@ func ignoreDials(int) error { return errors.ErrUnsupported }
 
 func sysQueues(int) (queues, error) { return queues{}, errors.ErrUnsupported }
 func sysLimitUnsent(_, _ int) error { return errors.ErrUnsupported }
-func boundInput(int) error          { return errors.ErrUnsupported }
+func boundInput(_, _ int) error     { return errors.ErrUnsupported }
 func sysUnsent(int) int             { return 0 }
 
 func sysReady(fd int, event int16) bool {

@@ -34,8 +34,9 @@ func lastNumber(path string) int {
 	return n
 }
 
-// boundInput is called once, when a socket has shown that it receives much.
-func boundInput(fd int) error {
+// boundInput is called when a socket has shown that it receives much, and again
+// with a factor when it is proven.
+func boundInput(fd, factor int) error {
 	var info unix.TCPInfo
 	if err := sysGetOption(fd, unix.IPPROTO_TCP, unix.TCP_INFO, &info); err != nil {
 		return err
@@ -44,6 +45,7 @@ func boundInput(fd int) error {
 	if info.Min_rtt == 0 || size > largestInput() {
 		return nil
 	}
+	size = min(max(size, factor*leastInput), largestInput())
 	var present int32
 	if err := sysGetOption(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, &present); err != nil {
 		return err
