@@ -17,7 +17,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
-
 // maxRetries limits an exchange's failed connects, and likewise its refused streams.
 const maxRetries = 3
 

@@ -73,6 +73,7 @@ var All = []Scenario{
 	{"churn", "Five changes a second under full load, with open WebSockets", false, churn},
 	{"scrape", "Reading the metrics of 10,000 routes", false, scrape},
 	{"zone-loss", "The router's own zone vanishes silently under load, and returns", true, whole(zoneLoss)},
+	{"sick-zone", "Pods of the router's own zone stay up, and answer 503 or nothing", false, sickZone},
 	{"cluster", "Start-up and changes with 10,000 routes in a real API server", false, whole(controlPlane)},
 
 	{"wrk", "As plain, loaded by zonebench and by wrk in turn", false, agreement(plain, &load.Wrk)},

@@ -30,7 +30,10 @@ type Lab struct {
 
 	listeners []net.Listener
 	mu        sync.Mutex
-	posts     map[string]int // by body
+	posts     map[string]int      // by body
+	sick      map[string]Sickness // by the name of a zone or a pod
+	// healed is closed by Heal.
+	healed chan struct{}
 }
 
 // Pod answers every request with its name, whose first letter is its zone.
@@ -47,7 +50,7 @@ func Start(podsPerZone ...int) (*Lab, error) {
 			return nil, fmt.Errorf("the lab changes the firewall, so it needs a network namespace of its own, and this one has %s", i.Name)
 		}
 	}
-	lab := &Lab{posts: map[string]int{}}
+	lab := &Lab{posts: map[string]int{}, sick: map[string]Sickness{}, healed: make(chan struct{})}
 	for z, pods := range podsPerZone {
 		zone := string(rune('a' + z))
 		for n := 1; n <= pods; n++ {
@@ -75,13 +78,47 @@ func (quiet) Printf(string, ...any) {}
 
 func (l *Lab) handler(pod Pod) fasthttp.RequestHandler {
 	return func(ctx *fasthttp.RequestCtx) {
+		l.mu.Lock()
 		if ctx.IsPost() {
-			l.mu.Lock()
 			l.posts[string(ctx.PostBody())]++
-			l.mu.Unlock()
+		}
+		sickness, healed := max(l.sick[pod.Zone], l.sick[pod.Name]), l.healed
+		l.mu.Unlock()
+		if sickness == Hanging {
+			<-healed
+		}
+		if sickness != 0 {
+			ctx.SetStatusCode(fasthttp.StatusServiceUnavailable)
 		}
 		ctx.SetBodyString(pod.Name)
 	}
+}
+
+// Sickness is a way to fail requests while the network and probes find nothing wrong.
+type Sickness uint8
+
+// The sicknesses.
+const (
+	// Failing answers 503 at once.
+	Failing Sickness = iota + 1
+	// Hanging answers nothing until it is healed, and then 503.
+	Hanging
+)
+
+// Sicken makes a zone or a pod sick.
+func (l *Lab) Sicken(name string, sickness Sickness) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sick[name] = sickness
+}
+
+// Heal ends every sickness.
+func (l *Lab) Heal() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	clear(l.sick)
+	close(l.healed)
+	l.healed = make(chan struct{})
 }
 
 // Endpoints lists the pods as --route and --tcp take them.
@@ -137,6 +174,7 @@ func (l *Lab) Mend() error { return nft("add " + table + "; delete " + table) }
 // Close removes every fault, and stops the pods from accepting.
 func (l *Lab) Close() error {
 	l.closePods()
+	l.Heal()
 	return l.Mend()
 }
 

@@ -8,10 +8,12 @@ import (
 )
 
 const (
-	// While trials fail, there is one for so many samples, and at most one in ticketGap.
-	samplesPerTicket, ticketGap = 20, 500 * time.Millisecond
-	busyGap                     = 8 * time.Second
-	maxTickets                  = 64
+	// While trials fail, there is one for minTicketSamples and at most one in ticketGap;
+	// or in a busy service, one for maxTicketSamples.
+	minTicketSamples, maxTicketSamples, ticketGap = 20, 200, 3 * time.Second
+	// busyGap is the least time between trials of an endpoint whose requests may still hang.
+	busyGap    = 8 * time.Second
+	maxTickets = 64
 
 	// An endpoint returns when it has returnBits in its favour, and has had some
 	// for minProbation. A relapse asks for more of both each time.
@@ -141,7 +143,10 @@ func (d *Detector) Returned(r *Record) netio.Instant {
 }
 
 func (d *Detector) issueTicket(now netio.Instant) {
-	if d.sinceTicket++; d.count > 0 && d.sinceTicket >= samplesPerTicket && now.Sub(d.ticketAt) >= ticketGap {
+	if d.count == 0 {
+		return
+	}
+	if d.sinceTicket++; d.sinceTicket >= maxTicketSamples || d.sinceTicket >= minTicketSamples && now.Sub(d.ticketAt) >= ticketGap {
 		d.ticketAt, d.sinceTicket = now, 0
 		d.tickets.Store(max(d.tickets.Load(), 1))
 	}

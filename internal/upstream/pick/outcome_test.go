@@ -104,6 +104,16 @@ func TestAnyRateWillDo(t *testing.T) {
 	}
 }
 
+func TestAPodThatFailsFastAttractsNothing(t *testing.T) {
+	t.Parallel()
+	for _, algorithm := range spreading {
+		w := newWorld(1, sixPods, algorithm, table.ZoneBalanced, 40)
+		w.pods[0].failing = 1
+		w.run(5)
+		atMost(t, fmt.Sprint("share lost under ", algorithm), w.run(30).failures(), 0.02)
+	}
+}
+
 func TestNeverWorseThanZoneBlindBalancing(t *testing.T) {
 	t.Parallel()
 	var ours, theirs int

@@ -12,7 +12,6 @@ import (
 	"github.com/zonerouter/zonerouter/lb"
 )
 
-
 // Route is one route's use of groups. It outlives the route's edits.
 type Route struct {
 	snapshot atomic.Pointer[Snapshot]

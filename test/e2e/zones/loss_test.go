@@ -36,15 +36,15 @@ func TestLostZoneCostsNoGET(t *testing.T) {
 				traffic := zonelab.Send(router.HTTP, rate, postEvery)
 				s.awaitZone(traffic, 40, c.zone)
 
-				s.must(s.Break(c.zone, c.fault))
+				testkit.Must(t, s.Break(c.zone, c.fault))
 				s.awaitAnswers(traffic, 3*rate/2, "other zones", func(zone string) bool { return zone != c.zone })
 				if !strings.Contains(router.Output(), "endpoint is ") {
 					t.Error("the router has not logged the loss")
 				}
-				s.must(router.Probe("/healthz/ready"))
-				s.must(router.Probe("/healthz/zone"))
+				testkit.Must(t, router.Probe("/healthz/ready"))
+				testkit.Must(t, router.Probe("/healthz/zone"))
 
-				s.must(s.Mend())
+				testkit.Must(t, s.Mend())
 				s.awaitZone(traffic, 10, c.zone)
 				s.finish(traffic)
 			})
@@ -58,13 +58,13 @@ func TestNewTCPConnectionsGetRoundALostZone(t *testing.T) {
 		s.router("a", "--tcp", listener+"="+s.Endpoints())
 		zoneOfNewConnection := func() string {
 			pod, err := zonelab.NewClient(listener).Do("")
-			s.must(err)
+			testkit.Must(t, err)
 			return pod[:1]
 		}
 		if zone := zoneOfNewConnection(); zone != "a" {
 			t.Errorf("the first connection went to zone %s", zone)
 		}
-		s.must(s.Break("a", zonelab.Silent))
+		testkit.Must(t, s.Break("a", zonelab.Silent))
 		for range 10 {
 			if zoneOfNewConnection() == "a" {
 				t.Fatal("the lost zone answered")
@@ -99,9 +99,9 @@ func TestCutOffRouterSaysSoButStaysReady(t *testing.T) {
 		router := testkit.StartRouter(t, "ROUTER_BACKEND_CHECK_INTERVAL=200ms", "--zone", "a",
 			"--route", "one.test="+s.Pods[0].Addr+","+s.Pods[1].Addr,
 			"--route", "two.test="+s.Pods[2].Addr+","+s.Pods[1].Addr)
-		s.must(router.Probe("/healthz/zone"))
+		testkit.Must(t, router.Probe("/healthz/zone"))
 		for _, zone := range []string{"a", "b", "c"} {
-			s.must(s.Break(zone, zonelab.Silent))
+			testkit.Must(t, s.Break(zone, zonelab.Silent))
 		}
 		router.Await(func() error {
 			if router.Probe("/healthz/zone") == nil {
@@ -109,8 +109,8 @@ func TestCutOffRouterSaysSoButStaysReady(t *testing.T) {
 			}
 			return nil
 		})
-		s.must(router.Probe("/healthz/ready"))
-		s.must(s.Mend())
+		testkit.Must(t, router.Probe("/healthz/ready"))
+		testkit.Must(t, s.Mend())
 		router.Await(func() error { return router.Probe("/healthz/zone") })
 	})
 }

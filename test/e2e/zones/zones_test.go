@@ -29,16 +29,9 @@ func inLab(t *testing.T, a, b, c int, body func(scene)) {
 			t.Fatal(err)
 		}
 		s := scene{lab, t}
-		t.Cleanup(func() { s.must(lab.Close()) })
+		t.Cleanup(func() { testkit.Must(t, lab.Close()) })
 		body(s)
 	})
-}
-
-func (s scene) must(err error) {
-	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
 }
 
 // router starts the router of a zone, with one route to all pods.

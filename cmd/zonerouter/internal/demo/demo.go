@@ -112,6 +112,8 @@ Take that zone away, see where they go, and bring it back:
   %[1]s http://%[2]s:%[4]d/
   %[1]s -X POST http://%[3]s:%[4]d/a/restore
 
+In place of fail, 503 and hang leave its pods up but useless.
+
 Status page:  http://%[6]s/
 Routes:       %[7]s (edits apply at once)
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"sync/atomic"
+	"time"
 
 	"github.com/valyala/fasthttp"
 )
@@ -14,11 +16,25 @@ type pod struct {
 	name, zone string
 	handler    fasthttp.RequestHandler
 	port       int
+	// fault is what the pod does to its requests while it runs.
+	fault atomic.Pointer[fault]
 	// halt is nil while the pod is stopped.
 	halt func()
 }
 
+func (p *pod) has(f fault) bool {
+	current := p.fault.Load()
+	return current != nil && *current == f
+}
+
 func (p *pod) greet(c *fasthttp.RequestCtx) {
+	for p.has(hanging) {
+		time.Sleep(tick)
+	}
+	if p.has(failing) {
+		c.Error(fmt.Sprintf("The pod %s in zone %s is failing.\n", p.name, p.zone), fasthttp.StatusServiceUnavailable)
+		return
+	}
 	c.Response.Header.Set(zoneHeader, p.zone)
 	fmt.Fprintf(c, "Hello over %s from the pod %s in zone %s.\n", c.Request.Header.Peek("X-Forwarded-Proto"), p.name, p.zone)
 }

@@ -15,6 +15,19 @@ const (
 	zoneHeader  = "X-Zone"
 )
 
+// A fault is named as in the control route's paths.
+type fault string
+
+const (
+	none    fault = "restore"
+	stopped fault = "fail"
+	failing fault = "503"
+	hanging fault = "hang"
+)
+
+// effects complete the sentence "Zone a ...".
+var effects = map[fault]string{none: "is up", stopped: "is down", failing: "answers 503", hanging: "accepts requests and never answers"}
+
 // site is the pods of all zones, and one in no zone that fails and restores them.
 type site struct {
 	mu      sync.Mutex
@@ -47,32 +60,46 @@ func (s *site) close() {
 	defer s.mu.Unlock()
 	s.control.stop()
 	for _, p := range s.pods {
+		p.fault.Store(nil)
 		p.stop()
 	}
 }
 
-// Failed returns the zones that are failed now.
+// Failed returns the zones that have a fault now.
 func (s *site) Failed() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(zoneNames), func(zone string) bool { return !s.failed[zone] })
 }
 
-// SetFailed stops or starts the pods of a zone. The router is not told.
+// SetFailed stops or restores the pods of a zone.
 func (s *site) SetFailed(zone string, failed bool) error {
+	if failed {
+		return s.SetFault(zone, string(stopped))
+	}
+	return s.SetFault(zone, string(none))
+}
+
+// SetFault gives the pods of a zone a fault, or none. The router is not told.
+func (s *site) SetFault(zone, name string) error {
+	f := fault(name)
+	if effects[f] == "" {
+		return fmt.Errorf("there is no fault %q, only %s, %s, %s and %s", name, stopped, failing, hanging, none)
+	}
 	if !slices.Contains(zoneNames, zone) {
 		return fmt.Errorf("there is no zone %q, only %s", zone, strings.Join(zoneNames, ", "))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.failed[zone] = failed
+	s.failed[zone] = f != none
 	var err error
 	for _, p := range s.pods {
-		switch {
-		case p.zone != zone:
-		case failed:
+		if p.zone != zone {
+			continue
+		}
+		if p.fault.Store(&f); f == stopped {
 			p.stop()
-		default:
+		} else {
 			err = errors.Join(err, p.start())
 		}
 	}
@@ -81,16 +108,16 @@ func (s *site) SetFailed(zone string, failed bool) error {
 
 func (s *site) serveControl(c *fasthttp.RequestCtx) {
 	zone, action, _ := strings.Cut(strings.TrimPrefix(string(c.Path()), "/"), "/")
-	state, known := map[string]string{"fail": "down", "restore": "up"}[action]
-	if !c.IsPost() || !known {
-		c.Error("POST to /ZONE/fail or /ZONE/restore\n", fasthttp.StatusNotFound)
+	effect := effects[fault(action)]
+	if !c.IsPost() || effect == "" {
+		c.Error("POST to /ZONE/fail, /ZONE/503, /ZONE/hang or /ZONE/restore\n", fasthttp.StatusNotFound)
 		return
 	}
-	if err := s.SetFailed(zone, action == "fail"); err != nil {
+	if err := s.SetFault(zone, action); err != nil {
 		c.Error(err.Error()+"\n", fasthttp.StatusBadRequest)
 		return
 	}
-	fmt.Fprintf(c, "Zone %s is %s.\n", zone, state)
+	fmt.Fprintf(c, "Zone %s %s.\n", zone, effect)
 }
 
 func (s *site) manifests() []byte {

@@ -31,13 +31,23 @@ func watch(ctx context.Context, router netip.AddrPort, site *site, screen *scree
 	client := &fasthttp.HostClient{Addr: router.String(), MaxIdemponentCallAttempts: 1}
 	defer client.CloseIdleConnections()
 	var t tally
+	// Requests do not wait for each other, or a zone that hangs would stop them all.
+	answers := make(chan string)
 	for ticks := time.Tick(tick); ; {
+		var zone string
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
+			go func() {
+				select {
+				case answers <- fetch(client):
+				case <-ctx.Done():
+				}
+			}()
+			continue
+		case zone = <-answers:
 		}
-		zone := fetch(client)
 		if ctx.Err() != nil {
 			return // The router is stopping, which is no failure.
 		}
@@ -52,7 +62,7 @@ func fetch(client *fasthttp.HostClient) (zone string) {
 	var request fasthttp.Request
 	var response fasthttp.Response
 	request.SetRequestURI("http://" + shopHost + "/")
-	if err := client.DoTimeout(&request, &response, 10*time.Second); err != nil {
+	if err := client.DoTimeout(&request, &response, 3*time.Second); err != nil {
 		return ""
 	}
 	return string(response.Header.Peek(zoneHeader))

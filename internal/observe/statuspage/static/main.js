@@ -66,7 +66,7 @@ addEventListener('keydown', (event) => {
 });
 byId('zones').addEventListener('click', async ({ target }) => {
   if (target instanceof HTMLButtonElement) {
-    await call('demo', { zone: target.closest('li')?.dataset.zone ?? '', failed: target.dataset.failed ?? '' })
+    await call('demo', { zone: target.closest('li')?.dataset.zone ?? '', fault: target.dataset.fault ?? '' })
       .catch((error) => show(byId('state'), pill('bad', reason(error))));
   }
 });

@@ -15,7 +15,7 @@ const reasons = {
   policy_off: 'zone policy is off',
   capacity: 'too few local pods',
   no_local_pod: 'no local pod is usable',
-  failover: 'retried here',
+  failover: 'retried or diverted here',
   slow_zone: 'local pods are slow',
   yardstick: 'yardstick',
 };
@@ -58,10 +58,19 @@ function card(overview, zone, share) {
     tag('p', tag('strong', zoneName(zone.name)), isLost(zone) ? pill('bad', 'lost') : zone.name !== '' && zone.name === overview.zone && pill('', 'local')),
     figure(percent(share)),
     pods(zone),
-    overview.demo
-      ? el('button', { type: 'button', 'data-failed': !zone.failed }, `${zone.failed ? 'Restore' : 'Fail'} zone ${zone.name}`)
-      : tag('span'),
+    tag('span.faults', ...(overview.demo ? buttons(zone) : [])),
     tag('p.why', now?.rate ? `${amount(now.rate)}/s · ${why}` : 'No traffic'));
+}
+
+/** @type {(zone: Zone) => Element[]} */
+function buttons({ name, failed }) {
+  /** @type {(fault: string, label: string, title: string) => Element} */
+  const button = (fault, label, title) => el('button', { type: 'button', 'data-fault': fault, title }, label);
+  return failed ? [button('restore', `Restore zone ${name}`, 'Its pods are well again')] : [
+    button('fail', `Fail zone ${name}`, 'Its pods stop'),
+    button('503', '503', 'Its pods answer 503'),
+    button('hang', 'Hang', 'Its pods accept requests and never answer'),
+  ];
 }
 
 /** @type {(zone: Zone) => Element} */
