@@ -135,3 +135,9 @@ groups:
     labels: {severity: info}
     annotations:
       summary: On {{ $labels.instance }}, a namespace is at its limit of {{ $labels.limit }}. See the cause namespace_limit.
+
+  - alert: ZonerouterSurplusResponses
+    expr: increase(zonerouter_surplus_responses_total[10m]) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: A pod has sent {{ $labels.instance }} more than its response. The router's log names the service, whose connections clients no longer share.

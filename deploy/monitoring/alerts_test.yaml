@@ -222,3 +222,15 @@ tests:
     exp_alerts:
     - exp_labels: {severity: info, job: j, instance: r, limit: requests}
       exp_annotations: {summary: "On r, a namespace is at its limit of requests. See the cause namespace_limit."}
+
+- name: a pod sends more than its response
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_surplus_responses_total{job="j", instance="r"}', values: 0x5 1x5}
+  alert_rule_test:
+  - {alertname: ZonerouterSurplusResponses, eval_time: 4m}
+  - alertname: ZonerouterSurplusResponses
+    eval_time: 8m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: j, instance: r}
+      exp_annotations: {summary: "A pod has sent r more than its response. The router's log names the service, whose connections clients no longer share."}

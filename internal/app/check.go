@@ -47,6 +47,7 @@ func Check(ctx context.Context, config *Config, options CheckOptions) (*audit.Re
 			HostNetwork:    options.HostNetwork,
 		},
 	}
+	in.NoDestinationCA = !s.Standalone && s.TLS.DestinationCA == "" && !s.TLS.SkipDestinationVerify
 	for _, what := range options.NotChecked {
 		in.NotChecked("", "%s", what)
 	}

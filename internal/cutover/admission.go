@@ -116,9 +116,9 @@ func (c *Cutover) awaitAdmission(ctx context.Context, revision string) error {
 		if err != nil {
 			return err
 		}
-		pod := &corev1.Pod{ObjectMeta: d.Spec.Template.ObjectMeta, Spec: d.Spec.Template.Spec}
-		pod.GenerateName = d.Name + "-"
-		err = c.Client.Create(ctx, podsPath+"?dryRun=All", pod)
+		pod, stockPod := &corev1.Pod{}, &corev1.Pod{ObjectMeta: d.Spec.Template.ObjectMeta, Spec: d.Spec.Template.Spec}
+		stockPod.GenerateName = d.Name + "-"
+		err = c.Client.Create(ctx, podsPath+"?dryRun=All", stockPod, pod)
 		switch streak++; {
 		case err != nil:
 			streak = 0

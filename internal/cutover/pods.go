@@ -134,7 +134,7 @@ func (c *Cutover) remove(ctx context.Context, pod *corev1.Pod) (err error) {
 	} else {
 		err = c.Client.Create(ctx, podsPath+"/"+pod.Name+"/eviction", &policyv1.Eviction{
 			TypeMeta: metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"}, ObjectMeta: metav1.ObjectMeta{Name: pod.Name},
-		})
+		}, nil)
 	}
 	switch {
 	case err == nil || apierrors.IsNotFound(err):

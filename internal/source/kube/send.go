@@ -14,16 +14,16 @@ import (
 
 // This file has the requests of the commands. A router makes none of them.
 
-// Create posts an object to a path, and decodes the answer into it.
-func (c *Client) Create(ctx context.Context, path string, object runtime.Object) error {
+// Create posts an object to a path. It decodes the answer into created, unless that is nil.
+func (c *Client) Create(ctx context.Context, path string, object, created runtime.Object) error {
 	body, err := json.Marshal(object)
 	if err == nil {
 		body, err = send(ctx, c.rest.Post().RequestURI(path).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
 	}
-	if err != nil {
+	if err != nil || created == nil {
 		return err
 	}
-	return json.Unmarshal(body, object)
+	return json.Unmarshal(body, created)
 }
 
 // Patch changes the object at a path.

@@ -1,7 +1,7 @@
 //go:build e2e
 
 // Package deploy_test installs the router in every way that docs/install.md
-// describes, as far as that can be done without a kubelet or a container engine.
+// describes, as far as that can be done without OpenShift or a kubelet.
 package deploy_test
 
 import (
@@ -22,6 +22,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/apiserver"
 )
@@ -121,17 +122,33 @@ func openShiftCRDs(t *testing.T) string {
 		moduleFile(t, api, "security/v1/zz_generated.crd-manifests/0000_03_config-operator_01_securitycontextconstraints.crd.yaml"),
 		moduleFile(t, api, "operator/v1/zz_generated.crd-manifests/0000_50_ingress_00_ingresscontrollers.crd.yaml"),
 		moduleFile(t, "github.com/prometheus-operator/prometheus-operator@v0.85.0", "example/prometheus-operator-crd/monitoring.coreos.com_servicemonitors.yaml"),
+		moduleFile(t, "github.com/prometheus-operator/prometheus-operator@v0.85.0", "example/prometheus-operator-crd/monitoring.coreos.com_prometheusrules.yaml"),
 	}, "\n---\n")
 }
 
 // startCluster adds the CRDs, and the namespace and account of the ingress operator.
-func startCluster(t *testing.T, crds string) cluster {
-	c := cluster{apiserver.Start(t, func(o *apiserver.Options) { o.Bare = true }), t.TempDir()}
+func startCluster(t *testing.T, crds string, flags ...string) cluster {
+	c := cluster{apiserver.Start(t, func(o *apiserver.Options) { o.Bare, o.Flags = true, flags }), t.TempDir()}
 	c.MustApply(t, crds,
 		"{apiVersion: v1, kind: Namespace, metadata: {name: openshift-ingress}}",
 		"{apiVersion: v1, kind: ServiceAccount, metadata: {name: router, namespace: openshift-ingress}}")
 	c.awaitCRDs(t)
 	return c
+}
+
+// home is the path of the namespace of OpenShift's routers.
+const home = "/api/v1/namespaces/openshift-ingress"
+
+func (c cluster) client(t *testing.T) *kube.Client {
+	client, err := kube.NewClient(c.Config(apiserver.Admin))
+	testkit.Must(t, err)
+	return client
+}
+
+// setAdmitted writes the status that a router would.
+func (c cluster) setAdmitted(t *testing.T, namespace, route, router, host string) {
+	status := fmt.Sprintf(`{"status": {"ingress": [{"routerName": %q, "host": %q, "conditions": [{"type": "Admitted", "status": "True"}]}]}}`, router, host)
+	testkit.Must(t, c.Send("PATCH", "/apis/route.openshift.io/v1/namespaces/"+namespace+"/routes/"+route+"/status", json.RawMessage(status)))
 }
 
 func (c cluster) awaitCRDs(t *testing.T) {
@@ -144,10 +161,14 @@ func (c cluster) kubectl(t *testing.T, input, words string) *exec.Cmd {
 	return cmd
 }
 
-// install fails on an unknown field, and on any warning.
+// install fails on an unknown field, and on any warning but that about the
+// label of old control-plane Nodes.
 func (c cluster) install(t *testing.T, objects string) {
 	t.Helper()
-	stdout(t, c.kubectl(t, objects, "apply --validate=strict --warnings-as-errors -f -"))
+	printed, err := c.kubectl(t, objects, "apply --validate=strict -f -").CombinedOutput()
+	if text := string(printed); err != nil || strings.Count(text, "Warning:") != strings.Count(text, "node-role.kubernetes.io/master is use") {
+		t.Fatalf("%v:\n%s", err, text)
+	}
 }
 
 // get returns the body of a 200.

@@ -8,12 +8,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -58,79 +56,6 @@ func pushAndPull(t *testing.T) (folder string) {
 		t.Error("the image has no CAs")
 	}
 	return folder
-}
-
-// kubelet starts a pod's container from the unpacked image.
-type kubelet struct {
-	cluster
-	image string
-	// volumes holds the files of each Secret and ConfigMap.
-	volumes map[string]map[string]string
-}
-
-// assignedUser stands for the one that OpenShift picks from the namespace's range.
-const assignedUser = 1000620000
-
-func (k kubelet) start(t *testing.T, namespace string, pod corev1.PodSpec) *testkit.Process {
-	var image struct {
-		Config struct{ Entrypoint, Env []string }
-	}
-	testkit.Must(t, json.Unmarshal([]byte(read(t, k.image, "config.json")), &image))
-	root, container := filepath.Join(k.image, "root"), pod.Containers[0]
-	mount := func(path string, files map[string]string) {
-		for name, content := range files {
-			testkit.Must(t, os.Chmod(testkit.WriteFile(t, filepath.Join(root, path, name), content), 0o644))
-		}
-		t.Cleanup(func() { testkit.Must(t, os.RemoveAll(filepath.Join(root, path))) })
-	}
-	mount("/var/run/secrets/kubernetes.io/serviceaccount", map[string]string{
-		"token": k.token(t, namespace, pod.ServiceAccountName), "ca.crt": read(t, k.CAFile), "namespace": namespace,
-	})
-	for _, m := range container.VolumeMounts {
-		for _, v := range pod.Volumes {
-			if v.Name == m.Name && v.Secret != nil {
-				mount(m.MountPath, k.volumes[v.Secret.SecretName])
-			} else if v.Name == m.Name {
-				mount(m.MountPath, k.volumes[v.ConfigMap.Name])
-			}
-		}
-	}
-
-	host, port, _ := net.SplitHostPort(strings.TrimPrefix(k.URL, "https://"))
-	env := append([]string{"KUBERNETES_SERVICE_HOST=" + host, "KUBERNETES_SERVICE_PORT=" + port}, image.Config.Env...)
-	fields := map[string]string{"metadata.name": "router-b", "metadata.namespace": namespace, "spec.nodeName": "infra-b-1"}
-	for _, v := range container.Env {
-		if v.ValueFrom != nil {
-			v.Value = fields[v.ValueFrom.FieldRef.FieldPath]
-		}
-		env = append(env, v.Name+"="+v.Value)
-	}
-
-	user, group := int64(assignedUser), int64(0)
-	if s := pod.SecurityContext; s.RunAsUser != nil {
-		user, group = *s.RunAsUser, *s.RunAsGroup
-	}
-	// A runtime leaves the added capabilities in the bounding set, and none in the ambient one.
-	security := container.SecurityContext
-	_, bounding, _ := strings.Cut(tool(t, "capsh", "--print"), "Bounding set =")
-	dropped := slices.DeleteFunc(strings.Split(strings.Fields(bounding)[0], ","), func(name string) bool {
-		return slices.Contains(security.Capabilities.Add, corev1.Capability(strings.ToUpper(strings.TrimPrefix(name, "cap_"))))
-	})
-	args := []string{"--drop=" + strings.Join(dropped, ","), "--chroot=" + root, "--groups=", fmt.Sprint("--gid=", group), fmt.Sprint("--uid=", user)}
-	noNewPrivileges := 0
-	if !*security.AllowPrivilegeEscalation {
-		args, noNewPrivileges = append(args, "--no-new-privs"), 1
-	}
-	cmd := exec.Command(testkit.Tool(t, "capsh"), append(args, "--shell="+image.Config.Entrypoint[0], "--")...)
-	cmd.Env = env
-	p := testkit.Start(t, cmd)
-	p.AwaitOutput("zonerouter " + version)
-
-	status := read(t, fmt.Sprintf("/proc/%d/status", p.PID()))
-	contains(t, status, fmt.Sprintf("Uid:\t%d\t%[1]d", user))
-	contains(t, status, "CapBnd:\t0000000000000400")
-	contains(t, status, fmt.Sprint("NoNewPrivs:\t", noNewPrivileges))
-	return p
 }
 
 func (c cluster) token(t *testing.T, namespace, account string) string {
@@ -181,28 +106,35 @@ func TestImageRunsAsThePod(t *testing.T) {
 		t.Setenv(variable, folder)
 		t.Setenv("TEST_ZONEROUTER_BINARY", testkit.Binary(t))
 	}
-	testkit.InNamespace(t, func() { runPods(t, os.Getenv(variable)) }, "10.1.0.1/24", "10.1.0.2/24")
+	testkit.InNamespace(t, func() { runPods(t, os.Getenv(variable)) }, "10.1.0.1/24", "10.1.0.2/24", "10.2.0.1/24")
 }
 
 func runPods(t *testing.T, image string) {
 	contains(t, read(t, "/proc/sys/net/ipv4/ip_unprivileged_port_start"), "1024")
-	listener, err := net.Listen("tcp", ":3000")
-	testkit.Must(t, err)
-	pods := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprint(w, r.Context().Value(http.LocalAddrContextKey))
-	})}
-	go func() { _ = pods.Serve(listener) }() // It ends with Close.
-	defer pods.Close()
+	k := startKubelet(t, image)
+	k.MustApply(t, prometheus)
+	t.Run("beside", func(t *testing.T) { beside(t, k) })
+	t.Run("under the operator", func(t *testing.T) { underOperator(t, k) })
+}
 
-	ca := testpki.NewCA("cluster")
-	secret := func(host string) map[string]string {
-		issued := ca.Issue(host)
-		return map[string]string{"tls.crt": issued.CertPEM, "tls.key": issued.KeyPEM}
-	}
-	k := kubelet{startCluster(t, read(t, image, "crds.yaml")), image, map[string]map[string]string{
-		"router-certs-default": secret("*.apps.test"), "service-ca-bundle": {"service-ca.crt": ca.CertPEM},
-	}}
-	k.addNode(t, "infra-b-1")
+func startKubelet(t *testing.T, image string) kubelet {
+	k := kubelet{startCluster(t, read(t, image, "crds.yaml"), "--enable-aggregator-routing",
+		"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"), image, testpki.NewCA("cluster")}
+	k.addNode(t, "worker-a-1")
+	k.addNode(t, "worker-b-1")
+	k.issue(t, "openshift-ingress", "router-certs-default", wildcard)
+	k.MustApply(t, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: service-ca-bundle, namespace: openshift-ingress, annotations: {service.beta.openshift.io/inject-cabundle: \"true\"}}, data: {service-ca.crt: %q}}", k.ca.CertPEM))
+	return k
+}
+
+var wildcard = testpki.Spec{Hosts: []string{"*.apps.test"}, RSA: true}
+
+func beside(t *testing.T, k kubelet) {
+	pods := testkit.NewPodAt(t, "0.0.0.0:3000")
+	pods.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Context().Value(http.LocalAddrContextKey), " ", r.Header.Get("X-Forwarded-Port"))
+	})
+	pods.Start()
 
 	// The first brings the Route CRD.
 	for _, test := range []struct{ name, flags, http, https string }{
@@ -215,42 +147,54 @@ func runPods(t *testing.T, image string) {
 			k.install(t, objects)
 			k.awaitCRDs(t)
 			peers := find[corev1.Service](t, objects, "Service")
-			k.MustApply(t, shop, prometheus, fmt.Sprintf(peersSlice, peers.Name, peers.Namespace))
-			serving := peers.Annotations["service.beta.openshift.io/serving-cert-secret-name"]
-			k.volumes[serving] = secret(peers.Name + "." + peers.Namespace + ".svc")
+			k.MustApply(t, shop, fmt.Sprintf(peersSlice, peers.Name, peers.Namespace))
+			k.issue(t, peers.Namespace, "router-certs-default", wildcard)
+			k.beServiceCA(t)
+			t.Cleanup(func() {
+				stdout(t, k.kubectl(t, objects, "delete -l app.kubernetes.io/instance -f -"))
+				k.MustDelete(t, shop, fmt.Sprintf(peersSlice, peers.Name, peers.Namespace))
+			})
+			router := k.start(t, k.admit(t, peers.Namespace, workload(t, objects).Spec.Template))
 
-			pod := workload(t, objects).Spec.Template.Spec
-			router := k.start(t, peers.Namespace, pod)
-			ports := testkit.Ports{HTTP: "127.0.0.1:" + test.http, HTTPS: "127.0.0.1:" + test.https, Admin: "127.0.0.1:1936"}
-			for _, probe := range []*corev1.Probe{pod.Containers[0].StartupProbe, pod.Containers[0].ReadinessProbe, pod.Containers[0].LivenessProbe} {
-				router.Await(func() error { return ports.Probe(probe.HTTPGet.Path) })
-			}
-
-			client := ports.Client(t, &tls.Config{RootCAs: ca.Pool()})
-			// A router that did not know its zone would choose at random.
-			router.Await(func() error {
-				for range 40 {
-					if from, err := get(client, "http://shop.apps.test/", nil); from != "10.1.0.2:3000" {
-						return errors.Join(err, fmt.Errorf("answered by %q, not by the pod in zone b", from))
+			// Pods are told the ports that clients dial, whichever the router listens on.
+			for _, ip := range []string{"127.0.0.1", "[::1]"} {
+				client := testkit.Ports{HTTP: ip + ":" + test.http, HTTPS: ip + ":" + test.https}.Client(t, &tls.Config{RootCAs: k.ca.Pool()})
+				// A router that did not know its zone would choose at random.
+				router.Await(func() error {
+					for range 20 {
+						for scheme, want := range map[string]string{"http": "10.1.0.2:3000 80", "https": "10.1.0.2:3000 443"} {
+							if got, err := get(client, scheme+"://shop.apps.test/", nil); got != want {
+								return errors.Join(err, fmt.Errorf("the pod and the port are %q, want %q", got, want))
+							}
+						}
 					}
+					return nil
+				})
+			}
+			router.Await(func() error { return k.admitted(test.name) })
+
+			switch test.name {
+			case "plain":
+				_, err := get(testkit.Ports{HTTP: "127.0.0.1:80"}.Client(t, nil), "http://nameless-default.apps.test/", nil)
+				testkit.Must(t, err)
+			case "zonerouter":
+				k.monitor(t, objects)
+			}
+			// Inside the pod, explain asks with the pod's own token.
+			_, err := get(testkit.Ports{HTTP: "127.0.0.1:1936"}.Client(t, nil), "http://localhost/metrics", k.bearer(t, peers.Namespace, "router"))
+			testkit.Must(t, err)
+			router.Await(func() error {
+				var keys corev1.Secret
+				if err := k.Get("/api/v1/namespaces/"+peers.Namespace+"/secrets/"+test.name+"-ticket-keys", &keys); len(keys.Data) == 0 {
+					return errors.Join(err, errors.New("the ticket keys are not shared"))
 				}
 				return nil
 			})
-			_, err := get(client, "https://shop.apps.test/", nil)
-			testkit.Must(t, err)
-			router.Await(func() error { return k.admitted(test.name) })
-
-			if serving == "" {
-				_, err = get(client, "http://nameless-default.apps.test/", nil)
-				testkit.Must(t, err)
-			} else {
-				k.scrape(t, objects, ca)
-			}
-			// Inside the pod, explain asks with the pod's own token.
-			_, err = get(testkit.Ports{HTTP: ports.Admin}.Client(t, nil), "http://localhost/metrics", k.bearer(t, peers.Namespace, pod.ServiceAccountName))
-			testkit.Must(t, err)
-			if log := router.Output(); strings.Contains(log, "forbidden") {
-				t.Errorf("a right is missing:\n%s", log)
+			wantNoErrors(t, router)
+			contains(t, router.Output(), "zonerouter "+version)
+			contains(t, router.Output(), "OpenSSL 3")
+			if strings.Contains(router.Output(), "Go signs") {
+				t.Error("the image's libcrypto does not make the RSA signatures")
 			}
 		})
 	}
@@ -265,18 +209,4 @@ func (c cluster) admitted(router string) error {
 		}
 	}
 	return errors.Join(err, fmt.Errorf("%s has not admitted the Route: %v", router, route.Status))
-}
-
-// scrape does what the ServiceMonitor tells Prometheus to.
-func (c cluster) scrape(t *testing.T, objects string, ca *testpki.Cert) {
-	type monitor struct {
-		Spec struct {
-			Endpoints []struct{ TLSConfig struct{ ServerName string } }
-		}
-	}
-	name := find[monitor](t, objects, "ServiceMonitor").Spec.Endpoints[0].TLSConfig.ServerName
-	client := testkit.Ports{HTTPS: "127.0.0.1:1936"}.Client(t, &tls.Config{RootCAs: ca.Pool()})
-	metrics, err := get(client, "https://"+name+"/metrics", c.bearer(t, "default", "prometheus"))
-	testkit.Must(t, err)
-	contains(t, metrics, `route="shop"`)
 }

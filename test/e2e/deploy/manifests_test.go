@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
+	"github.com/zonerouter/zonerouter/internal/testkit/apiserver"
 )
 
 // variants gives the flags of each, and whether its pod meets the restricted level.
@@ -25,10 +26,11 @@ var variants = map[string]bool{
 	"--nodes control-plane": false,
 	"--nodes single":        false,
 	"--drain-on-cordon --single-entry --http-port 8880 --https-port 8843 --stats-port 1937": false,
-	"--publish node-port":                        true,
-	"--publish cluster-ip --http-port 80":        false,
-	"--publish load-balancer":                    true,
-	"--cloud aws --private --proxy-protocol":     true,
+	"--publish node-port":                    true,
+	"--publish cluster-ip --http-port 80":    false,
+	"--publish load-balancer":                true,
+	"--cloud aws --private --proxy-protocol": true,
+	"--cloud aws --state-host-path /var/lib/zonerouter --cpu 1 --memory 1Gi --memory-limit 2Gi": false,
 	"--cloud aws-classic":                        true,
 	"--cloud azure --private --nodes infra":      true,
 	"--cloud google --private --replicas 4":      true,
@@ -69,6 +71,16 @@ func TestAPIServer(t *testing.T) {
 		for _, name := range []string{"aws", "ibm", "bare-metal", "everything"} {
 			stdout(t, c.kubectl(t, read(t, samples(t), name+".yaml"), "create --dry-run=server --validate=strict -f -"))
 		}
+	})
+
+	t.Run("check audits each shard", func(t *testing.T) { checksEachShard(t, c) })
+
+	t.Run("without policies, the swap is by a webhook", func(t *testing.T) {
+		objects := manifests(t, "--under-operator default --image "+ourImage+" --kubeconfig "+c.Kubeconfig(apiserver.Admin))
+		contains(t, objects, "kind: MutatingWebhookConfiguration")
+		spec := workload(t, objects).Spec.Template.Spec
+		spec.ServiceAccountName = "router"
+		testkit.Must(t, c.Send("POST", "/api/v1/namespaces/strict/pods?dryRun=All", corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "webhook"}, Spec: spec}))
 	})
 
 	t.Run("uninstalling spares what others need", func(t *testing.T) {
@@ -146,14 +158,16 @@ func TestRouteCRDIsCurrent(t *testing.T) {
 
 func TestBadInputGivesOneErrorAndNoOutput(t *testing.T) {
 	for flags, want := range map[string]string{
-		"--name Edge":                        `--name: Kubernetes would refuse "Edge"`,
-		"--http-port 70000":                  "--http-port: bad value",
-		"--domain a..b":                      "--domain: Kubernetes would refuse",
-		"--clod aws":                         "--cloud",
-		"--update-status false":              "equals sign",
-		"--env A":                            "NAME=VALUE",
-		"--from-ingresscontroller none.yaml": "none.yaml: no such file",
-		"--from-ingresscontroller -":         `standard input: is no IngressController (its kind is "Route")`,
+		"--name Edge":                          `--name: Kubernetes would refuse "Edge"`,
+		"--http-port 70000":                    "--http-port: bad value",
+		"--domain a..b":                        "--domain: Kubernetes would refuse",
+		"--clod aws":                           "--cloud",
+		"--update-status false":                "equals sign",
+		"--under-operator default --cloud aws": "--cloud does not go with --under-operator",
+		"--under-operator= --image a/b":        "needs the name",
+		"--env A":                              "NAME=VALUE",
+		"--from-ingresscontroller none.yaml":   "none.yaml: no such file",
+		"--from-ingresscontroller -":           `standard input: is no IngressController (its kind is "Route")`,
 	} {
 		var out, errors bytes.Buffer
 		cmd := testkit.Command(t, strings.Fields("manifests "+flags)...)

@@ -37,7 +37,7 @@ func (c cluster) addNode(t *testing.T, name string) {
 func TestScheduling(t *testing.T) {
 	c := startCluster(t, openShiftCRDs(t))
 	// Zone a is the largest, so that spreading over Nodes alone would favour it.
-	for _, name := range strings.Fields(`infra-a-1 infra-b-1 infra-c-1 infra-c-2 control-a-1 control-b-1 control-c-1
+	for _, name := range strings.Fields(`infra-a-1 infra-b-1 infra-c-1 infra-c-2 control-a-1 control-b-1 master-c-1
 		worker-a-1 worker-a-2 worker-a-3 worker-a-4 worker-b-1 worker-b-2 worker-c-1`) {
 		c.addNode(t, name)
 	}
@@ -53,7 +53,7 @@ func TestScheduling(t *testing.T) {
 		want  string
 	}{
 		{"--name infra", node, "infra-a-1 infra-b-1 infra-c-1 infra-c-2"},
-		{"--name three --nodes control-plane", node, "control-a-1 control-b-1 control-c-1"},
+		{"--name three --nodes control-plane", node, "control-a-1 control-b-1 master-c-1"},
 		{"--name balanced --cloud aws", zone, "a a b b c c"},
 		{"--name plain --cloud google --platform kubernetes", zone, "a a b b c c"},
 		{"--name zonal --cloud ibm --zones b,c --service-per-zone", zone, "b b c c"},

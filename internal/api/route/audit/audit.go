@@ -40,6 +40,9 @@ type Input struct {
 	SharedHTTP2 bool
 	// Zoned means that the router knows its zone.
 	Zoned bool
+	// NoDestinationCA means that a router in a cluster has only the system's CAs
+	// to verify pods with.
+	NoDestinationCA bool
 	// DefaultCertificate is nil unless the operator has given one.
 	DefaultCertificate *table.Certificate
 	Router             Identity

@@ -125,3 +125,24 @@ func TestHostNetworkIsNotTheIngressNamespace(t *testing.T) {
 		t.Errorf("got\n%s", got)
 	}
 }
+
+func TestPodsNotVerifiable(t *testing.T) {
+	const route = `{apiVersion: route.openshift.io/v1, kind: Route, metadata: {name: %s, annotations: {zonerouter.io/insecure-skip-verify: "%t"}},
+ spec: {to: {name: web}, tls: {termination: %s, destinationCACertificate: %q}}}
+---
+`
+	path := testkit.WriteFile(t, filepath.Join(t.TempDir(), "routes.yaml"), fmt.Sprintf(route, "bare", false, "reencrypt", "")+fmt.Sprintf(route, "excused", true, "reencrypt", "")+
+		fmt.Sprintf(route, "verified", false, "reencrypt", testpki.NewCA("pods").CertPEM)+fmt.Sprintf(route, "edge", false, "edge", ""))
+	for lacking, want := range map[bool]string{true: "default/bare", false: ""} {
+		in, got := newInput(), ""
+		in.NoDestinationCA = lacking
+		for _, f := range auditFile(t, in, path).Findings {
+			if f.Code == "PodsNotVerifiable" {
+				got += f.Route
+			}
+		}
+		if got != want {
+			t.Errorf("without a CA %t: reported %q, want %q", lacking, got, want)
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/grammar"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 
@@ -52,6 +53,10 @@ func (a *auditor) checkCertificates(s subject) {
 		}
 	case a.DefaultCertificate != nil && !a.certified[servedName(s.served)] && !a.certified[table.WildcardOver(s.Host)] && !covers(a.DefaultCertificate, s.served):
 		a.find(s, Warning, "CertificateMismatch", "spec.tls", "it has no certificate, and the default one does not cover %s", servedName(s.served))
+	}
+	unverified, _ := grammar.Bool(s.object.Annotations["zonerouter.io/insecure-skip-verify"]) // A bad value is false, and has its own finding.
+	if a.NoDestinationCA && !s.Direct && s.Termination == table.Reencrypt && s.object.Spec.TLS.DestinationCACertificate == "" && !unverified {
+		a.find(s, Warning, "PodsNotVerifiable", "spec.tls", "its pods need a certificate for SERVICE.NAMESPACE.svc from one of the system's CAs, where the stock router verified nothing; set destinationCACertificate")
 	}
 	if end := lastExpiry(s.object.Spec.TLS.DestinationCACertificate); !end.IsZero() {
 		if severity, code, phrase := a.expiry(end); severity != "" {

@@ -24,6 +24,10 @@ func (in *Input) ReadCluster(ctx context.Context, client *kube.Client, config ku
 		return err
 	}
 	in.live = true
+	// On OpenShift the router's pod is given the service CA.
+	if in.NoDestinationCA {
+		in.NoDestinationCA = apierrors.IsNotFound(client.Get(ctx, "/apis/operator.openshift.io", new(metav1.APIGroup)))
+	}
 	in.Events = append(in.Events, in.asRouterSeesSecrets(ctx, client, events)...)
 	in.readPolicies(ctx, client, config.Admission.Shard.Namespace)
 	return ctx.Err()
