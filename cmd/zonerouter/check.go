@@ -27,6 +27,9 @@ another router. --name or --router-domain chooses one.`,
 		Example: `  # Audit a cluster before switching to zonerouter
   zonerouter check
 
+  # Audit its Ingresses before leaving ingress-nginx
+  zonerouter check --ingress-class nginx
+
   # Check files in CI
   zonerouter check --manifests routes/ --strict`,
 	}
@@ -77,7 +80,7 @@ type reportPrinter struct {
 	all bool
 }
 
-var severityColours = map[string]string{audit.Error: "1;31", audit.Warning: "1;33", audit.Difference: "36"}
+var severityColours = map[string]string{audit.Error: "1;31", audit.Warning: "1;33", audit.Difference: "36", audit.Note: "2"}
 
 func (p reportPrinter) print(r *audit.Report) {
 	for i, shard := range r.Shards {
@@ -101,7 +104,14 @@ func (p reportPrinter) print(r *audit.Report) {
 		}
 		return p.paint(severityColours[severity], counted(n, severity))
 	}
-	fmt.Fprintf(p.out, "\n%s, %s, %s from the stock router\n", count(s.Errors, audit.Error), count(s.Warnings, audit.Warning), count(s.Differences, audit.Difference))
+	former := "the stock router"
+	if moves := s.Ingresses; moves != (audit.Moves{}) {
+		fmt.Fprintf(p.out, "\nIngresses: %d served alike, %d served with differences, %d refused", moves.Alike, moves.Differs, moves.Refused)
+		if former += " or ingress-nginx"; moves.Alike+moves.Differs+moves.Refused == s.Routes {
+			former = "ingress-nginx"
+		}
+	}
+	fmt.Fprintf(p.out, "\n%s, %s, %s from %s\n", count(s.Errors, audit.Error), count(s.Warnings, audit.Warning), count(s.Differences, audit.Difference), former)
 	p.printFindings(r.Findings)
 	p.printRoutes(r.Routes)
 }
@@ -131,10 +141,12 @@ func (p reportPrinter) printFindings(findings []audit.Finding) {
 	}
 }
 
+var moveWords = map[string]string{audit.Alike: "served alike", audit.Differs: "served with differences"}
+
 func (p reportPrinter) printRoutes(routes []audit.Route) {
 	total := len(routes)
 	if total > shownRoutes && !p.all {
-		routes = slices.DeleteFunc(slices.Clone(routes), func(r audit.Route) bool { return r.Admitted })
+		routes = slices.DeleteFunc(slices.Clone(routes), func(r audit.Route) bool { return r.Admitted && r.Move != audit.Differs })
 	}
 	if len(routes) > 0 {
 		rows := tabwriter.NewWriter(p.out, 0, 0, 2, ' ', 0)
@@ -145,9 +157,12 @@ func (p reportPrinter) printRoutes(routes []audit.Route) {
 				host = table.WildcardOver(host)
 			}
 			if r.Admitted {
-				verdict = p.paint("32", "admitted")
+				verdict = p.paint("32", cmp.Or(moveWords[r.Move], "admitted"))
 			}
-			fmt.Fprintf(rows, "%s\t%s\t%s\t%s\n", inert(r.Namespace+"/"+r.Name), inert(host+r.Path), r.Termination, verdict)
+			if host += r.Path; len(r.Hosts) > 1 {
+				host += fmt.Sprintf(" and %d more", len(r.Hosts)-1)
+			}
+			fmt.Fprintf(rows, "%s\t%s\t%s\t%s\n", inert(audit.Title(table.ID{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name})), inert(host), r.Termination, verdict)
 		}
 		_ = rows.Flush() // The buffer beneath keeps the error.
 	}

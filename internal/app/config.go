@@ -49,7 +49,7 @@ func Configure(args, env []string) (*Config, error) {
 func (c *Config) compileConfig() compile.Config {
 	s := c.settings
 	return compile.Config{
-		APIs:          []compile.API{&route.API{Admission: admit.Options(s.Admission), Defaults: annotations.Defaults(s.Defaults)}, direct.API{}},
+		APIs:          append([]compile.API{&route.API{Admission: admit.Options(s.Admission), Defaults: annotations.Defaults(s.Defaults)}, direct.API{}}, c.furtherAPIs()...),
 		Shard:         s.Admission.Shard,
 		ShareHosts:    s.Admission.ShareHosts,
 		AllowLoopback: s.Standalone,

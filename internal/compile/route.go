@@ -52,8 +52,9 @@ type Lowered struct {
 type route struct {
 	id table.ID
 	// spec is nil from the route's deletion until the next flush.
-	spec   *Spec
-	claims []*claim.Claim
+	spec      *Spec
+	claims    []*claim.Claim
+	suspended bool
 	// What the last flush read, and what it reported.
 	services []*service
 	secrets  []*secret
@@ -93,7 +94,15 @@ func (c *Compiler) InShard(namespace string) bool {
 }
 
 func (c *Compiler) inShard(r *route) bool {
-	return r.spec != nil && (r.spec.Anywhere || c.InShard(r.id.Namespace))
+	return r.spec != nil && !r.suspended && (r.spec.Anywhere || c.InShard(r.id.Namespace))
+}
+
+// Suspend treats a route as outside the shard, or no longer, until it is deleted.
+func (c *Compiler) Suspend(id table.ID, suspended bool) {
+	if r := c.route(id); r != nil && r.suspended != suspended {
+		r.suspended = suspended
+		c.updateClaims(r)
+	}
 }
 
 // Relower has a route lowered again at the next flush, if there is such a route.

@@ -39,7 +39,7 @@ type service struct {
 
 // serviceInfo is what matters of the Service itself.
 type serviceInfo struct {
-	prefersLocal bool
+	prefersLocal, externalName bool
 	// idled stays set while the service wakes.
 	idled bool
 	// clusterIP is zero for a headless service, and where no endpoint may have it.
@@ -80,6 +80,20 @@ func (r *Refs) ServicePort(id table.ID, number int32, name string) (ServicePort,
 		}
 	}
 	return ServicePort{}, NoPort
+}
+
+// FirstPort returns the name of a Service's first port.
+func (r *Refs) FirstPort(id table.ID) string {
+	if info := r.use(id).info; info != nil && len(info.ports) > 0 {
+		return info.ports[0].name
+	}
+	return ""
+}
+
+// IsExternalName reports whether a Service is of that type, and so has no endpoints.
+func (r *Refs) IsExternalName(id table.ID) bool {
+	info := r.use(id).info
+	return info != nil && info.externalName
 }
 
 func (r *Refs) use(id table.ID) *service {
@@ -153,7 +167,7 @@ func (c *Compiler) applyService(id table.ID, e *object.Event) {
 		return
 	}
 	spec := &e.Service.Spec
-	s.info = &serviceInfo{idled: e.Service.Annotations[IdledAnnotation] != ""}
+	s.info = &serviceInfo{idled: e.Service.Annotations[IdledAnnotation] != "", externalName: spec.Type == corev1.ServiceTypeExternalName}
 	if _, waking := c.waking[s]; s.info.idled {
 		delete(c.waking, s)
 	} else if s.info.idled = was != nil && was.idled; s.info.idled && !waking {

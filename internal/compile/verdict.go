@@ -72,7 +72,7 @@ func logVerdict(log *zap.Logger, was, v *Verdict) {
 	}
 	for _, w := range v.Warnings {
 		switch {
-		case slices.Contains(was.Warnings, w):
+		case slices.Contains(was.Warnings, w) || w.Kind == verdict.Quirk:
 		case w.Kind == verdict.Differs && v.ID.Kind != "":
 			log.Info("route has a note", fields(zap.Stringer("note", w))...)
 		case w.Kind == verdict.Differs:

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/filter"
-	"github.com/zonerouter/zonerouter/internal/proxy/spelling"
 	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/spelling"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )

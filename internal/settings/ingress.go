@@ -1,6 +1,54 @@
 package settings
 
-// Ingress says which Ingresses are served, and how.
-type Ingress struct{}
+import (
+	"errors"
+	"net/netip"
+	"strings"
 
-func (s *Settings) ingressRows() []row { return nil }
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Ingress says which Ingresses are served, and how.
+type Ingress struct {
+	Off, Classless bool
+	Classes        []string
+	// Addresses and Service say what goes into their status.
+	Addresses []string
+	Service   string
+}
+
+func (s *Settings) ingressRows() []row {
+	in := &s.Ingress
+	return []row{
+		{"ingress-class", "ZONEROUTER_INGRESS_CLASS", "zonerouter", list(&in.Classes, "CLASSES", parseIngressName),
+			"Classes whose Ingresses are served, such as nginx. The class zonerouter also stands for all whose controller is zonerouter.io/ingress-controller."},
+		{"ingress-without-class", "ZONEROUTER_INGRESS_WITHOUT_CLASS", "false", boolean(&in.Classless),
+			"Serve the Ingresses that name no class, even if the default class is another's. From files they are always served."},
+		{"ingress-addresses", "ZONEROUTER_INGRESS_ADDRESSES", "", list(&in.Addresses, "ADDRESSES", parseIngressAddress),
+			"Addresses or names for the status of Ingresses. By default those of --ingress-service, or else the canonical hostname."},
+		{"ingress-service", "ZONEROUTER_INGRESS_SERVICE", "", parsed(&in.Service, "NAMESPACE/NAME", parseIngressService),
+			"The Service in front of the routers. By default the one with the router's name, in its namespace."},
+		{"disable-ingress", "ZONEROUTER_DISABLE_INGRESS", "false", boolean(&in.Off), "Read no Ingress."},
+	}
+}
+
+func parseIngressName(text string) (string, error) {
+	if len(validation.IsDNS1123Subdomain(text)) > 0 {
+		return "", errors.New("expected a name of lower-case letters, digits, '-' and '.'")
+	}
+	return text, nil
+}
+
+func parseIngressAddress(text string) (string, error) {
+	if ip, err := netip.ParseAddr(text); err == nil {
+		return ip.String(), nil
+	}
+	return parseIngressName(text)
+}
+
+func parseIngressService(text string) (string, error) {
+	if namespace, name, _ := strings.Cut(text, "/"); len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Label(name)) > 0 {
+		return "", errors.New("expected NAMESPACE/NAME")
+	}
+	return text, nil
+}

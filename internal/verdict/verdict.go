@@ -48,4 +48,6 @@ const (
 	Foreign Kind = "ForeignAnnotation"
 	// Differs marks a route that the stock router treats differently.
 	Differs Kind = "Differs"
+	// Quirk is a surprise that an Ingress has from ingress-nginx, and keeps.
+	Quirk Kind = "Quirk"
 )

@@ -145,7 +145,7 @@ func packInto(r *review, out metav1.Object, complete func()) []byte {
 	for i := 0; i < len(n.Content); i += 2 {
 		if n.Content[i].Value == "metadata" {
 			// What a server keeps for itself would make every new dump a change.
-			n.Content[i+1] = without(n.Content[i+1], "resourceVersion", "generation", "managedFields", "selfLink", "ownerReferences")
+			n.Content[i+1] = without(n.Content[i+1], "resourceVersion", "generation", "managedFields", "selfLink")
 		}
 	}
 	unknown, err := yamldoc.Decode(n, "", out)

@@ -80,7 +80,7 @@ func TestRouterInACluster(t *testing.T) {
 		pod.Start()
 
 		s := scene{t, apiserver.Start(t, func(o *apiserver.Options) { o.Bare = true })}
-		s.refusesToStart("install the Route CRD", "KUBECONFIG="+s.api.Kubeconfig(apiserver.Admin))
+		s.refusesToStart("install the Route CRD", "KUBECONFIG="+s.api.Kubeconfig(apiserver.Admin), "--disable-ingress")
 		testkit.Must(s, s.api.InstallRoutes())
 		s.refusesToStart("is not a label selector", "ROUTE_LABELS=a in b")
 		s.refusesToStart("no cluster to watch", "KUBECONFIG="+filepath.Join(t.TempDir(), "absent"))

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/zonerouter/zonerouter/internal/api/direct"
+	"github.com/zonerouter/zonerouter/internal/api/ingress"
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/source/object"
@@ -75,6 +76,8 @@ type auditor struct {
 	routes       map[table.ID]*routev1.Route
 	services     map[table.ID]*service
 	serviceNames map[string][]string
+	// origins are those of the Ingresses in files.
+	origins map[object.Key]object.Origin
 	// holders counts the admitted routes that have each certificate.
 	holders map[[32]byte]int
 	// certified holds the served names that some route has a certificate for,
@@ -105,7 +108,7 @@ func Run(in *Input) *Report {
 		report: Report{Routes: []Route{}, Findings: append([]Finding{}, in.findings...)},
 		routes: map[table.ID]*routev1.Route{}, services: map[table.ID]*service{},
 		serviceNames: map[string][]string{}, holders: map[[32]byte]int{},
-		certified: map[string]bool{}, relayed: map[string]bool{},
+		certified: map[string]bool{}, relayed: map[string]bool{}, origins: map[object.Key]object.Origin{},
 	}
 	a.index()
 	// The compiler keeps little of an object, so each can go as it is applied.
@@ -115,6 +118,9 @@ func Run(in *Input) *Report {
 	}
 	changes, _ := a.compiler.Flush()
 	for _, c := range changes {
+		if c.ID.Kind != "" {
+			continue
+		}
 		if own := c.Route.Certificate(); own != nil {
 			a.holders[own.Digest]++
 			a.certified[servedName(c.Route)] = true
@@ -131,6 +137,10 @@ func Run(in *Input) *Report {
 	a.problems("EndpointDropped", a.compiler.Problems())
 	a.checkDefaultCertificate()
 	for _, v := range a.compiler.Verdicts() {
+		if v.ID.Kind != "" {
+			a.checkKind(v)
+			continue
+		}
 		s := subject{Verdict: v, object: a.routes[v.ID]}
 		if route, backends := a.compiler.Served(v.ID); route != nil {
 			s.served, s.backend = route, append(slices.Clip(backends), new(table.Backend))[0] // a listener has none
@@ -144,6 +154,7 @@ func Run(in *Input) *Report {
 			a.compareBehaviour(s)
 		}
 	}
+	a.checkUnserved()
 	a.sum()
 	return &a.report
 }
@@ -163,6 +174,8 @@ func (a *auditor) index() {
 			a.routes[l.Verdict.ID] = standIn(l)
 		case e.Route != nil:
 			a.routes[table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}] = e.Route
+		case e.Key.Kind == ingress.Kind && !a.live:
+			a.origins[e.Key] = e.Origin
 		case e.Namespace != nil && e.Key.Name == a.Router.home():
 			a.homeLabels = e.Namespace.Labels
 		case e.Service != nil:
@@ -211,10 +224,10 @@ func (a *auditor) problems(code string, problems []object.Problem) {
 func (a *auditor) find(s subject, severity, code, field, format string, args ...any) {
 	origin := s.Origin
 	if a.locate != nil {
-		origin = a.locate(object.Key{Kind: object.Route, Namespace: s.ID.Namespace, Name: s.ID.Name}, origin, field)
+		origin = a.locate(keyOf(s.ID), origin, field)
 	}
 	a.report.Findings = append(a.report.Findings, Finding{
-		Severity: severity, Code: code, Route: s.ID.String(), Place: placeOf(origin), Message: fmt.Sprintf(format, args...),
+		Severity: severity, Code: code, Route: Title(s.ID), Place: placeOf(origin), Message: fmt.Sprintf(format, args...),
 	})
 }
 
@@ -250,36 +263,36 @@ func (a *auditor) checkVerdict(s subject) {
 	a.report.Routes = append(a.report.Routes, r)
 
 	for _, w := range s.Warnings {
-		severity, field := Warning, w.Field
-		if !strings.HasPrefix(field, "spec.") {
-			field = "metadata.annotations[" + field + "]"
-		}
+		severity := Warning
 		// An allowlist that starts to work locks somebody out.
 		if w.Kind == verdict.Differs && !strings.Contains(w.Field, "/ip_") {
 			if severity = Difference; s.Direct {
 				continue
 			}
 		}
-		a.find(s, severity, string(w.Kind), field, "%s", w)
+		a.find(s, severity, string(w.Kind), fieldOf(w), "%s", w)
 	}
 }
 
 func (a *auditor) sum() {
 	sum := &a.report.Summary
-	sum.Routes, sum.OutsideShard = len(a.report.Routes), len(a.routes)-len(a.report.Routes)
+	sum.Routes, sum.OutsideShard = len(a.report.Routes), len(a.routes)
 	for _, r := range a.report.Routes {
 		if r.Admitted {
 			sum.Admitted++
+		}
+		if r.Kind == "" {
+			sum.OutsideShard--
 		}
 	}
 	if sum.Routes == 0 {
 		a.report.Findings = append(a.report.Findings, Finding{Severity: Warning, Code: "NoRoutes", Message: "there is no route for this router to serve"})
 	}
-	counts := map[string]*int{Error: &sum.Errors, Warning: &sum.Warnings, Difference: &sum.Differences}
+	counts := map[string]*int{Error: &sum.Errors, Warning: &sum.Warnings, Difference: &sum.Differences, Note: &sum.Notes}
 	for _, f := range a.report.Findings {
 		*counts[f.Severity]++
 	}
-	order := []string{Error, Warning, Difference}
+	order := []string{Error, Warning, Difference, Note}
 	slices.SortStableFunc(a.report.Findings, func(x, y Finding) int {
 		return cmp.Or(slices.Index(order, x.Severity)-slices.Index(order, y.Severity), cmp.Compare(x.File, y.File), x.Line-y.Line)
 	})

@@ -52,6 +52,11 @@ func (in *Input) asRouterSeesSecrets(ctx context.Context, client *kube.Client, e
 			hidden[table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}] = e.Err
 		}
 	}
+	for _, e := range events {
+		if id := (table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}); e.Err != nil && users[id] == nil {
+			in.NotChecked("", "the %s %s, which you cannot read; whatever needs it is judged as if the router could not either", e.Key.Kind, id)
+		}
+	}
 	var reviewErr error
 	for _, id := range slices.SortedFunc(maps.Keys(users), func(a, b table.ID) int { return users[a][0] - users[b][0] }) {
 		allowed := true
@@ -96,7 +101,7 @@ func (in *Input) readPolicies(ctx context.Context, client *kube.Client, namespac
 	}
 	guarded := map[string]bool{}
 	for _, e := range in.Events {
-		if e.Route != nil && len(in.policies[e.Key.Namespace]) > 0 {
+		if (e.Route != nil || e.Object != nil) && len(in.policies[e.Key.Namespace]) > 0 {
 			guarded[e.Key.Namespace] = true
 		}
 	}

@@ -37,6 +37,8 @@ func (r *Report) AddShard(name string, part *Report) {
 	sum, s := &r.Summary, part.Summary
 	sum.Routes, sum.Admitted = sum.Routes+s.Routes, sum.Admitted+s.Admitted
 	sum.Errors, sum.Warnings, sum.Differences = sum.Errors+s.Errors, sum.Warnings+s.Warnings, sum.Differences+s.Differences
+	sum.Notes += s.Notes
+	sum.Ingresses = Moves{sum.Ingresses.Alike + s.Ingresses.Alike, sum.Ingresses.Differs + s.Ingresses.Differs, sum.Ingresses.Refused + s.Ingresses.Refused}
 }
 
 // OfShard returns one IngressController's part.
@@ -57,24 +59,47 @@ type Summary struct {
 	Errors       int `json:"errors"`
 	Warnings     int `json:"warnings"`
 	Differences  int `json:"differences"`
+	Notes        int `json:"notes,omitempty"`
+	// Ingresses counts those among Routes by their [Route.Move].
+	Ingresses Moves `json:"ingresses,omitzero"`
 }
+
+// Moves counts Ingresses by what a move from ingress-nginx means for them.
+type Moves struct {
+	Alike   int `json:"alike"`
+	Differs int `json:"differs"`
+	Refused int `json:"refused"`
+}
+
+// The values of [Route.Move].
+const (
+	Alike   = "alike"
+	Differs = "differs"
+	Refused = "refused"
+)
 
 // Route is one route's verdict.
 type Route struct {
-	Shard     string `json:"shard,omitempty"`
+	Shard string `json:"shard,omitempty"`
+	// Kind is empty for an OpenShift Route, and for the operator's own.
+	Kind      string `json:"kind,omitempty"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	Place
 	// Host is the effective host. A TCP listener has Listen instead.
-	Host        string `json:"host,omitempty"`
-	Listen      string `json:"listen,omitempty"`
-	Path        string `json:"path,omitempty"`
-	Wildcard    bool   `json:"wildcard,omitempty"`
-	Termination string `json:"termination"`
-	Admitted    bool   `json:"admitted"`
+	Host string `json:"host,omitempty"`
+	// Hosts lists them all, where there are several.
+	Hosts       []string `json:"hosts,omitempty"`
+	Listen      string   `json:"listen,omitempty"`
+	Path        string   `json:"path,omitempty"`
+	Wildcard    bool     `json:"wildcard,omitempty"`
+	Termination string   `json:"termination"`
+	Admitted    bool     `json:"admitted"`
 	// Reason and Message say why it is not admitted.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
+	// Move says how an Ingress fares, compared with ingress-nginx.
+	Move string `json:"move,omitempty"`
 	// Balance and Services are set when it is.
 	Balance  string    `json:"balance,omitempty"`
 	Services []Service `json:"services,omitempty"`
@@ -97,11 +122,11 @@ type Place struct {
 // Finding is something that the operator should know.
 type Finding struct {
 	Shard string `json:"shard,omitempty"`
-	// Severity is "error", "warning" or "difference".
+	// Severity is "error", "warning", "difference" or "note".
 	Severity string `json:"severity"`
 	// Code names the kind of finding, and does not change.
 	Code string `json:"code"`
-	// Route is namespace/name, or empty.
+	// Route is namespace/name, after the kind and a blank if it has one, or empty.
 	Route string `json:"route,omitempty"`
 	Place
 	Message string `json:"message"`
@@ -113,6 +138,8 @@ const (
 	Error = "error"
 	// Warning means that something is ignored, missing or about to fail.
 	Warning = "warning"
-	// Difference means that the stock router behaves otherwise, by design.
+	// Difference means that the stock router, or ingress-nginx, behaves otherwise, by design.
 	Difference = "difference"
+	// Note is what may surprise, although it is as it was.
+	Note = "note"
 )

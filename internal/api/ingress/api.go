@@ -1,0 +1,210 @@
+// Package ingress lowers Ingresses to rules, so that they behave as they did
+// under ingress-nginx. Package nginx reads their annotations, and package step has
+// the filters that no other API needs.
+//
+// Each Ingress is one route. What ingress-nginx settles for a whole host, across
+// Ingresses, is kept in a [site].
+package ingress
+
+import (
+	"slices"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/zonerouter/zonerouter/internal/api/ingress/step"
+	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/shard"
+	"github.com/zonerouter/zonerouter/internal/source/object"
+	"github.com/zonerouter/zonerouter/internal/table"
+)
+
+const (
+	// Controller is the router's name in an IngressClass.
+	Controller = "zonerouter.io/ingress-controller"
+	// OwnClass, among [Config.Classes], also stands for every class that names Controller.
+	OwnClass = "zonerouter"
+
+	classAnnotation = "kubernetes.io/ingress.class"
+	// converter turns the Ingresses without a class into Routes.
+	converter = "openshift.io/ingress-to-route"
+)
+
+// Config says which Ingresses are served.
+type Config struct {
+	Classes []string
+	// Classless serves those without a class, even if no default class is the router's.
+	Classless bool
+	Admission admit.Options
+	Defaults  annotations.Defaults
+}
+
+// API is the [compile.API] of Ingresses. It serves one compiler, after that of Routes.
+type API struct {
+	cfg Config
+
+	classes map[string]class
+	// ingresses holds those of other classes too, which may yet become the router's.
+	ingresses map[table.ID]*ingress
+	sites     map[siteKey]*site
+	// copies lists, by Ingress, the Routes that OpenShift has made of it, and originals leads back.
+	copies    map[table.ID][]table.ID
+	originals map[table.ID]table.ID
+
+	// served counts the router's own, and notFound says whether they have their last rule.
+	served   int
+	notFound bool
+	// What Settle must look at.
+	classesChanged bool
+	dirtySites     []*site
+}
+
+type class struct {
+	controller string
+	isDefault  bool
+}
+
+// New returns an API that has seen no object.
+func New(cfg Config) *API {
+	return &API{
+		cfg: cfg, classes: map[string]class{}, ingresses: map[table.ID]*ingress{}, sites: map[siteKey]*site{},
+		copies: map[table.ID][]table.ID{}, originals: map[table.ID]table.ID{},
+	}
+}
+
+// Kinds returns what it needs of a cluster.
+func (*API) Kinds() []object.Kind { return []object.Kind{Kind, classKind} }
+
+// Unserved returns the class of each Ingress that is left to another controller.
+func (a *API) Unserved() map[table.ID]string {
+	classes := map[table.ID]string{}
+	for id, in := range a.ingresses {
+		if !in.ours {
+			classes[id] = in.class
+		}
+	}
+	return classes
+}
+
+// Apply implements [compile.API].
+func (a *API) Apply(c *compile.Compiler, e *object.Event) {
+	switch e.Key.Kind {
+	case Kind:
+		a.applyIngress(c, e)
+	case classKind:
+		if delete(a.classes, e.Key.Name); !e.Deleted {
+			in := e.Object.(*networkingv1.IngressClass)
+			a.classes[in.Name] = class{in.Spec.Controller, in.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true"}
+		}
+		a.classesChanged = true
+	case object.Route:
+		a.applyRoute(c, e)
+	}
+}
+
+func (a *API) applyIngress(c *compile.Compiler, e *object.Event) {
+	id := table.ID{Kind: string(Kind), Namespace: e.Key.Namespace, Name: e.Key.Name}
+	if old := a.ingresses[id]; old != nil {
+		a.serve(c, old, false)
+		delete(a.ingresses, id)
+	}
+	if !e.Deleted && a.cfg.Admission.Shard.Selects(shard.Fields{Namespace: id.Namespace, Name: id.Name}, e.Object.GetLabels()) {
+		in := a.parse(id, e)
+		a.ingresses[id] = in
+		a.serve(c, in, a.owns(in))
+	}
+}
+
+// serve puts an Ingress into service, or takes it out.
+func (a *API) serve(c *compile.Compiler, in *ingress, ours bool) {
+	if in.ours == ours {
+		return
+	}
+	if in.ours = ours; ours {
+		a.served++
+		c.Set(in.id, &compile.Spec{Claims: in.claims(), Lower: in.lower})
+	} else {
+		a.served--
+		c.Set(in.id, nil)
+	}
+	a.updateSites(in)
+	for _, route := range a.copies[in.id] {
+		c.Suspend(route, ours)
+	}
+}
+
+func (a *API) owns(in *ingress) bool {
+	if in.class != "" {
+		return a.ownsClass(in.class)
+	}
+	ours := false
+	for name, c := range a.classes {
+		if c.controller == converter {
+			return a.cfg.Classless
+		}
+		ours = ours || c.isDefault && a.ownsClass(name)
+	}
+	return ours || a.cfg.Classless
+}
+
+func (a *API) ownsClass(name string) bool {
+	c, known := a.classes[name]
+	if name == OwnClass && known && c.controller != Controller {
+		return false
+	}
+	return slices.Contains(a.cfg.Classes, name) || c.controller == Controller && slices.Contains(a.cfg.Classes, OwnClass)
+}
+
+// applyRoute suspends the Routes that OpenShift has made of an Ingress that is
+// served. They outlive a change of class, and have none of its guards.
+func (a *API) applyRoute(c *compile.Compiler, e *object.Event) {
+	id := table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}
+	if original, was := a.originals[id]; was {
+		delete(a.originals, id)
+		c.Suspend(id, false)
+		if a.copies[original] = slices.DeleteFunc(a.copies[original], func(r table.ID) bool { return r == id }); len(a.copies[original]) == 0 {
+			delete(a.copies, original)
+		}
+	}
+	if e.Deleted {
+		return
+	}
+	if owner := metav1.GetControllerOfNoCopy(e.Route); owner != nil && owner.Kind == string(Kind) {
+		original := table.ID{Kind: string(Kind), Namespace: id.Namespace, Name: owner.Name}
+		a.originals[id], a.copies[original] = original, append(a.copies[original], id)
+		c.Suspend(id, a.ingresses[original] != nil && a.ingresses[original].ours)
+	}
+}
+
+// Settle implements [compile.Settler].
+func (a *API) Settle(c *compile.Compiler) {
+	if a.classesChanged {
+		for _, in := range a.ingresses {
+			a.serve(c, in, a.owns(in))
+		}
+	}
+	for _, s := range a.dirtySites {
+		a.settleSite(c, s)
+	}
+	a.classesChanged, a.dirtySites = false, nil
+
+	if a.notFound != (a.served > 0) {
+		var spec *compile.Spec
+		if a.notFound = !a.notFound; a.notFound {
+			spec = &compile.Spec{Anywhere: true, Lower: func(*compile.Refs) compile.Lowered { return compile.Lowered{Route: unknownHosts} }}
+		}
+		c.Set(unknownHosts.ID, spec)
+	}
+}
+
+// unknownHosts answers 404 where nothing else matches, while there is any Ingress.
+var unknownHosts = &table.Route{ID: table.ID{Kind: string(Kind)}, Rules: []table.Rule{notFoundOn("")}}
+
+var notFound = []table.Filter{step.NotFound{}}
+
+// notFoundOn returns a rule that any other of its host beats.
+func notFoundOn(host string) table.Rule {
+	return table.Rule{Serves: anyPort, Match: matchHost(host), Filters: notFound}
+}

@@ -1,0 +1,145 @@
+package ingress
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"strings"
+	"testing"
+
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/zonerouter/zonerouter/internal/api/ingress/nginx"
+	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/filter"
+	"github.com/zonerouter/zonerouter/internal/source/object"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/testkit/ingresstest"
+)
+
+func eventOf(spec ingresstest.Spec) (e object.Event) {
+	spec.Edit(func(in *networkingv1.Ingress) {
+		e = object.Event{Key: object.Key{Kind: Kind, Namespace: in.Namespace, Name: in.Name}, Object: in}
+	})
+	return e
+}
+
+func classEvent(name, controller string, isDefault bool) object.Event {
+	c := &networkingv1.IngressClass{Spec: networkingv1.IngressClassSpec{Controller: controller}}
+	c.Name, c.Annotations = name, map[string]string{networkingv1.AnnotationIsDefaultIngressClass: fmt.Sprint(isDefault)}
+	return object.Event{Key: object.Key{Kind: classKind, Name: name}, Object: c}
+}
+
+func newCompiler(cfg Config) (*compile.Compiler, *API) {
+	cfg.Classes = append(cfg.Classes, OwnClass)
+	api := New(cfg)
+	return compile.New(compile.Config{APIs: []compile.API{api}, ShareHosts: cfg.Admission.ShareHosts}), api
+}
+
+func TestIngressesWithoutAClass(t *testing.T) {
+	ours, theirs := classEvent("edge", Controller, true), classEvent("nginx", "k8s.io/ingress-nginx", true)
+	for name, c := range map[string]struct {
+		cfg     Config
+		classes []object.Event
+		served  bool
+	}{
+		"no class":               {},
+		"asked for":              {Config{Classless: true}, nil, true},
+		"our default":            {Config{}, []object.Event{ours}, true},
+		"another's default":      {Config{}, []object.Event{theirs}, false},
+		"a default taken over":   {Config{Classes: []string{"nginx"}}, []object.Event{theirs}, true},
+		"OpenShift converts it":  {Config{}, []object.Event{ours, classEvent("openshift-default", converter, false)}, false},
+		"our name, but not ours": {Config{}, []object.Event{classEvent(OwnClass, "zonerouter.io/edge", true)}, false},
+	} {
+		compiler, _ := newCompiler(c.cfg)
+		compiler.Apply(append(c.classes, eventOf(ingresstest.Ingress("a").Class("").Default("a")))...)
+		if _, updates := compiler.Flush(); (len(updates) > 0) != c.served {
+			t.Errorf("%s: want served to be %t", name, c.served)
+		}
+	}
+}
+
+// Replicas must agree, whatever the order in which they saw the changes.
+func TestTheResultDependsOnlyOnTheObjects(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	for _, share := range []bool{false, true} {
+		var cfg Config
+		cfg.Admission.ShareHosts = share
+		compiler, api := newCompiler(cfg)
+		current := map[object.Key]object.Event{}
+		for step := range 500 {
+			spec := ingresstest.Ingress(pick("n/", "m/")+pick("a", "b", "c", "d")).Class(pick("zonerouter", "zonerouter", "edge")).Created(2000+random.IntN(3)).
+				Prefix(pick("a.test", "b.test", "*.test", "")+pick("/", "/x"), pick("a", "b")).TLS("", pick("a.test", "c.test"))
+			annotation := [][]string{nil, {"use-regex", "true"}, {"canary", "true"}, {"server-snippet", "deny all;"}, {"auth-tls-secret", "ca"}, {"ssl-passthrough", "true"}}
+			e := eventOf(spec.With(annotation[random.IntN(len(annotation))]...))
+			if random.IntN(10) == 0 {
+				e = classEvent("edge", Controller, false)
+			}
+			if current[e.Key] = e; random.IntN(4) == 0 {
+				delete(current, e.Key)
+				e = object.Event{Key: e.Key, Deleted: true}
+			}
+			if compiler.Apply(e); random.IntN(3) == 0 {
+				continue
+			}
+			compiler.Flush()
+			fresh, _ := newCompiler(cfg)
+			for _, e := range current {
+				fresh.Apply(e)
+			}
+			fresh.Flush()
+			if !reflect.DeepEqual(compiler.Verdicts(), fresh.Verdicts()) {
+				t.Fatalf("step %d: the verdicts differ from those of a new compiler", step)
+			}
+			for _, v := range fresh.Verdicts() {
+				got, _ := compiler.Served(v.ID)
+				if want, _ := fresh.Served(v.ID); !reflect.DeepEqual(got, want) {
+					t.Fatalf("step %d: got %+v, want %+v", step, got, want)
+				}
+			}
+		}
+		for key := range current {
+			compiler.Apply(object.Event{Key: key, Deleted: true})
+		}
+		if compiler.Flush(); len(api.sites)+len(api.ingresses)+api.served > 0 {
+			t.Errorf("left behind: %+v", api)
+		}
+	}
+}
+
+// FuzzIngress gives annotations as lines of name=value.
+func FuzzIngress(f *testing.F) {
+	for _, name := range nginx.Known {
+		f.Add("a.test/x", name+"=true")
+	}
+	f.Add("*.test/(a|b)$", "rewrite-target=/$1?x=$args\nserver-alias=b.test *.\naffinity=cookie")
+	f.Add("/dir/", "server-snippet=location ~ /a { return 403; }\nssl-passthrough=true\nauth-url=http://$host/")
+	f.Fuzz(func(t *testing.T, place, annotations string) {
+		spec := ingresstest.Ingress("a").Specific(place, "a").Default("b")
+		for line := range strings.SplitSeq(annotations, "\n") {
+			name, value, _ := strings.Cut(line, "=")
+			spec = spec.With(name, value)
+		}
+		compiler, _ := newCompiler(Config{})
+		compiler.Apply(eventOf(spec))
+		compiler.Flush()
+		id := table.ID{Kind: string(Kind), Namespace: "default", Name: "a"}
+		v := compiler.Verdict(id)
+		route, backends := compiler.Served(id)
+		if v == nil || route == nil {
+			return
+		}
+		for _, rule := range route.Rules {
+			for _, target := range rule.Targets {
+				if !v.Admitted || target.Backend >= len(backends) {
+					t.Fatalf("%+v leads to pods: %+v", v, rule)
+				}
+			}
+			for _, f := range rule.Filters {
+				f.Describe()
+				filter.PhaseOf(f)
+			}
+		}
+	})
+}
