@@ -1,0 +1,94 @@
+package app
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/zonerouter/zonerouter/internal/api/gateway"
+	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/compile/status"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
+	"github.com/zonerouter/zonerouter/internal/table"
+)
+
+func (c *Config) gatewayConfig() gateway.Config {
+	s := c.settings
+	return gateway.Config{
+		Controller: s.Gateway.Controller, Addresses: s.Gateway.Addresses, Reserved: c.ownPorts(), InCluster: !s.Standalone,
+		Ledger:   table.ID{Namespace: s.Cluster.ServiceNamespace, Name: s.Cluster.Name + "-gateway-ports"},
+		Defaults: annotations.Defaults(s.Defaults),
+	}
+}
+
+// ownPorts returns those that no Gateway may have, with no address where the router takes them all.
+func (c *Config) ownPorts() (all []netip.AddrPort) {
+	s := c.settings
+	add := func(ip netip.Addr, port int) {
+		if ip.IsUnspecified() {
+			ip = netip.Addr{}
+		}
+		if port > 0 {
+			all = append(all, netip.AddrPortFrom(ip, uint16(port)))
+		}
+	}
+	for _, ip := range s.Listen.Addresses {
+		add(ip, s.Listen.HTTPPort)
+		add(ip, s.Listen.HTTPSPort)
+	}
+	if host, port, err := net.SplitHostPort(s.Admin.Address); err == nil {
+		ip, _ := netip.ParseAddr(host) // a name may stand for any
+		number, _ := strconv.Atoi(port)
+		add(ip, number)
+	}
+	for _, l := range s.Direct.Listeners {
+		if address, err := routespec.ParseListen(l.Listen); err == nil {
+			add(address.IP, int(address.Port))
+		}
+	}
+	return all
+}
+
+func (c *Config) gatewayAPIs() []compile.API {
+	if c.settings.Gateway.Controller == "" {
+		return nil
+	}
+	return []compile.API{&gateway.API{Config: c.gatewayConfig()}}
+}
+
+func (r *Router) gatewayWriters(config *Config) []status.Writer {
+	s := r.settings
+	if s.Gateway.Controller == "" {
+		return nil
+	}
+	return []status.Writer{gateway.NewReporter(gateway.ReporterConfig{
+		Config: config.gatewayConfig(), Client: r.cluster.client, Log: r.log, Pod: s.Cluster.PodName,
+		Listening: func(address string) bool { return r.proxy.Listening(address) },
+		FirstPort: s.Gateway.Ports[0], LastPort: s.Gateway.Ports[1], ServiceType: corev1.ServiceType(s.Gateway.ServiceType),
+	})}
+}
+
+const reopenPause = 2 * time.Second
+
+// reopenListeners keeps trying the ports that were in use, and the addresses that
+// the host did not have yet.
+func (r *Router) reopenListeners(ctx context.Context) {
+	ticker := time.NewTicker(reopenPause)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			if err := r.proxy.ReopenListeners(); err != nil {
+				r.log.Debug("a listener is still closed", zap.Error(err))
+			}
+		}
+	}
+}
