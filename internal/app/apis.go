@@ -21,7 +21,7 @@ func (c *Config) furtherAPIs() (apis []compile.API) {
 			Admission: admit.Options(s.Admission), Defaults: annotations.Defaults(s.Defaults),
 		}))
 	}
-	return apis
+	return append(apis, c.gatewayAPIs()...)
 }
 
 // furtherWriters returns what writes to the cluster for furtherAPIs.
@@ -33,5 +33,5 @@ func (r *Router) furtherWriters(config *Config) (writers []status.Writer) {
 		}
 		writers = append(writers, ingress.NewStatusWriter(r.cluster.client, from, r.log), ingress.NewEventWriter(r.cluster.client))
 	}
-	return writers
+	return append(writers, r.gatewayWriters(config)...)
 }

@@ -53,6 +53,7 @@ func (r *Router) openSources(config *Config) error {
 		r.locate("", nil)
 	}
 	r.spawn(infallible(r.engine.Run))
+	r.spawn(infallible(r.reopenListeners))
 	r.spawn(func(ctx context.Context) error { return own.Run(ctx, r.engine) })
 	if feed != nil {
 		r.spawn(feed)
