@@ -61,9 +61,14 @@ type Pod interface {
 }
 
 // Retrier decides whether a request goes to another pod, after that many tries.
+// The status is [NoStatus] if the pod has failed, or timed out, before it answered.
 type Retrier interface {
 	Again(status, tries int) (pause time.Duration, again bool)
+	CoversFailures() bool
 }
+
+// NoStatus stands for a response that never came.
+const NoStatus = 0
 
 // Finisher gives back what a filter took for an exchange.
 type Finisher interface{ Finish(*Flow) }

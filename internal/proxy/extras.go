@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/filter"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/upstream"
+	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/internal/wire/relay"
@@ -64,9 +66,9 @@ func (x *exchange) checkBuffered(content []byte) (fits bool) {
 	return x.MaxBody == 0 || int64(len(content)) <= x.MaxBody
 }
 
-// retries reports whether the response is dropped, for the request to go to another pod.
-func (x *exchange) retries(resp *message.Response, tries int) bool {
-	if x.Retry == nil || x.upload != nil || x.halfClosed || x.overdue() {
+// retries reports whether the outcome of a try is dropped, for the request to go to another pod.
+func (x *exchange) retries(resp *message.Response, err error, tries int) bool {
+	if x.upload != nil || x.halfClosed || x.overdue() || err != nil && !x.podFailed(err) {
 		return false
 	}
 	switch x.Request.Method {
@@ -74,14 +76,32 @@ func (x *exchange) retries(resp *message.Response, tries int) bool {
 	default:
 		return false
 	}
-	pause, again := x.Retry.Again(resp.Status, tries)
-	if again {
-		x.down.OnGone(nil)
-		x.up = nil
-		x.lease.Discard(resp.Status)
-		time.Sleep(pause)
+	status := filter.NoStatus
+	if err == nil {
+		status = resp.Status
 	}
-	return again
+	pause, again := x.Retry.Again(status, tries)
+	if !again || x.rule.Timeout > 0 && netio.Now().Sub(x.Start)+pause >= x.rule.Timeout {
+		return false
+	}
+	x.down.OnGone(nil)
+	if x.up = nil; err == nil {
+		x.lease.Discard(status)
+	} else {
+		x.lease.Abandon()
+	}
+	time.Sleep(pause)
+	return true
+}
+
+// podFailed reports whether a pod that had the request broke off or stayed silent. A
+// failed connect and a refused stream are the lease's to try again, whatever the rule.
+func (x *exchange) podFailed(err error) bool {
+	if reset, _ := x.down.Gone(); reset || x.up == nil || errors.Is(err, message.ErrRefused) || errors.Is(err, http2.ErrHTTP1Required) {
+		return false
+	}
+	cause := causeOf(err)
+	return cause == record.CausePodClosed || cause == record.CausePodTimeout
 }
 
 // maxDiscarded is how much of an unwanted response is read, to keep its connection.

@@ -43,11 +43,15 @@ func (x *exchange) forward() {
 	x.leased = true
 
 	resp, err := x.roundTrip(private)
-	for tries := 1; err != nil && x.mayResend(err) && x.lease.Retry(err) || err == nil && x.retries(resp, tries); {
-		if err == nil {
+	for tries := 1; ; resp, err = x.roundTrip(private) {
+		if x.Retry != nil && x.retries(resp, err, tries) {
 			tries++
+			continue
 		}
-		resp, err = x.roundTrip(private)
+		// The lease's own replay does not add to the tries that a rule has had.
+		if err == nil || tries > 1 && errors.Is(err, message.ErrNoResponse) && x.Retry.CoversFailures() || !x.mayResend(err) || !x.lease.Retry(err) {
+			break
+		}
 	}
 	if err != nil {
 		x.failUpstream(err)

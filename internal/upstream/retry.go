@@ -74,7 +74,7 @@ func (l *Lease) acquire(isHTTP bool) error {
 		t.failure, t.dialled = err, dialled
 		l.giveUpMember()
 		// A client that waits for descriptors holds one itself.
-		if t.retries == maxRetries || errors.Is(err, errShareTaken) {
+		if t.retries >= maxRetries || errors.Is(err, errShareTaken) {
 			return err
 		}
 	}

@@ -178,7 +178,7 @@ const (
 
 func (r *ruleBuilder) lowerRetry(in *v1.HTTPRouteRetry) table.Filter {
 	backoff, err := duration(in.Backoff, 0)
-	p := &retry.Policy{Retries: ptr.Deref(in.Attempts, 2), Backoff: backoff}
+	p := &retry.Policy{Retries: ptr.Deref(in.Attempts, 2), Backoff: backoff, Failures: true}
 	for _, code := range in.Codes {
 		p.Statuses = append(p.Statuses, int(code))
 	}

@@ -18,7 +18,7 @@ import (
 // This file merges verdicts into the status that an object has. Each status type
 // here is the API's, except that empty lists are sent, which a merge patch needs.
 
-// features are those that the router passes the conformance tests of, sorted as the API asks.
+// features are sorted as the API asks. The conformance suite runs its tests for those that are listed.
 var features = slices.Sorted(slices.Values([]v1.FeatureName{
 	"Gateway", "GatewayAddressEmpty", "GatewayBackendClientCertificate", "GatewayFrontendClientCertificateValidation",
 	"GatewayFrontendClientCertificateValidationInsecureFallback", "GatewayHTTPListenerIsolation", "GatewayHTTPSListenerDetectMisdirectedRequests",
@@ -30,7 +30,8 @@ var features = slices.Sorted(slices.Values([]v1.FeatureName{
 	"HTTPRouteCORS", "HTTPRouteDestinationPortMatching", "HTTPRouteHostRewrite", "HTTPRouteMethodMatching", "HTTPRouteNamedRouteRule",
 	"HTTPRouteParentRefPort", "HTTPRoutePathRedirect", "HTTPRoutePathRewrite", "HTTPRoutePortRedirect", "HTTPRouteQueryParamMatching",
 	"HTTPRouteRequestMirror", "HTTPRouteRequestMultipleMirrors", "HTTPRouteRequestPercentageMirror", "HTTPRouteRequestTimeout",
-	"HTTPRouteResponseHeaderModification", "HTTPRouteRetry", "HTTPRouteSchemeRedirect",
+	"HTTPRouteResponseHeaderModification", "HTTPRouteRetry", "HTTPRouteRetryBackendTimeout", "HTTPRouteRetryConnectionError",
+	"HTTPRouteSchemeRedirect",
 }))
 
 // The types of the conditions that the router sets. Any other is left to its owner.

@@ -20,6 +20,8 @@ import (
 // method, whose body, if any, came with the head.
 type Policy struct {
 	Statuses []int
+	// Failures adds a pod that closes the connection, or times out, before it answers.
+	Failures bool
 	// Retries is how many tries may follow the first, each after Backoff.
 	Retries int
 	Backoff time.Duration
@@ -27,7 +29,11 @@ type Policy struct {
 
 // Describe implements a filter.
 func (p *Policy) Describe() (name, text string) {
-	return "retry", fmt.Sprintf("up to %d after %s", p.Retries, strings.Trim(fmt.Sprint(p.Statuses), "[]"))
+	causes := strings.Trim(fmt.Sprint(p.Statuses), "[]")
+	if p.Failures {
+		causes = strings.TrimPrefix(causes+", a lost connection or a timeout", ", ")
+	}
+	return "retry", fmt.Sprintf("up to %d after %s", p.Retries, causes)
 }
 
 // Phase implements a filter.
@@ -63,8 +69,11 @@ func (r *running) Request(f *filter.Flow) filter.Outcome {
 	return filter.Outcome{}
 }
 
+func (r *running) CoversFailures() bool { return r.policy.Failures }
+
 func (r *running) Again(status, tries int) (time.Duration, bool) {
-	for tries <= r.policy.Retries && slices.Contains(r.policy.Statuses, status) {
+	called := slices.Contains(r.policy.Statuses, status) || status == filter.NoStatus && r.policy.Failures
+	for called && tries <= r.policy.Retries {
 		now, was := netio.Now(), r.paidOff.Load()
 		next := max(now, netio.Instant(was)).Add(retryCost)
 		if next.Sub(now) > maxDebt {
