@@ -44,25 +44,28 @@ func output(t *testing.T, cmd *exec.Cmd) string {
 }
 
 // startCluster returns an API server on which the router has no rights but those that
-// its manifests give it. The CRDs are those of a channel, or none.
+// its manifests give it. The CRDs are those of a channel, or without one only that of Routes.
 func startCluster(t *testing.T, channel string) *apiserver.Server {
 	t.Helper()
 	server := apiserver.Start(t, func(o *apiserver.Options) {
 		o.Bare, o.Flags = true, []string{"--kubelet-preferred-address-types=InternalIP"}
 	})
-	testkit.Must(t, server.InstallRoutes())
 	server.MustApply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: "+routerNamespace+"}}")
 	applyManifests(t, server, "(Cluster)?Role(Binding)?")
 	if channel != "" {
 		installCRDs(t, server, channel)
+	} else {
+		applyManifests(t, server, "CustomResourceDefinition", "--platform", "kubernetes")
+		testkit.Eventually(t, func() error { return server.Get("/apis/route.openshift.io/v1/routes", nil) })
 	}
 	return server
 }
 
-func applyManifests(t *testing.T, server *apiserver.Server, kinds string) {
+func applyManifests(t *testing.T, server *apiserver.Server, kinds string, flags ...string) {
 	t.Helper()
 	wanted := regexp.MustCompile("(?m)^kind: (" + kinds + ")$")
-	for document := range strings.SplitSeq(output(t, testkit.Command(t, "manifests", "--gateway", "--image", "zonerouter.test/zonerouter:1")), "\n---\n") {
+	printed := output(t, testkit.Command(t, append([]string{"manifests", "--gateway", "--image", "zonerouter.test/zonerouter:1"}, flags...)...))
+	for document := range strings.SplitSeq(printed, "\n---\n") {
 		if wanted.MatchString(document) {
 			testkit.Eventually(t, func() error { return server.Apply(document) })
 		}

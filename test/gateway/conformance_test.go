@@ -1,8 +1,8 @@
 package gateway
 
 import (
-	"errors"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,19 +25,25 @@ func TestConformance(t *testing.T) {
 		server := startCluster(t, "experimental") // which has retries
 		startNode(t, server)
 		startRouter(t, server, "--gateway-addresses", gatewayAddresses)
-		testkit.Eventually(t, func() error {
-			if class := get[v1.GatewayClass](t, server, "/apis/gateway.networking.k8s.io/v1/gatewayclasses/"+className); class.Status.SupportedFeatures == nil {
-				return errors.New("the GatewayClass lists no features")
+		class := await(t, server, "/apis/gateway.networking.k8s.io/v1/gatewayclasses/"+className, func(c *v1.GatewayClass) bool { return c.Status.SupportedFeatures != nil })
+		profiles := []suite.ConformanceProfile{
+			suite.GatewayHTTPConformanceProfile, suite.GatewayGRPCConformanceProfile, suite.GatewayTLSConformanceProfile, suite.GatewayTCPConformanceProfile,
+		}
+		// The suite would quietly skip the tests of a feature that is not claimed.
+		for _, profile := range profiles {
+			for feature := range profile.CoreFeatures.Union(profile.ExtendedFeatures) {
+				if !slices.Contains(class.Status.SupportedFeatures, v1.SupportedFeature{Name: v1.FeatureName(feature)}) {
+					t.Errorf("the GatewayClass does not list %s, of the profile %s", feature, profile.Name)
+				}
 			}
-			return nil
-		})
+		}
 
 		testkit.Must(t, os.Setenv("KUBECONFIG", server.Kubeconfig(apiserver.Admin))) // t.Setenv would forbid parallel tests
 		options := conformance.DefaultOptions(t)
 		options.GatewayClassName, options.RunTest, options.ReportOutputPath = className, os.Getenv("GATEWAY_TEST"), os.Getenv("GATEWAY_REPORT")
 		options.CleanupBaseResources = false // they go with the API server
-		options.ConformanceProfiles = []suite.ConformanceProfileName{
-			suite.GatewayHTTPConformanceProfileName, suite.GatewayGRPCConformanceProfileName, suite.GatewayTLSConformanceProfileName, suite.GatewayTCPConformanceProfileName,
+		for _, profile := range profiles {
+			options.ConformanceProfiles = append(options.ConformanceProfiles, profile.Name)
 		}
 		options.UsableNetworkAddresses = []v1.GatewaySpecAddress{{Type: new(v1.IPAddressType), Value: "10.245.255.1"}}
 		options.UnusableNetworkAddresses = []v1.GatewaySpecAddress{{Type: new(v1.IPAddressType), Value: "192.0.2.1"}}

@@ -74,7 +74,7 @@ type listener struct {
 // attachesLike reports whether routes see no difference between two versions.
 func (p *parent) attachesLike(other *parent) bool {
 	return p.gateway == other.gateway && p.refusal == other.refusal && reflect.DeepEqual(p.tls.Backend, other.tls.Backend) &&
-		reflect.DeepEqual(p.listeners, other.listeners)
+		reflect.DeepEqual(p.listeners, other.listeners) && (p.front == nil || p.front.unplaced == other.front.unplaced)
 }
 
 // namespaces are those that may attach something.
@@ -228,16 +228,22 @@ func (a *API) settleListeners(g *parent, sets []*parent, taken []netip.AddrPort)
 	}
 	f, sites := g.front, map[site]bool{}
 	for _, p := range append([]*parent{g}, sets...) {
-		refuseTwins(p.listeners)
+		// One that loses to an earlier object's is no rival to those beside it.
 		for i := range p.listeners {
-			l := &p.listeners[i]
-			open := slices.IndexFunc(f.ports, func(other port) bool { return other.number == l.number })
-			switch {
+			switch l := &p.listeners[i]; {
 			case l.refusal.Reason != "":
-			case open >= 0 && f.ports[open].protocol != l.protocol:
+			case slices.ContainsFunc(f.ports, func(open port) bool { return open.number == l.number && open != l.port }):
 				l.conflict(v1.ListenerReasonProtocolConflict)
 			case sites[site{l.number, l.host}]:
 				l.conflict(v1.ListenerReasonHostnameConflict)
+			}
+		}
+		refuseTwins(p.listeners)
+		for i := range p.listeners {
+			l := &p.listeners[i]
+			open := slices.Index(f.ports, l.port)
+			switch {
+			case l.refusal.Reason != "":
 			case open < 0 && len(f.ports) == maxPorts:
 				l.refusal = refuse(v1.ListenerReasonPortUnavailable, "a Gateway may have at most %d ports", maxPorts)
 			case open < 0 && a.isTaken(f, l.number, taken):

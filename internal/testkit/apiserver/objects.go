@@ -85,7 +85,8 @@ func eachObject(manifests string, visit func(path string, document []byte) error
 			prefix += "/namespaces/" + head.Namespace
 		}
 		resource, _ := meta.UnsafeGuessKindToResource(head.GroupVersionKind())
-		if err := visit(path.Join(prefix, resource.Resource, head.Name), document); err != nil {
+		plural := strings.Replace(resource.Resource, "gatewaies", "gateways", 1)
+		if err := visit(path.Join(prefix, plural, head.Name), document); err != nil {
 			return err
 		}
 	}
