@@ -47,7 +47,9 @@ func Explain(ctx context.Context, config *Config, request Request) (*Explanation
 	if err != nil {
 		return nil, err
 	}
-	r, err := app.Explain(ctx, resolved, explain.Query(request))
+	r, err := app.Explain(ctx, resolved, explain.Query{
+		URL: request.URL, Method: request.Method, Client: request.Client, Headers: request.Headers, HTTP2: request.HTTP2,
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -44,6 +44,7 @@ It exits 1 if the request would fail.`,
 	flags.StringArrayVarP(&request.Headers, "header", "H", nil, "A `HEADER` of the request, as 'Name: value'. Repeatable.")
 	flags.StringVar(&request.Client, "client", "192.0.2.1", "The client's `IP` address.")
 	flags.BoolVar(&request.HTTP2, "http2", false, "The request comes over HTTP/2.")
+	flags.StringVar(&request.Gateway, "gateway", "", "The request comes to the Gateway with this `NAMESPACE/NAME`.")
 	address := flags.String("router", "", "Ask the router whose stats port is at this `ADDRESS`.")
 	flags.Bool("offline", false, "Read the routes even if a router runs on this host.")
 
@@ -89,6 +90,7 @@ func (p explanationPrinter) print(r *explain.Report) {
 	}
 	fmt.Fprintf(p.out, "%s\n%s\n\n%s\n", p.paint("1", inert(r.Request)),
 		p.paint("2", inert("from "+r.Client+", according to "+r.Source)), p.paint(colour, inert(r.Summary)))
+	p.remark("Through:", r.Listener)
 	p.remark("Location:", r.Location)
 	p.remark("Cause:", r.Cause)
 	p.remark("Fix:", r.Fix)
@@ -101,7 +103,7 @@ func (p explanationPrinter) print(r *explain.Report) {
 	}
 	var rows [][]string
 	for _, o := range r.Others {
-		rows = append(rows, []string{o.Namespace + "/" + o.Name.Name, o.Host + o.Path, o.Why})
+		rows = append(rows, []string{o.Title(), o.Host + o.Path, o.Why})
 	}
 	p.section("Routes that do not get it", rows)
 	if c := r.Certificate; c != nil {
@@ -149,7 +151,7 @@ func (p explanationPrinter) section(title string, rows [][]string) {
 }
 
 func (p explanationPrinter) printRoute(r *explain.Route) {
-	rows := [][]string{{"serves", r.Host + r.Path + " (" + r.Termination + ")"}}
+	rows := [][]string{{"serves", strings.Join(append([]string{r.Host + r.Path}, r.MoreHosts...), ", ") + " (" + r.Termination + ")"}}
 	if r.Origin != "" {
 		rows = append(rows, []string{"written in", r.Origin})
 	}
@@ -159,7 +161,7 @@ func (p explanationPrinter) printRoute(r *explain.Route) {
 	for _, warning := range r.Warnings {
 		rows = append(rows, []string{"warning", warning})
 	}
-	p.section("Route "+r.Namespace+"/"+r.Name.Name, rows)
+	p.section(cmp.Or(r.Kind, "Route")+" "+r.Namespace+"/"+r.Name.Name, rows)
 }
 
 func percent(share float64) string { return fmt.Sprintf("%3.0f%%", 100*share) }

@@ -35,8 +35,10 @@ func Explain(ctx context.Context, config *Config, request explain.Query) (*expla
 	defer r.registry.Close()
 	defer r.proxy.Shutdown(ctx)
 	r.loadErrorPages()
-	// A TCP route would open its port, and no URL leads to one.
-	err = r.proxy.Apply(slices.DeleteFunc(changes, func(c table.Change) bool { return c.Route != nil && c.Route.Listeners != nil }))
+	// No URL leads to a TCP route, and a port that stays closed is an error for one.
+	err = r.proxy.Apply(slices.DeleteFunc(changes, func(c table.Change) bool {
+		return c.Route != nil && slices.ContainsFunc(c.Route.Listeners, func(l table.Listener) bool { return !l.BySite })
+	}))
 	if err != nil {
 		return nil, err
 	}

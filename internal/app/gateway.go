@@ -64,7 +64,7 @@ func (c *Config) gatewayAPIs() []compile.API {
 
 func (r *Router) gatewayWriters(config *Config) []status.Writer {
 	s := r.settings
-	if s.Gateway.Controller == "" {
+	if s.Gateway.Controller == "" || !s.Cluster.UpdateStatus {
 		return nil
 	}
 	return []status.Writer{gateway.NewReporter(gateway.ReporterConfig{

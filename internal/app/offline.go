@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/source/files"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/upstream"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/tls/clientauth"
 )
 
@@ -44,6 +46,8 @@ func (c *Config) offlineRouter() (*Router, error) {
 		return nil, err
 	}
 	pods.Offline = true
+	// The ports of Gateways stay closed, which is no news.
+	config.Log, config.Listen = zap.NewNop(), func(string) (*netio.Listener, error) { return nil, errors.ErrUnsupported }
 	config.Registry = upstream.NewRegistry(pods)
 	r := &Router{settings: c.settings, log: c.Log, registry: config.Registry, proxy: proxy.New(config)}
 	if err := r.loadDefaultCertificate(); err != nil {

@@ -68,7 +68,7 @@ func (r *Router) publish(changes []table.Change) {
 	select {
 	case <-r.engine.Ready():
 		if err != nil {
-			r.log.Error("a listener stays closed until the listeners next change", zap.Error(err))
+			r.log.Error("a listener cannot be opened; trying again every few seconds", zap.Error(err))
 		}
 	default:
 		r.fail(err)

@@ -99,7 +99,7 @@ func (in *indexes) find(stage table.Stage, host, path string, req *message.Reque
 	var labels int
 	accept := func(r *rule, n int) bool {
 		labels = n
-		return (n <= 1 || r.AnyDepth) && (r.PathKind != table.PathExact || r.Path == path) && holds(r.Conditions, path, req)
+		return r.accepts(n, path, req)
 	}
 	best, _ := in[byPath].Find(host, path, uint8(stage), accept)
 	nearest := labels
@@ -111,6 +111,11 @@ func (in *indexes) find(stage table.Stage, host, path string, req *message.Reque
 		return nil
 	}
 	return best
+}
+
+// accepts checks what the index has not, for a wildcard that stands for so many labels.
+func (r *rule) accepts(labels int, path string, req *message.Request) bool {
+	return (labels <= 1 || r.AnyDepth) && (r.PathKind != table.PathExact || r.Path == path) && holds(r.Conditions, path, req)
 }
 
 // has reports whether any rule is for exactly that host.

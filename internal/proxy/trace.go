@@ -23,12 +23,16 @@ type Probe struct {
 	Secure          bool
 	SNI             string
 	Client, Dialled netip.AddrPort
+	// Gateway, if set, owns the listener that is dialled.
+	Gateway table.ID
 	// Request is edited into what the pod would receive.
 	Request *message.Request
 }
 
 // Trace is what would happen to a [Probe], up to the choice of a pod.
 type Trace struct {
+	// Listener is nil unless the probe comes to a Gateway.
+	Listener *table.Listener
 	// Route and Rule are nil if none matched. A passthrough route takes the
 	// connection unopened, so the request is left as it was.
 	Route *table.Route
@@ -59,6 +63,8 @@ type Trace struct {
 type Candidate struct {
 	*table.Route
 	Rule *table.Rule
+	// Matches means that the rule would take the request, were there no other.
+	Matches bool
 }
 
 // Trace is a dry run of the request path's own match and filters. It changes nothing.
@@ -70,10 +76,10 @@ func (s *Server) Trace(p Probe) (t Trace) {
 	c := &client{server: s, setup: &setup{scope: in}, ip: p.Client.Addr().String(), port: strconv.Itoa(cmp.Or(s.publicPort(table.Listener{Protocol: protocol}), int(p.Dialled.Port())))}
 	c.Connection = record.Connection{Client: p.Client, Dialled: p.Dialled, SNI: message.Lower(p.SNI), Accepted: netio.Now()}
 	host := hostKey(message.Lower(p.Request.Host))
-	t.Candidates = in.candidates(host)
+	t.Candidates = in.candidates(host, p)
 	var relayed *rule
 	if sited := s.sitedFor(p, protocol, host, len(t.Candidates) > 0); sited != nil {
-		c.setup, c.port = sited, strconv.Itoa(int(p.Dialled.Port()))
+		t.Listener, c.setup, c.port = &sited.Listener, sited, strconv.Itoa(int(p.Dialled.Port()))
 		if relayed = c.traceSite(&t, host, p); t.Cause != record.CauseNone {
 			return t
 		}
@@ -115,22 +121,36 @@ func (s *Server) Trace(p Probe) (t Trace) {
 	return t
 }
 
-// sitedFor returns the listener with sites that a probe is for, if any: the one at
-// the address dialled or, unless a route has the host, one at that port with rules for it.
+// sitedFor returns the listener with sites that a probe is for, if any. Unless the
+// probe names its Gateway, a route of the router's own ports comes first, and then a
+// listener with rules for the host. On a port that is not the router's, any will do.
 func (s *Server) sitedFor(p Probe, protocol table.Protocol, host string, routed bool) (found *setup) {
 	s.routes.mu.Lock()
 	defer s.routes.mu.Unlock()
-	for _, address := range slices.Sorted(maps.Keys(s.routes.listening)) {
-		l := s.routes.listening[address]
-		if !l.BySite || l.Protocol != protocol || l.PublicPort != p.Dialled.Port() {
+	var listeners []table.Listener
+	switch named := s.routes.byID[p.Gateway]; {
+	case named != nil:
+		listeners = named.Listeners
+	case p.Gateway == table.ID{}:
+		for _, address := range slices.Sorted(maps.Keys(s.routes.listening)) {
+			listeners = append(listeners, *s.routes.listening[address])
+		}
+	}
+	port := p.Dialled.Port()
+	usual := port == 80 || port == 443
+	for _, l := range listeners {
+		if !l.BySite || l.Protocol != protocol || l.PublicPort != port {
 			continue
 		}
-		in := s.routes.scopes[l.Scope]
-		if address == p.Dialled.String() {
-			return &setup{Listener: *l, scope: in}
-		}
-		if at := closest(in.sites.Load(), host); found == nil && !routed && at != nil && len(at.inner.candidates(host)) > 0 {
-			found = &setup{Listener: *l, scope: in}
+		here := &setup{Listener: l, scope: s.routes.scopes[l.Scope]}
+		switch at := closest(here.scope.sites.Load(), host); {
+		case p.Gateway != table.ID{}:
+			return here
+		case routed && usual:
+		case at != nil && len(at.inner.candidates(host, p)) > 0:
+			return here
+		case found == nil && (!usual || s.routes.own.entries == 0 || at != nil && at.Host != table.AnyHost):
+			found = here
 		}
 	}
 	return found
@@ -140,7 +160,7 @@ func (s *Server) sitedFor(p Probe, protocol table.Protocol, host string, routed 
 func (c *client) traceSite(t *Trace, host string, p Probe) (relayed *rule) {
 	sites := c.scope.sites.Load()
 	if at := closest(sites, host); at != nil {
-		t.Candidates = at.inner.candidates(host)
+		t.Candidates = at.inner.candidates(host, p)
 	}
 	if !p.Secure {
 		return nil
@@ -162,8 +182,9 @@ func (c *client) traceSite(t *Trace, host string, p Probe) (relayed *rule) {
 	return relayed
 }
 
-func (s *scope) candidates(host string) (all []Candidate) {
-	seen := map[*route]bool{}
+// candidates gives each route with a rule that matches the probe, if it has one.
+func (s *scope) candidates(host string, p Probe) (all []Candidate) {
+	seen, matching := map[*route]bool{}, s.matching(host, p)
 	for _, index := range cmp.Or(s.indexes.Load(), &indexes{})[:byAlias] {
 		entries := slices.Concat(index.Entries(host), index.Entries(table.WildcardOver(host)))
 		for parent := table.Parent(host); parent != ""; parent = table.Parent(parent) {
@@ -171,10 +192,33 @@ func (s *scope) candidates(host string) (all []Candidate) {
 			entries = append(entries, slices.DeleteFunc(deep, func(e entry) bool { return !e.Value.AnyDepth })...)
 		}
 		for _, entry := range entries {
-			if r := entry.Value; !seen[r.route] && len(r.Targets) > 0 {
-				seen[r.route], all = true, append(all, Candidate{r.route.Route, r.Rule})
+			r := entry.Value
+			if seen[r.route] || r.route.Kind == "" && len(r.Targets) == 0 { // a Route's redirect is not its point
+				continue
 			}
+			match := matching[r.route]
+			if match != nil && r.route.Kind != "" {
+				r = match
+			}
+			seen[r.route], all = true, append(all, Candidate{r.route.Route, r.Rule, match != nil})
 		}
 	}
 	return all
+}
+
+// matching returns the best rule of each route that has one for the probe.
+func (s *scope) matching(host string, p Probe) map[*route]*rule {
+	found, path, stages := map[*route]*rule{}, p.Request.Path(), table.Clear|table.ClearAgain
+	if p.Secure {
+		stages = table.Secure | table.Relay
+	}
+	for _, index := range cmp.Or(s.indexes.Load(), &indexes{})[:byAlias] {
+		index.Find(host, path, uint8(stages), func(r *rule, labels int) bool {
+			if found[r.route] == nil && r.Serves&stages != 0 && r.accepts(labels, path, p.Request) {
+				found[r.route] = r
+			}
+			return false
+		})
+	}
+	return found
 }

@@ -17,6 +17,14 @@ type ID struct {
 // String returns namespace/name.
 func (id ID) String() string { return id.Namespace + "/" + id.Name }
 
+// Label returns the name, as Kind/name if there is a kind. Within a namespace no two owners have the same.
+func (id ID) Label() string {
+	if id.Kind == "" {
+		return id.Name
+	}
+	return id.Kind + "/" + id.Name
+}
+
 // Change puts one route into service, replaces it or withdraws it.
 type Change struct {
 	ID ID

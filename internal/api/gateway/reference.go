@@ -54,7 +54,7 @@ func (a *API) permit(refs *compile.Refs, from table.ID, to reference) verdict.Re
 			return verdict.Refusal{}
 		}
 	}
-	return refuse(v1.RouteReasonRefNotPermitted, "no ReferenceGrant lets a %s of %s refer to %s", from.Kind, from.Namespace, to)
+	return refuse(v1.RouteReasonRefNotPermitted, "no ReferenceGrant lets the %ss of %s refer to %s", from.Kind, from.Namespace, to)
 }
 
 var errAbsent = errors.New("it does not exist")

@@ -138,7 +138,7 @@ func (r *route) attachTo(refs *compile.Refs, p *parent, ref *v1.ParentReference)
 	case !named:
 		return nil, refuse(v1.RouteReasonNoMatchingParent, "the %s %s has no listener of that name or port", p.id.Kind, p.id)
 	case !allowed:
-		return nil, refuse(v1.RouteReasonNotAllowedByListeners, "no listener of the %s %s allows a %s of this namespace", p.id.Kind, p.id, r.id.Kind)
+		return nil, refuse(v1.RouteReasonNotAllowedByListeners, "no listener of the %s %s allows the %ss of this namespace", p.id.Kind, p.id, r.id.Kind)
 	case found == nil:
 		return nil, refuse(v1.RouteReasonNoMatchingListenerHostname, "no listener of the %s %s has any of spec.hostnames", p.id.Kind, p.id)
 	}
@@ -202,11 +202,28 @@ func (r *route) lower(refs *compile.Refs) compile.Lowered {
 			v.Warnings = append(v.Warnings, verdict.Warning{Kind: verdict.NoEffect, Field: "spec.parentRefs", Message: "has one without effect: " + outcome.refusal.Message})
 		}
 	}
+	if why := r.unreachable(refs, attachments); v.Admitted && why != "" {
+		v.Warnings = append(v.Warnings, verdict.Warning{Kind: verdict.NoEffect, Field: "spec.parentRefs", Message: "brings it no client: " + why})
+	}
 	if lowered.Rules == nil {
 		return compile.Lowered{Verdict: v}
 	}
 	lowered.Rules = slices.Clone(lowered.Rules) // without room to spare
 	return compile.Lowered{Verdict: v, Route: lowered, Backends: b.backends}
+}
+
+// unreachable says why none of the listeners is open, if that is so. The API has
+// the route accepted all the same, but the tools must not show it as sound.
+func (r *route) unreachable(refs *compile.Refs, attachments []attachment) (why string) {
+	for _, at := range attachments {
+		refs.Watch(parentKey(at.parent.gateway))
+		fault := cmp.Or(r.api.parents[at.parent.gateway].front.unplaced, at.refusal)
+		if fault.Reason == "" {
+			return ""
+		}
+		why = cmp.Or(why, fmt.Sprintf("the listener %s of the %s %s is closed, since %s", at.name, at.parent.id.Kind, at.parent.id, fault.Message))
+	}
+	return why
 }
 
 func (r *route) size(attachments []attachment) (n int) {

@@ -65,13 +65,13 @@ func secret(name string, c *testpki.Cert) string {
 }
 
 func start(t *testing.T, manifests ...string) *site {
-	return startOn(t, testkit.FreePort(t), manifests...)
+	return startOn(t, testkit.FreePort(t), nil, manifests...)
 }
 
-func startOn(t *testing.T, port int, manifests ...string) *site {
+func startOn(t *testing.T, port int, settings routertest.Settings, manifests ...string) *site {
 	s := &site{t: t, file: filepath.Join(t.TempDir(), "gateway.yaml"), port: port}
 	s.write(manifests...)
-	s.Router = routertest.Start(t, routertest.Settings{"--manifests", s.file})
+	s.Router = routertest.Start(t, settings, routertest.Settings{"--manifests", s.file})
 	return s
 }
 
@@ -174,7 +174,7 @@ func TestAPortThatIsInUseOpensOnceItIsFree(t *testing.T) {
 	port := testkit.FreePort(t)
 	other, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
 	testkit.Must(t, err)
-	s := startOn(t, port, front, service(t, "blue"), httpRoute("shop", "rules: [{"+to("blue")+"}]"))
+	s := startOn(t, port, nil, front, service(t, "blue"), httpRoute("shop", "rules: [{"+to("blue")+"}]"))
 	other.Close()
 	testkit.Eventually(t, func() error { return s.get("http://shop.test/").Says("blue") })
 

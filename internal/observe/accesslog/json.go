@@ -38,6 +38,7 @@ func appendJSON(dst []byte, r *record.Record, clock *clock, c *captures) []byte 
 	if r.Route != nil {
 		dst = appendField(dst, `,"namespace":"`, r.Route.Namespace)
 		dst = appendField(dst, `,"route":"`, r.Route.Name)
+		dst = appendField(dst, `,"kind":"`, r.Route.Kind)
 	}
 	if r.Upstream.Endpoint != nil {
 		dst = appendUpstream(dst, &r.Upstream)

@@ -297,7 +297,10 @@ func appendBackend(dst []byte, v view) []byte {
 		return append(dst, "openshift_default"...)
 	case v.Route != nil && v.Cause != record.CauseRedirect:
 		dst = append(append(dst, backendPrefixes[v.Route.Termination]...), v.Route.Namespace...)
-		return append(append(dst, ':'), v.Route.Name...)
+		if dst = append(dst, ':'); v.Route.Kind != "" {
+			dst = append(append(dst, v.Route.Kind...), '/')
+		}
+		return append(dst, v.Route.Name...)
 	case v.Request == nil && v.Conn.Secure:
 		return append(dst, v.Conn.Inner().Feeder()...)
 	}

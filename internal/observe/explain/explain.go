@@ -52,7 +52,9 @@ type Report struct {
 	// Notes qualify the summary.
 	Notes []string `json:"notes,omitempty"`
 
-	Route *Route `json:"route,omitempty"`
+	// Listener is the port of the Gateway that the request comes to, if it does.
+	Listener string `json:"listener,omitempty"`
+	Route    *Route `json:"route,omitempty"`
 	// Others are the routes that one might have expected instead.
 	Others      []Other      `json:"others,omitempty"`
 	Certificate *Certificate `json:"certificate,omitempty"`
@@ -75,15 +77,20 @@ func Explain(router *live.Router, q Query) (*Report, error) {
 		return nil, err
 	}
 	r := &Report{Request: probe.Request.Method + " " + url, Client: probe.Client.Addr().String()}
-	if probe.Secure && router.NoHTTPS || !probe.Secure && router.NoHTTP {
-		r.Outcome, r.Fails, r.Summary = Closed, true, "The router does not listen for this scheme."
-		r.Fix = "Open the port with --http-port or --https-port."
-		return r, nil
-	}
 	sent := *probe.Request // the trace edits it
 	trace := router.Proxy.Trace(probe)
+	if r.Summary, r.Fix = whyClosed(router, probe, trace.Listener); r.Summary != "" {
+		r.Outcome, r.Fails = Closed, true
+		return r, nil
+	}
+	if trace.Listener != nil {
+		r.Listener = trace.Listener.Scope
+	}
 	if trace.Route != nil {
-		r.Route = Describe(router, trace.Route.ID)
+		r.Route = describe(router, trace.Route.ID, trace.Rule)
+		if n := len(trace.Rule.Targets); n > 1 {
+			r.Notes = append(r.Notes, fmt.Sprintf("The rule shares its requests among %d backends. This is one of them, drawn by weight.", n))
+		}
 	}
 	if trace.Certificate != nil {
 		r.describeHandshake(router, &trace, probe)
@@ -93,7 +100,9 @@ func Explain(router *live.Router, q Query) (*Report, error) {
 	switch {
 	case trace.Cause != record.CauseNone:
 		r.Location = trace.Location
-		r.refuse(trace.Cause, trace.Status)
+		if r.refuse(trace.Cause, trace.Status); trace.Listener != nil {
+			r.refuseAtGateway(&trace)
+		}
 	case trace.Route == nil:
 		r.Outcome, r.Status = Answered, trace.Status
 		r.Summary = fmt.Sprintf("The router answers %s: this is its own health path.", statusText(r.Status))
@@ -101,6 +110,37 @@ func Explain(router *live.Router, q Query) (*Report, error) {
 		r.forward(&trace, probe)
 	}
 	return r, nil
+}
+
+// whyClosed returns nothing if the router listens where the probe dials.
+func whyClosed(router *live.Router, probe proxy.Probe, at *table.Listener) (summary, fix string) {
+	switch {
+	case at != nil && !router.Offline && !router.Proxy.Listening(at.Address):
+		return fmt.Sprintf("The router cannot listen on %s for the %s.", at.Address, at.Scope), "Its log says why. It tries again every few seconds."
+	case at != nil:
+	case probe.Gateway != table.ID{}:
+		return fmt.Sprintf("This router serves no %s with the port %d for this scheme.", called(probe.Gateway), probe.Dialled.Port()),
+			"See the Gateway's status, or \"zonerouter check\"."
+	case probe.Secure && router.NoHTTPS || !probe.Secure && router.NoHTTP:
+		return "The router does not listen for this scheme.", "Open the port with --http-port or --https-port."
+	}
+	return "", ""
+}
+
+// refuseAtGateway replaces the advice that holds for the router's own ports only.
+func (r *Report) refuseAtGateway(trace *proxy.Trace) {
+	switch cause := trace.Cause; {
+	case cause == record.CauseNoRoute:
+		r.Fix = "Attach a route for it to a listener of this Gateway that has the host, or see its route's status."
+	case cause == record.CauseClientHandshake && trace.Certificate == nil:
+		r.Summary, r.Fix = "The TLS handshake fails: the listener for this name has no certificate.", "See the listener's ResolvedRefs condition."
+	case cause == record.CauseClientHandshake:
+		r.Summary, r.Fix = "The TLS handshake fails unless the client presents a certificate that the Gateway's CAs have signed.", ""
+	case cause == record.CauseMisdirected:
+		r.Summary, r.Fix = "The router answers "+statusText(r.Status)+". The Host belongs to another listener than the TLS server name.", "Send both alike."
+	case cause == record.CauseNoEndpoint:
+		r.Fix = "Give the rule a backend with a weight above 0."
+	}
 }
 
 func statusText(status int) string { return fmt.Sprint(status, " ", http.StatusText(status)) }
@@ -130,16 +170,19 @@ func (r *Report) forward(trace *proxy.Trace, probe proxy.Probe) {
 	}
 	if route.Termination.IsHTTP() {
 		r.Outcome, r.Head = Forwarded, headLines(probe.Request, &choice)
-		r.Summary = fmt.Sprintf("The route %s sends it to %s.", route.ID, destination(&choice))
+		r.Summary = fmt.Sprintf("The %s sends it to %s.", called(route.ID), destination(&choice))
 	} else {
 		r.Outcome = Relayed
-		r.Summary = fmt.Sprintf("The route %s relays the TLS connection, unopened, to %s.", route.ID, destination(&choice))
+		r.Summary = fmt.Sprintf("The %s relays the TLS connection, unopened, to %s.", called(route.ID), destination(&choice))
+		if trace.Certificate != nil {
+			r.Summary = fmt.Sprintf("The %s ends the TLS, and relays what is inside to %s.", called(route.ID), destination(&choice))
+		}
 	}
 	if trace.Cookie != "" && !choice.Pinned {
 		r.Notes = append(r.Notes, "The sticky cookie names no usable pod, so the client gets a new one.")
 	}
 	if !choice.Up() {
-		r.Summary = fmt.Sprintf("The route %s has no healthy pod. It tries one that is %s, so expect a failure.", route.ID, choice.State)
+		r.Summary = fmt.Sprintf("The %s has no healthy pod. It tries one that is %s, so expect a failure.", called(route.ID), choice.State)
 		r.Fails, r.Fix = true, Advise(record.CauseConnectFailed).Fix
 	}
 	if slices.ContainsFunc(trace.Rule.Filters, func(f table.Filter) bool { name, _ := f.Describe(); return name == "rate limit" }) {
@@ -175,7 +218,7 @@ func (r *Report) describeHandshake(router *live.Router, trace *proxy.Trace, prob
 	if probe.SNI != "" && !table.Covers(c, probe.SNI) {
 		r.Notes = append(r.Notes, "The certificate does not name "+probe.SNI+", so clients that verify it will refuse it.")
 	}
-	if router.RequiresClientCertificate {
+	if router.RequiresClientCertificate && trace.Listener == nil {
 		r.Notes = append(r.Notes, "The handshake fails unless the client presents a valid certificate.")
 	}
 }

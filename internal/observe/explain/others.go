@@ -41,13 +41,17 @@ func others(router *live.Router, trace *proxy.Trace, secure bool, request *messa
 	host := strings.ToLower(strings.TrimSuffix((&url.URL{Host: request.Host}).Hostname(), "."))
 	verdicts := router.Compiler.Verdicts()
 	for _, v := range verdicts {
-		if !v.Admitted && (v.Host == host || v.Wildcard && table.Parent(v.Host) == table.Parent(host)) {
+		if !v.Admitted && asksFor(v, host) {
 			add(v, fmt.Sprintf("it is refused (%s): %s", v.Reason, v.Message))
 		}
 	}
 	for _, candidate := range trace.Candidates {
 		winner := proxy.Candidate{Route: trace.Route, Rule: trace.Rule}
 		if v := router.Compiler.Verdict(candidate.ID); v != nil && (winner.Route == nil || winner.ID != v.ID) {
+			if v.ID.Kind != "" || winner.Route != nil && winner.Kind != "" {
+				add(v, whyNotItsRules(candidate, winner))
+				continue
+			}
 			add(v, whyNot(candidate, winner, secure, request.Path()))
 		}
 	}
@@ -55,6 +59,23 @@ func others(router *live.Router, trace *proxy.Trace, secure bool, request *messa
 		return all[:min(len(all), maxOthers)]
 	}
 	return similarHost(verdicts, host)
+}
+
+func asksFor(v *compile.Verdict, host string) bool {
+	return v.Host == host || v.Wildcard && table.Parent(v.Host) == table.Parent(host) || slices.ContainsFunc(v.Hosts, func(own string) bool {
+		return own == host || strings.HasPrefix(own, "*.") && strings.HasSuffix(host, own[1:])
+	})
+}
+
+// whyNotItsRules is whyNot where rules have more to them than a host and a path.
+func whyNotItsRules(loser, winner proxy.Candidate) string {
+	switch {
+	case !loser.Matches || winner.Route == nil:
+		return "none of its rules matches the request; one is for " + describeMatch(loser.Rule)
+	case describeMatch(loser.Rule) == describeMatch(winner.Rule):
+		return "its rule matches alike, and ties go to the older route"
+	}
+	return fmt.Sprintf("the rule for %s comes before its own for %s", describeMatch(winner.Rule), describeMatch(loser.Rule))
 }
 
 // coversPath asks an index of one route, so as to keep no second copy of the rule.

@@ -34,20 +34,31 @@ func policies(route *table.Route, backends []*table.Backend) []Policy {
 		return l
 	}
 	rule := &route.Rules[0]
-	for _, f := range rule.Filters {
+	l.addFilters(rule.Filters)
+	for _, backend := range backends {
+		l.addBackend(backend)
+	}
+	l.addTimeouts(route, rule)
+	return l
+}
+
+func (l *policyList) addFilters(filters []table.Filter) {
+	for _, f := range filters {
 		if name, text := f.Describe(); name != "" {
 			l.add(name, "%s", text)
 		}
 	}
-	for _, backend := range backends {
-		l.addBackend(backend)
+}
+
+func (l *policyList) addTimeouts(route *table.Route, rule *table.Rule) {
+	if rule.Timeout > 0 {
+		l.add("request timeout", "%s in all", brief(rule.Timeout))
 	}
 	if route.Termination.IsHTTP() {
 		l.add("timeouts", "%s of silence from the pod; %s after an upgrade", brief(rule.ServerTimeout), brief(rule.TunnelTimeout))
 	} else {
 		l.add("timeouts", "%s of silence", brief(rule.TunnelTimeout))
 	}
-	return l
 }
 
 // What a route does without TLS.

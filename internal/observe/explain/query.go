@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/proxy"
+	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -28,19 +29,24 @@ type Query struct {
 	// Headers are lines such as "Cookie: a=b". A Host line leaves SNI as it is.
 	Headers []string
 	HTTP2   bool
+	// Gateway is the namespace/name of the one that the client dials. Without it,
+	// that is one with a route for the host, unless the router's own ports have such a route.
+	Gateway string
 }
 
 // Values returns q as the parameters of the API.
 func (q Query) Values() url.Values {
 	return url.Values{
 		"url": {q.URL}, "method": {q.Method}, "client": {q.Client},
-		"header": q.Headers, "http2": {strconv.FormatBool(q.HTTP2)},
+		"header": q.Headers, "http2": {strconv.FormatBool(q.HTTP2)}, "gateway": {q.Gateway},
 	}
 }
 
 // FromValues undoes [Query.Values].
 func FromValues(v url.Values) Query {
-	return Query{URL: v.Get("url"), Method: v.Get("method"), Client: v.Get("client"), Headers: v["header"], HTTP2: v.Get("http2") == "true"}
+	return Query{
+		URL: v.Get("url"), Method: v.Get("method"), Client: v.Get("client"), Headers: v["header"], HTTP2: v.Get("http2") == "true", Gateway: v.Get("gateway"),
+	}
 }
 
 // Check returns what is wrong with q.
@@ -65,6 +71,13 @@ func (q Query) probe() (p proxy.Probe, cleanURL string, err error) {
 	}
 	if err := addHeaders(p.Request, q.Headers); err != nil {
 		return p, "", err
+	}
+
+	if q.Gateway != "" {
+		namespace, name, _ := strings.Cut(strings.TrimSpace(q.Gateway), "/")
+		if p.Gateway = (table.ID{Kind: "Gateway", Namespace: namespace, Name: name}); namespace == "" || name == "" {
+			return p, "", fmt.Errorf("the Gateway %q is not written as NAMESPACE/NAME", q.Gateway)
+		}
 	}
 
 	client, err := netip.ParseAddr(cmp.Or(strings.TrimSpace(q.Client), "192.0.2.1"))

@@ -20,22 +20,38 @@ const maxPods = 200
 
 // Name identifies a route, and says what it asks for.
 type Name struct {
+	// Kind is empty for an OpenShift Route, and for what the operator gives directly.
+	Kind      string `json:"kind,omitempty"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	// Host starts with "*." for a wildcard.
-	Host        string `json:"host"`
-	Path        string `json:"path,omitempty"`
+	Host      string   `json:"host"`
+	MoreHosts []string `json:"moreHosts,omitempty"`
+	Path      string   `json:"path,omitempty"`
+	// Termination is empty for an object that is no route, such as a Gateway.
 	Termination string `json:"termination"`
 }
 
 // NameOf returns the name of a verdict's route.
 func NameOf(v *compile.Verdict) Name {
-	n := Name{v.ID.Namespace, v.ID.Name, v.Host, v.Path, v.Termination.String()}
+	n := Name{Kind: v.ID.Kind, Namespace: v.ID.Namespace, Name: v.ID.Name, Host: v.Host, Path: v.Path}
+	if !v.Auxiliary {
+		n.Termination = v.Termination.String()
+	}
+	if len(v.Hosts) > 1 {
+		n.MoreHosts = v.Hosts[1:]
+	}
 	if v.Wildcard {
 		n.Host = table.WildcardOver(v.Host)
 	}
 	return n
 }
+
+// Title returns namespace/name, after the kind if there is one.
+func (n Name) Title() string { return strings.TrimSpace(n.Kind + " " + n.Namespace + "/" + n.Name) }
+
+// called names a route in a sentence.
+func called(id table.ID) string { return cmp.Or(id.Kind, "route") + " " + id.String() }
 
 // Route is all that the router knows about one route.
 type Route struct {
@@ -126,7 +142,10 @@ func FailuresOf(c *record.Counters) (all []Failure) {
 }
 
 // Describe returns a route of the shard, or nil if there is no such route.
-func Describe(router *live.Router, id table.ID) *Route {
+func Describe(router *live.Router, id table.ID) *Route { return describe(router, id, nil) }
+
+// describe leaves out what is not of the rule, if one is given and the route is of a kind that has several.
+func describe(router *live.Router, id table.ID, rule *table.Rule) *Route {
 	v := router.Compiler.Verdict(id)
 	if v == nil {
 		return nil
@@ -140,9 +159,22 @@ func Describe(router *live.Router, id table.ID) *Route {
 	if route == nil || !ok {
 		return r
 	}
-	r.Policies = policies(route, backends)
+	for _, address := range router.ClosedPorts(route) {
+		r.Warnings = append(r.Warnings, "the router cannot listen on "+address+"; its log says why")
+	}
+	if v.Auxiliary {
+		r.Policies = listeners(route)
+		return r
+	}
 	r.RouterZone, _ = router.Registry.Locality()
-	r.addPods(served.AppendEndpoints(nil), router.Offline)
+	if id.Kind == "" {
+		r.Policies = policies(route, backends)
+		r.addPods(served.AppendEndpoints(nil), router.Offline)
+	} else if served.Route == route && len(served.Backends) == len(backends) { // not while a change is on its way
+		rules := distinctRules(route, rule)
+		r.Policies = rulePolicies(route, backends, rules)
+		r.addPods(endpointsOf(served.Backends, rules), router.Offline)
+	}
 	if !router.Offline {
 		r.Traffic, r.Failures = TrafficOf(served.Counters), FailuresOf(served.Counters)
 		r.addLeaving(served.Backends)

@@ -35,6 +35,16 @@ type Router struct {
 	DefaultCertificate func() *table.Certificate
 }
 
+// ClosedPorts returns the addresses that a Gateway should listen on, and the router has been unable to open.
+func (r *Router) ClosedPorts(route *table.Route) (addresses []string) {
+	for _, l := range route.Listeners {
+		if l.BySite && !r.Offline && !r.Proxy.Listening(l.Address) {
+			addresses = append(addresses, l.Address)
+		}
+	}
+	return addresses
+}
+
 // Compiler is a [compile.Engine] or a [compile.Compiler].
 type Compiler interface {
 	Verdicts() []*compile.Verdict

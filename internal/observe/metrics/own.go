@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -88,9 +89,9 @@ func (s *snapshot) writeRoutes(t *text) {
 			}
 		}
 	}
-	t.family("zonerouter_route_unavailable", "gauge", "1 for each admitted route that has no healthy endpoint.")
+	t.family("zonerouter_route_unavailable", "gauge", "1 for each admitted route that has no healthy endpoint, and each Gateway with a port that cannot be opened.")
 	for i := range s.routes {
-		if r := &s.routes[i]; !r.available && r.route.NeedsPods() {
+		if r := &s.routes[i]; !r.available && r.route.NeedsPods() || s.router.ClosedPorts(r.route.Route) != nil {
 			t.sample(1, r.name)
 		}
 	}
@@ -120,12 +121,12 @@ func (s *snapshot) writeControl(t *text, verdicts []*compile.Verdict) {
 		if len(v.Warnings) > 0 {
 			warned++
 		}
-		if v.Admitted {
-			counts["Admitted"]++
-			continue
+		if !v.Admitted {
+			t.sample(1, labels("namespace", v.ID.Namespace, "route", v.ID.Label(), "reason", string(v.Reason)))
 		}
-		counts[string(v.Reason)]++
-		t.sample(1, labels("namespace", v.ID.Namespace, "route", v.ID.Name, "reason", string(v.Reason)))
+		if !v.Auxiliary {
+			counts[cmp.Or(string(v.Reason), "Admitted")]++
+		}
 	}
 	t.family("zonerouter_routes", "gauge", "Routes in the shard: Admitted, or the reason for refusing them.")
 	for _, verdict := range slices.Sorted(maps.Keys(counts)) {

@@ -100,7 +100,7 @@ func (m *Metrics) snapshot(router *live.Router) *snapshot {
 	s := &snapshot{Summary: m.Summary(), router: router, pods: router.Registry.Totals(), now: netio.Now()}
 	routes := router.Proxy.Routes()
 	slices.SortFunc(routes, func(a, b proxy.LiveRoute) int {
-		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name), strings.Compare(a.Kind, b.Kind))
 	})
 	s.routes = make([]routeRow, 0, len(routes))
 
@@ -111,7 +111,7 @@ func (m *Metrics) snapshot(router *live.Router) *snapshot {
 			itsUp, itsAll := backend.Snapshot().Count()
 			up, all = up+itsUp, all+itsAll
 		}
-		r := routeRow{route: route, name: labels("namespace", route.Namespace, "route", route.Name), available: up > 0}
+		r := routeRow{route: route, name: labels("namespace", route.Namespace, "route", route.Label()), available: up > 0}
 		r.labels = `backend="` + backendKinds[route.Termination] + `",` + r.name
 		r.Totals, r.http = route.Counters.Read(s.now), route.Termination.IsHTTP()
 		for _, backend := range route.Backends {

@@ -111,7 +111,9 @@ func (m *Metrics) writeStock(t *text, s *snapshot) {
 	_, limit := s.router.Proxy.Connections()
 	frontends, backends := m.internalRows(s, limit)
 	for i := range s.routes {
-		backends = append(backends, &s.routes[i].row)
+		if r := &s.routes[i]; r.route.Kind == "" || len(r.route.Rules) > 0 { // a Gateway is no backend
+			backends = append(backends, &r.row)
+		}
 	}
 	var servers []*row
 	for i := range s.servers {

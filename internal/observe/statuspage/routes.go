@@ -64,7 +64,7 @@ func (a *api) routes(r *http.Request) (*routeList, *refusal) {
 	verdicts := a.Router.Compiler.Verdicts()
 	matches := a.find(verdicts, words)
 	if r.FormValue("problems") == "true" {
-		matches = slices.DeleteFunc(matches, func(m match) bool { return !m.hasProblem() })
+		matches = slices.DeleteFunc(matches, func(m match) bool { return !a.hasProblem(m) })
 	}
 	if r.FormValue("sort") == "traffic" {
 		slices.SortStableFunc(matches, func(a, b match) int { return cmp.Compare(b.rate, a.rate) })
@@ -75,7 +75,10 @@ func (a *api) routes(r *http.Request) (*routeList, *refusal) {
 		row := routeRow{Name: explain.NameOf(m.verdict), Reason: string(m.verdict.Reason), Warnings: len(m.verdict.Warnings)}
 		if m.live.Route != nil {
 			row.PodsUp, row.Pods = countPods(m.live)
-			row.Traffic = explain.TrafficOf(m.live.Counters)
+			row.Warnings += len(a.Router.ClosedPorts(m.live.Route))
+			if !m.verdict.Auxiliary {
+				row.Traffic = explain.TrafficOf(m.live.Counters)
+			}
 		}
 		list.Routes = append(list.Routes, row)
 	}
@@ -89,7 +92,7 @@ func (a *api) find(verdicts []*compile.Verdict, words []string) (matches []match
 	now := netio.Now()
 	for _, v := range verdicts {
 		if len(words) > 0 {
-			text := strings.ToLower(v.ID.String() + " " + v.Host + v.Path + " " + v.Termination.String() + " " + string(v.Reason))
+			text := strings.ToLower(v.ID.Kind + " " + v.ID.String() + " " + v.Host + v.Path + " " + strings.Join(v.Hosts, " ") + " " + v.Termination.String() + " " + string(v.Reason))
 			if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) {
 				continue
 			}
@@ -103,8 +106,13 @@ func (a *api) find(verdicts []*compile.Verdict, words []string) (matches []match
 	return matches
 }
 
-func (m match) hasProblem() bool {
-	if m.live.Route == nil || len(m.verdict.Warnings) > 0 {
+func (a *api) hasProblem(m match) bool {
+	switch {
+	case !m.verdict.Admitted || len(m.verdict.Warnings) > 0:
+		return true
+	case m.live.Route == nil:
+		return !m.verdict.Auxiliary
+	case a.Router.ClosedPorts(m.live.Route) != nil:
 		return true
 	}
 	up, all := countPods(m.live)

@@ -101,7 +101,7 @@ func call[T any](a *api, answer func(*http.Request) (T, *refusal)) http.HandlerF
 }
 
 func (a *api) route(r *http.Request) (*explain.Route, *refusal) {
-	route := explain.Describe(a.Router, table.ID{Namespace: r.FormValue("namespace"), Name: r.FormValue("name")})
+	route := explain.Describe(a.Router, table.ID{Kind: r.FormValue("kind"), Namespace: r.FormValue("namespace"), Name: r.FormValue("name")})
 	if route == nil {
 		return nil, &refusal{http.StatusNotFound, "this router has no such route"}
 	}

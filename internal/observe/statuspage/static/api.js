@@ -11,7 +11,7 @@
  *   zone: string, zones: Zone[] | null, failovers: Failover[] | null,
  *   causes: (Advice & {name: string, count: number})[] | null, unrouted: Failure[] | null}} Overview
  *
- * @typedef {{namespace: string, name: string, host: string, path?: string, termination: string}} Name
+ * @typedef {{kind?: string, namespace: string, name: string, host: string, moreHosts?: string[], path?: string, termination: string}} Name
  * @typedef {{rate: number, inFlight: number, requests: number, serverErrors: number, responseMs: number}} Traffic
  * @typedef {Name & {reason: string, warnings: number, pods: number, podsUp: number, traffic: Traffic | null}} RouteRow
  * @typedef {{total: number, found: number, routes: RouteRow[]}} RouteList

@@ -3,7 +3,7 @@
 import { call, fields, reason } from './api.js';
 import { byId, el, facts, figure, pill, show, table, tag } from './dom.js';
 import { ago, amount, counted, healthTone, millis, percent, zoneName, zoneTone } from './format.js';
-import { routeLink, served } from './routes.js';
+import { routeLink, routeTitle, served } from './routes.js';
 
 /** @import {Report, Route} from './api.js' */
 /** @import {Child} from './dom.js' */
@@ -30,7 +30,7 @@ function routePage(route) {
   const tile = (title, value) => tag('div.tile', tag('p.quiet', title), value);
   return [
     tag('section.panel',
-      tag('div.bar', tag('h2.title', `${route.namespace}/${route.name}`), pill(route.admitted ? 'good' : 'bad', route.reason ?? 'Admitted')),
+      tag('div.bar', tag('h2.title', routeTitle(route)), pill(route.admitted ? 'good' : 'bad', route.reason ?? 'Admitted')),
       tag('p.quiet', [served(route), route.termination, route.origin].filter(Boolean).join('  ·  ')),
       route.message && tag('p.verdict.bad', route.message),
       ...(route.warnings ?? []).map((warning) => tag('p.verdict.warn', warning))),
@@ -38,9 +38,10 @@ function routePage(route) {
       tile('Requests', figure(amount(traffic.rate), '/s')), tile('In flight', figure(amount(traffic.inFlight))),
       tile('Average response', figure(millis(traffic.responseMs))), tile('Requests so far', figure(amount(traffic.requests))),
       tile('Server errors so far', figure(amount(traffic.serverErrors)))),
-    route.admitted && tag('div.columns', panel('Policies', policies(route)), panel('Where new clients go', zoneShares(route))),
-    route.admitted && panel('Pods', pods(route)),
-    route.admitted && panel('Recent failures', failures(route)),
+    !traffic && route.policies && panel('Policies', policies(route)),
+    traffic && tag('div.columns', panel('Policies', policies(route)), panel('Where new clients go', zoneShares(route))),
+    traffic && panel('Pods', pods(route)),
+    traffic && panel('Recent failures', failures(route)),
   ];
 }
 

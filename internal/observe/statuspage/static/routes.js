@@ -12,11 +12,17 @@ let found = 0;
 /** Counts the calls, so that a late answer cannot replace a newer one. */
 let calls = 0;
 
+/** @type {(route: Name) => string} */
+export const routeTitle = ({ kind, namespace, name }) => [kind, namespace ? `${namespace}/${name}` : name].filter(Boolean).join(' ');
+
 /** @type {(route: Name) => Element} */
-export const routeLink = ({ namespace, name }) => el('a', { href: `#/route?${new URLSearchParams({ namespace, name })}` }, `${namespace}/${name}`);
+export function routeLink(route) {
+  const { kind, namespace, name } = route;
+  return el('a', { href: `#/route?${new URLSearchParams({ namespace, name, ...(kind && { kind }) })}` }, routeTitle(route));
+}
 
 /** @type {(route: Name) => string} */
-export const served = ({ host, path }) => host + (path ?? '');
+export const served = ({ host, path, moreHosts }) => host + (path ?? '') + (moreHosts ? ` and ${moreHosts.length} more` : '');
 
 /** @returns {Promise<void>} */
 export async function refreshRoutes() {
