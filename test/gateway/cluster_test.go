@@ -43,28 +43,33 @@ func output(t *testing.T, cmd *exec.Cmd) string {
 	return strings.TrimSpace(string(text))
 }
 
-// startCluster returns an API server on which the router has no rights but those that
-// its manifests give it. The CRDs are those of a channel, or without one only that of Routes.
-func startCluster(t *testing.T, channel string) *apiserver.Server {
+// startBare returns an API server on which the router has no rights but those that
+// its manifests give it, with those flags.
+func startBare(t *testing.T, flags ...string) *apiserver.Server {
 	t.Helper()
 	server := apiserver.Start(t, func(o *apiserver.Options) {
 		o.Bare, o.Flags = true, []string{"--kubelet-preferred-address-types=InternalIP"}
 	})
 	server.MustApply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: "+routerNamespace+"}}")
-	applyManifests(t, server, "(Cluster)?Role(Binding)?")
-	if channel != "" {
-		installCRDs(t, server, channel)
-	} else {
-		applyManifests(t, server, "CustomResourceDefinition", "--platform", "kubernetes")
-		testkit.Eventually(t, func() error { return server.Get("/apis/route.openshift.io/v1/routes", nil) })
-	}
+	applyManifests(t, server, rights, flags...)
 	return server
 }
+
+// startCluster is startBare with the CRDs of a channel, and all that Gateway API needs. It has no Routes.
+func startCluster(t *testing.T, channel string) *apiserver.Server {
+	t.Helper()
+	server := startBare(t, "--gateway")
+	installCRDs(t, server, channel)
+	applyManifests(t, server, "GatewayClass", "--gateway")
+	return server
+}
+
+const rights = "(Cluster)?Role(Binding)?"
 
 func applyManifests(t *testing.T, server *apiserver.Server, kinds string, flags ...string) {
 	t.Helper()
 	wanted := regexp.MustCompile("(?m)^kind: (" + kinds + ")$")
-	printed := output(t, testkit.Command(t, append([]string{"manifests", "--gateway", "--image", "zonerouter.test/zonerouter:1"}, flags...)...))
+	printed := output(t, testkit.Command(t, append([]string{"manifests", "--image", "zonerouter.test/zonerouter:1"}, flags...)...))
 	for document := range strings.SplitSeq(printed, "\n---\n") {
 		if wanted.MatchString(document) {
 			testkit.Eventually(t, func() error { return server.Apply(document) })
@@ -72,10 +77,11 @@ func applyManifests(t *testing.T, server *apiserver.Server, kinds string, flags 
 	}
 }
 
+// installCRDs takes those in the folder GATEWAY_CRDS, if that is set.
 func installCRDs(t *testing.T, server *apiserver.Server, channel string) {
 	t.Helper()
 	module := output(t, exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api"))
-	files, _ := filepath.Glob(filepath.Join(module, "config/crd", cmp.Or(os.Getenv("GATEWAY_CHANNEL"), channel), "gateway.networking.k8s.io_*.yaml"))
+	files, _ := filepath.Glob(filepath.Join(cmp.Or(os.Getenv("GATEWAY_CRDS"), filepath.Join(module, "config/crd", channel)), "gateway.networking.k8s.io_*.yaml"))
 	for _, file := range files {
 		if !strings.Contains(file, "_vap_") {
 			text, err := os.ReadFile(file)
@@ -86,7 +92,6 @@ func installCRDs(t *testing.T, server *apiserver.Server, channel string) {
 	for _, plural := range []string{"gateways", "httproutes", "tlsroutes"} {
 		testkit.Eventually(t, func() error { return server.Get("/apis/gateway.networking.k8s.io/v1/"+plural, nil) })
 	}
-	applyManifests(t, server, "GatewayClass")
 }
 
 func startRouter(t *testing.T, server *apiserver.Server, words ...string) *testkit.Router {

@@ -16,8 +16,8 @@ import (
 )
 
 // TestConformance runs the upstream suite for all the features that the router's
-// GatewayClass claims. GATEWAY_TEST names one test to run, GATEWAY_REPORT is a file
-// for the suite's report, and GATEWAY_CHANNEL=standard installs those CRDs.
+// GatewayClass claims. GATEWAY_TEST names one test to run, and GATEWAY_REPORT is a
+// file for the suite's report.
 func TestConformance(t *testing.T) {
 	testkit.InNamespace(t, func() {
 		const gatewayAddresses = "10.245.0.0/16"

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -83,11 +84,13 @@ func programmed(reason string) func(*v1.Gateway) bool {
 	}
 }
 
-// TestReplicasShareServices has two routers start without the CRDs, as a DaemonSet's pods would.
+// TestReplicasShareServices has two routers start without the CRDs and the rights, and get them later.
 func TestReplicasShareServices(t *testing.T) {
 	routers := []string{"10.2.0.1", "10.2.0.2"}
 	testkit.InNamespace(t, func() {
-		server := startCluster(t, "")
+		server := startBare(t)
+		applyManifests(t, server, "CustomResourceDefinition", "--platform", "kubernetes")
+		testkit.Eventually(t, func() error { return server.Get("/apis/route.openshift.io/v1/routes", nil) })
 		listRouters := func(secondReady bool) {
 			server.MustApply(t, fmt.Sprintf(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4,
  metadata: {name: peers, namespace: %s, labels: {kubernetes.io/service-name: peers}}, ports: [{port: 1936}], endpoints: [
@@ -95,11 +98,17 @@ func TestReplicasShareServices(t *testing.T) {
   {addresses: [%s], targetRef: {kind: Pod, name: router-1}, nodeName: b, conditions: {ready: %t}}]}`, routerNamespace, routers[0], routers[1], secondReady))
 		}
 		listRouters(true)
-		for i, ip := range routers {
-			testkit.LaunchRouter(t, fmt.Sprint("POD_NAME=router-", i), "ROUTER_SERVICE_NAME=zonerouter", "ROUTER_SERVICE_NAMESPACE="+routerNamespace,
-				"--kubeconfig", server.Kubeconfig(apiserver.Router), "--bind-address", ip).AwaitOutput("listening for HTTP")
+		start := func(i int) {
+			router := testkit.LaunchRouter(t, fmt.Sprint("POD_NAME=router-", i), "ROUTER_SERVICE_NAME=zonerouter", "ROUTER_SERVICE_NAMESPACE="+routerNamespace,
+				"--kubeconfig", server.Kubeconfig(apiserver.Router), "--bind-address", routers[i])
+			if router.AwaitOutput(`"msg":"ready"`); strings.Contains(router.Output(), "gateway.networking") {
+				t.Errorf("a router that is not meant to serve Gateways complains:\n%s", router.Output())
+			}
 		}
+		start(0)
 		installCRDs(t, server, "standard")
+		start(1)
+		applyManifests(t, server, rights+"|GatewayClass", "--gateway")
 		for _, name := range []string{"blue", "green"} {
 			addService(t, server, name)
 			server.MustApply(t, gateway(name, "infrastructure: {labels: {team: "+name+"}}"),
