@@ -46,6 +46,8 @@ const (
 	NoEffect Kind = "NoEffect"
 	// Foreign is an annotation for another ingress controller.
 	Foreign Kind = "ForeignAnnotation"
+	// NotServed is a part of an admitted object that fails its clients.
+	NotServed Kind = "NotServed"
 	// Differs marks a route that the stock router treats differently.
 	Differs Kind = "Differs"
 	// Quirk is a surprise that an Ingress has from ingress-nginx, and keeps.

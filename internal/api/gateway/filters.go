@@ -16,6 +16,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/filter/mirror"
 	"github.com/zonerouter/zonerouter/internal/filter/modify"
 	"github.com/zonerouter/zonerouter/internal/filter/redirect"
+	"github.com/zonerouter/zonerouter/internal/filter/respond"
 	"github.com/zonerouter/zonerouter/internal/filter/retry"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
@@ -58,6 +59,21 @@ func (r *ruleBuilder) lowerFilters(of string, list []v1.HTTPRouteFilter, onBacke
 		}
 	}
 	return filters
+}
+
+// answers reports whether a rule needs no pod, by design and not by a fault.
+func answers(filters []table.Filter) (all bool) {
+	for _, f := range filters {
+		switch f := f.(type) {
+		case *respond.Closed:
+			return false
+		case *redirect.To:
+			all = all || !f.OnlyClear
+		case *respond.Fixed:
+			all = all || f.Except == nil
+		}
+	}
+	return all
 }
 
 func lowerHeaders(in *v1.HTTPHeaderFilter, out *modify.Headers) (err error) {

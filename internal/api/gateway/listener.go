@@ -55,7 +55,7 @@ func (a *API) lowerParent(p *parent, refs *compile.Refs) compile.Lowered {
 	var warnings []verdict.Warning
 	warn := func(field string, fault verdict.Refusal) {
 		if fault.Reason != "" {
-			warnings = append(warnings, verdict.Warning{Kind: verdict.BadValue, Field: field, Message: fmt.Sprintf("has a fault (%s): %s", fault.Reason, fault.Message)})
+			warnings = append(warnings, verdict.Warning{Kind: verdict.NotServed, Field: field, Message: fmt.Sprintf("has a fault (%s): %s", fault.Reason, fault.Message)})
 		}
 	}
 	for i := range p.listeners {

@@ -100,6 +100,16 @@ func TestNoGatewayTakesAPortThatIsTaken(t *testing.T) {
 	}
 }
 
+func TestAListenerThatLosesToItsGatewaySparesItsSet(t *testing.T) {
+	w := newWorld(t, Config{})
+	w.gateway("front", 2020, 80, "allowedListeners: {namespaces: {from: Same}}")
+	w.add(setKind, "more", `spec: {parentRef: {name: front}, listeners: [{name: raw, protocol: TCP, port: 80}, {name: shop, protocol: HTTP, port: 80, hostname: shop.test}]}`)
+	faults := w.Verdict(table.ID{Kind: string(setKind), Namespace: "shop", Name: "more"}).Status.(*parentStatus).faults
+	if faults[0].refused.Reason != "ProtocolConflict" || faults[1] != (listenerFaults{}) {
+		t.Errorf("got %+v", faults)
+	}
+}
+
 func TestAChangeReachesOnlyWhatDependsOnIt(t *testing.T) {
 	w := newWorld(t, Config{})
 	w.gateway("a", 2020, 81, "")
@@ -160,6 +170,21 @@ func TestStatusKeepsWhatIsAnothersAndWhatHasNotChanged(t *testing.T) {
 	if got := r.mergeRoute(nil, current).Parents; len(got) != 1 || got[0].ControllerName != "theirs" {
 		t.Errorf("for a route that is no longer ours, got %+v", got)
 	}
+}
+
+// FuzzLedger starts from an entry that somebody has edited.
+func FuzzLedger(f *testing.F) {
+	f.Add("100 1000000000")
+	f.Add("65535 -1")
+	f.Add("0 x")
+	f.Fuzz(func(t *testing.T, entry string) {
+		cfg, entries := ReporterConfig{FirstPort: 100, LastPort: 101}, map[string]string{"a": entry}
+		_, err := cfg.assign(entries, []string{"a", "b"}, time.Unix(1e9, 0))
+		a, _ := parseEntry(entries["a"])
+		if b, _ := parseEntry(entries["b"]); err != nil || a == 0 || a == b || b < cfg.FirstPort || b > cfg.LastPort {
+			t.Errorf("got %q and %v", entries, err)
+		}
+	})
 }
 
 // FuzzRoute lowers what no CRD has checked, as from a file.

@@ -203,12 +203,13 @@ func (r *route) lower(refs *compile.Refs) compile.Lowered {
 		}
 	}
 	if why := r.unreachable(refs, attachments); v.Admitted && why != "" {
-		v.Warnings = append(v.Warnings, verdict.Warning{Kind: verdict.NoEffect, Field: "spec.parentRefs", Message: "brings it no client: " + why})
+		v.Warnings = append(v.Warnings, verdict.Warning{Kind: verdict.NotServed, Field: "spec.parentRefs", Message: "brings it no client: " + why})
 	}
 	if lowered.Rules == nil {
 		return compile.Lowered{Verdict: v}
 	}
 	lowered.Rules = slices.Clone(lowered.Rules) // without room to spare
+	lowered.Answers = !slices.ContainsFunc(lowered.Rules, func(rule table.Rule) bool { return !answers(rule.Filters) })
 	return compile.Lowered{Verdict: v, Route: lowered, Backends: b.backends}
 }
 

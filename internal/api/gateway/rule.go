@@ -87,6 +87,9 @@ func (b *builder) rulesFor(as variant) []table.Rule {
 // note records a fault as a warning, and in first unless that has one.
 func (b *builder) note(first *verdict.Refusal, field, effect string, fault verdict.Refusal) {
 	w := verdict.Warning{Kind: verdict.BadValue, Field: field, Message: effect + ": " + fault.Message}
+	if effect == failsRequests {
+		w.Kind = verdict.NotServed
+	}
 	b.warn(w)
 	*first = cmp.Or(*first, verdict.Refusal{Reason: fault.Reason, Message: w.String()})
 }
@@ -144,8 +147,8 @@ func (r *ruleBuilder) lowerAction() table.Rule {
 			rule.Targets = append(rule.Targets, target)
 		}
 	}
-	if rule.Filters = filters; rule.Targets == nil && r.kind() == grpcKind {
-		rule.Filters = append(filters, &respond.Fixed{Status: 503})
+	if rule.Filters = filters; rule.Targets == nil && r.kind() == grpcKind && !answers(filters) {
+		rule.Filters = append(filters, r.fail("the rule has no backend"))
 	}
 	return rule
 }

@@ -156,6 +156,48 @@ func TestOwnFiltersAttachByExtensionRef(t *testing.T) {
 	testkit.Eventually(t, func() error { return s.get("http://shop.test/admin").Says("blue") })
 }
 
+func TestZoneSettingsAttachToARouteOrARule(t *testing.T) {
+	pods := "---\n{apiVersion: v1, kind: Service, metadata: {name: shop}, spec: {ports: [{port: 80}]}}\n"
+	for _, zone := range []string{"near", "far"} {
+		at := testkit.StartPod(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, zone) }).Addr
+		pods += fmt.Sprintf(`---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: %s, labels: {kubernetes.io/service-name: shop}},
+ addressType: IPv4, ports: [{port: %d}], endpoints: [{addresses: [%s], zone: %[1]s}]}
+`, zone, at.Port(), at.Addr())
+	}
+	route := httpRoute("shop", `rules: [{`+to("shop")+`}, {matches: [{path: {value: /spread}}], `+to("shop")+`,
+  filters: [{type: ExtensionRef, extensionRef: {group: "", kind: ConfigMap, name: spread}}]}]`)
+	s := startOn(t, testkit.FreePort(t), routertest.Settings{"--zone", "near", "--router-zones", "near"}, front, pods,
+		"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: spread}, data: {zone-policy: 'off', balance: roundrobin}}\n",
+		strings.Replace(route, "{name: shop}", "{name: shop, annotations: {zonerouter.io/zone-policy: local}}", 1))
+	for path, want := range map[string]int{"/": 0, "/spread": 5} {
+		far := 0
+		for range 10 {
+			if s.get("http://shop.test"+path).WantStatus(200).Text == "far" {
+				far++
+			}
+		}
+		if far != want {
+			t.Errorf("%d of 10 requests for %s left the zone; expected %d", far, path, want)
+		}
+	}
+}
+
+func TestGuardsInAnnotationsHoldOrFailClosed(t *testing.T) {
+	for annotation, want := range map[string]int{
+		"zonerouter.io/rate-limit: 1/h":  429,
+		"zonerouter.io/rate-limit: some": 503,
+		"zonerouter.io/basic-auth: none": 503,
+		"haproxy.router.openshift.io/ip_allowlist: 192.0.2.0/24, zonerouter.io/reject-with-status: 'true'": 403,
+	} {
+		t.Run(annotation, func(t *testing.T) {
+			s := start(t, front, service(t, "blue"), strings.Replace(httpRoute("shop", "rules: [{"+to("blue")+"}]"), "{name: shop}", "{name: shop, annotations: {"+annotation+"}}", 1))
+			s.get("http://shop.test/")
+			s.get("http://shop.test/").WantStatus(want)
+		})
+	}
+}
+
 func TestAListenerWithoutItsCertificateKeepsItsHosts(t *testing.T) {
 	wide, own := testpki.NewCA("ca").Issue("*.shop.test"), testpki.NewCA("ca").Issue("pay.shop.test")
 	rest := service(t, "blue") + secret("wide", wide) + httpRoute("all", "rules: [{"+to("blue")+"}]") + gateway("front", `

@@ -30,6 +30,7 @@ func TestTheToolsKnowEachKind(t *testing.T) {
 		httpRoute("shop", "hostnames: [shop.test], rules: [{"+to("blue")+"}]"),
 		object("GRPCRoute", "shop", "parentRefs: [{name: front}], hostnames: [rpc.test], rules: [{"+to("blue")+"}]"),
 		httpRoute("beta", "hostnames: [shop.test], rules: [{matches: [{headers: [{name: X-Api-Key, value: sesame}]}], "+to("green")+"}]"),
+		httpRoute("moved", "hostnames: [old.test], rules: [{filters: [{type: RequestRedirect, requestRedirect: {hostname: shop.test}}]}]"),
 		object("HTTPRoute", "stray", "parentRefs: [{name: front, sectionName: none}], hostnames: [shop.test]"))
 	s.get("http://shop.test/").WantText("blue")
 
@@ -53,6 +54,9 @@ func TestTheToolsKnowEachKind(t *testing.T) {
 				t.Error(err)
 			}
 		}
+	}
+	if text := s.admin("/metrics").Text; strings.Contains(text, "zonerouter_route_unavailable{") {
+		t.Errorf("a Gateway or a redirect counts as without pods:\n%s", text)
 	}
 	if text := s.admin("/api/route?kind=HTTPRoute&namespace=default&name=beta").WantText("x-api-key").Text; strings.Contains(text, "sesame") {
 		t.Errorf("the page shows a key: %s", text)

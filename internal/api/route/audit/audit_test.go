@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/api/direct"
+	"github.com/zonerouter/zonerouter/internal/api/gateway"
 	"github.com/zonerouter/zonerouter/internal/api/route"
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/source/files"
@@ -21,8 +22,9 @@ import (
 func TestMain(m *testing.M) { testkit.Main(m) }
 
 func newInput() *Input {
+	gateways := &gateway.API{Config: gateway.Config{Controller: "example.com/ours"}}
 	return &Input{
-		Compile: compile.Config{APIs: []compile.API{&route.API{}, direct.API{}}, AllowLoopback: true}, Name: "public", Zoned: true, Now: time.Now(),
+		Compile: compile.Config{APIs: []compile.API{&route.API{}, direct.API{}, gateways}, AllowLoopback: true}, Name: "public", Zoned: true, Now: time.Now(),
 		Router: Identity{Namespace: "openshift-ingress", ServiceAccount: "router", Labels: map[string]string{"app": "zonerouter"}},
 	}
 }

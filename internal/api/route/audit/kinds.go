@@ -42,7 +42,7 @@ func (a *auditor) checkKind(v *compile.Verdict) {
 		a.find(s, Error, r.Reason, "", "not admitted: %s", v.Message)
 	}
 	for _, w := range v.Warnings {
-		severity := cmp.Or(map[verdict.Kind]string{verdict.Differs: Difference, verdict.Quirk: Note}[w.Kind], Warning)
+		severity := cmp.Or(map[verdict.Kind]string{verdict.Differs: Difference, verdict.Quirk: Note, verdict.NotServed: Error}[w.Kind], Warning)
 		a.find(s, severity, string(w.Kind), fieldOf(w), "%s", w)
 	}
 	if served, backends := a.compiler.Served(v.ID); served != nil && v.Admitted {
@@ -52,6 +52,8 @@ func (a *auditor) checkKind(v *compile.Verdict) {
 			}
 		}
 		s.backend = listServices(&r, backends)
+		a.checkBackends(s)
+		a.checkListeners(s, served)
 	}
 	if v.ID.Kind == string(ingress.Kind) {
 		a.checkIngress(s, &r)
@@ -64,12 +66,12 @@ func (a *auditor) checkKind(v *compile.Verdict) {
 // listServices returns a backend with each service once.
 func listServices(r *Route, backends []*table.Backend) *table.Backend {
 	var all table.Backend
-	seen := map[string]bool{}
+	seen := map[table.ID]bool{}
 	for _, b := range backends {
 		r.Balance = cmp.Or(r.Balance, b.Algorithm.String())
 		for _, service := range b.Services {
-			if !seen[service.Name] {
-				seen[service.Name], all.Services = true, append(all.Services, service)
+			if id := (table.ID{Namespace: service.Namespace, Name: service.Name}); !seen[id] {
+				seen[id], all.Services = true, append(all.Services, service)
 				r.Services = append(r.Services, Service{service.Name, service.Weight, countReady(service)})
 			}
 		}
@@ -86,14 +88,37 @@ func (a *auditor) checkIngress(s subject, r *Route) {
 	default:
 		r.Move, moves.Alike = Alike, moves.Alike+1
 	}
-	if s.backend == nil {
-		return
-	}
+}
+
+func (a *auditor) checkBackends(s subject) {
 	a.checkPolicies(s)
 	for _, service := range s.backend.Services {
-		known := a.services[table.ID{Namespace: s.ID.Namespace, Name: service.Name}]
-		if known != nil && countReady(service) == 0 {
+		if a.services[s.serviceID(service)] != nil && countReady(service) == 0 {
 			a.find(s, Warning, "NoEndpoints", "spec.rules", "Service %q has no ready endpoint", service.Name)
+		}
+	}
+}
+
+// serviceID allows for a Service in another namespace than its route's.
+func (s subject) serviceID(service table.Service) table.ID {
+	return table.ID{Namespace: cmp.Or(service.Namespace, s.ID.Namespace), Name: service.Name}
+}
+
+// checkListeners finds those of a Gateway whose certificates are for none of their hosts.
+func (a *auditor) checkListeners(s subject, served *table.Route) {
+	for _, site := range served.Sites {
+		var names []string
+		covered := site.Host == table.AnyHost
+		for _, c := range served.Certificates {
+			if c.Scope == site.Inner {
+				names, covered = append(names, c.Names...), covered || table.Covers(c.Certificate, site.Host)
+			}
+		}
+		if parent, wild := strings.CutPrefix(site.Host, "*"); wild {
+			covered = covered || slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, parent) })
+		}
+		if names != nil && !covered {
+			a.find(s, Warning, "CertificateMismatch", "spec.listeners", "its listener for %s has a certificate only for %.200s", site.Host, strings.Join(names, ", "))
 		}
 	}
 }

@@ -87,11 +87,11 @@ type destination struct {
 // checkPolicies reports the services whose pods are sure to refuse the router.
 // What cannot be told, such as whether an ipBlock holds it, counts as allowed.
 func (a *auditor) checkPolicies(s subject) {
-	policies := a.policies[s.ID.Namespace]
-	if len(policies) == 0 {
-		return
-	}
 	for _, service := range s.backend.Services {
+		policies := a.policies[s.serviceID(service).Namespace]
+		if len(policies) == 0 {
+			continue
+		}
 		for _, d := range a.destinations(s, service) {
 			var names []string
 			for _, p := range a.blockers(policies, d) {
@@ -118,7 +118,7 @@ func (a *auditor) checkPolicies(s subject) {
 }
 
 func (a *auditor) destinations(s subject, service table.Service) (all []destination) {
-	found := a.services[table.ID{Namespace: s.ID.Namespace, Name: service.Name}]
+	found := a.services[s.serviceID(service)]
 	var selected known
 	if found != nil && found.object != nil {
 		selected.labels = found.object.Spec.Selector
@@ -128,7 +128,7 @@ func (a *auditor) destinations(s subject, service table.Service) (all []destinat
 		if !service.Idled {
 			d.port = int32(e.Addr.Port())
 		}
-		if pod, ok := a.pods[table.ID{Namespace: s.ID.Namespace, Name: e.Pod}]; ok {
+		if pod, ok := a.pods[table.ID{Namespace: s.serviceID(service).Namespace, Name: e.Pod}]; ok {
 			d.known = known{pod, true}
 		} else if e.Pod == "" && len(selected.labels) == 0 {
 			continue // Policies apply to pods only.
