@@ -51,6 +51,9 @@ It does not contact the cluster, except to choose --admission.`,
   # Behind a private load balancer, two routers to a zone
   zonerouter manifests --cloud aws --private --zones us-east-1a,us-east-1b,us-east-1c
 
+  # In place of ingress-nginx
+  zonerouter manifests --platform kubernetes --publish load-balancer --ingress-class nginx --route-crd=false
+
   # The equal of the stock router, to run beside it
   oc -n openshift-ingress-operator get ingresscontroller default -o yaml |
     zonerouter manifests --from-ingresscontroller - --update-status=false`,
@@ -78,6 +81,9 @@ It does not contact the cluster, except to choose --admission.`,
 	flags.StringVar(&o.NodeSelector, "node-selector", "", "Run on the Nodes that match this `SELECTOR`.")
 	flags.StringArrayVar(&o.Tolerations, "toleration", nil, "Tolerate the taint `KEY[=VALUE][:EFFECT]`. Repeatable.")
 	flags.StringVar(&o.StateHostPath, "state-host-path", "", "Keep the saved state, private keys included, in this `FOLDER` of the Node, so that it outlasts the pod.")
+	flags.BoolVar(&o.Ingress, "ingress", false, "Serve Ingresses too. Adds an IngressClass, and the right to read every Secret.")
+	flags.StringSliceVar(&o.IngressClasses, "ingress-class", nil, "Also take over the Ingresses of these `CLASSES`, such as nginx. Implies --ingress.")
+	routeCRD := flags.Bool("route-crd", true, "With --platform kubernetes, include the Route CRD.")
 	flags.BoolVar(&o.Gateway, "gateway", false, "Serve Gateway API too. Adds a GatewayClass, and the right to read every Secret.")
 	addVariableFlags(flags, false)
 
@@ -88,6 +94,7 @@ It does not contact the cluster, except to choose --admission.`,
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		o.NoRouteCRD = !*routeCRD
 		if flags.Changed("private") {
 			o.Private = private
 		}

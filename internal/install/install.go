@@ -9,6 +9,7 @@ package install
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,7 +33,7 @@ func Render(o Options) (text []byte, notes []string, err error) {
 		p.objects.add("components/"+component, p.objectName())
 	}
 	p.pod = get[corev1.PodSpec](p.workload(), "spec", "template", "spec")
-	for _, step := range []func() error{p.setVariables, p.setPod, p.setResources, p.setGateway, p.setPlacement, p.setService} {
+	for _, step := range []func() error{p.setVariables, p.setPod, p.setResources, p.setIngress, p.setGateway, p.setPlacement, p.setService} {
 		if err := step(); err != nil {
 			return nil, nil, err
 		}
@@ -41,6 +42,9 @@ func Render(o Options) (text []byte, notes []string, err error) {
 	p.objects.nameTicketKeys(p.objectName(), p.Name)
 	if p.Platform == openShift && !p.NoAlerts {
 		p.objects = append(p.objects, prometheusRule(p.objectName(), p.objectName(), "monitoring/alerts.yaml"))
+	}
+	if p.NoRouteCRD {
+		p.objects = slices.DeleteFunc(p.objects, func(o *object) bool { return o.GetKind() == "CustomResourceDefinition" })
 	}
 	p.advise()
 	if p.ServicePerZone {
@@ -97,6 +101,7 @@ func (p *plan) components() (names []string) {
 	add(p.Nodes == controlPlane || p.Nodes == single, controlPlane)
 	add(p.Nodes == single, "single-node")
 	add(p.cordon, "drain-on-cordon")
+	add(p.Ingress, "ingress")
 	add(p.Gateway, "gateway")
 	add(true, p.Platform)
 	add(p.Platform == openShift && (p.Publish == hostNetwork || p.StateHostPath != ""), "openshift-scc")
@@ -131,7 +136,7 @@ func (p *plan) advise() {
 		}
 		p.note("NetworkPolicies that allow ingress let the host network in only if the default IngressController is on it too. If it is not, use --publish node-port or load-balancer.")
 	}
-	if p.Platform == kubernetes && p.Env[domainVariable] == "" && p.Env[templateVariable] == "" {
+	if p.Platform == kubernetes && !p.NoRouteCRD && p.Env[domainVariable] == "" && p.Env[templateVariable] == "" {
 		p.note("Routes without a host get one under apps.example.com; give --domain.")
 	}
 	if p.Publish == loadBalancer && (p.Nodes == controlPlane || p.Nodes == single) {

@@ -97,7 +97,7 @@ func TestDefault(t *testing.T) {
 
 func TestTwoRoutersShareNoObject(t *testing.T) {
 	for _, platform := range Choices["platform"] {
-		o := Options{Platform: platform, Cloud: aws, Gateway: true, Env: map[string]string{"ZONEROUTER_DRAIN_ON_CORDON": "true", httpPortVariable: "80"}}
+		o := Options{Platform: platform, Cloud: aws, Gateway: true, Ingress: true, Env: map[string]string{"ZONEROUTER_DRAIN_ON_CORDON": "true", httpPortVariable: "80"}}
 		first := render(t, o)
 		o.Name = "edge"
 		second := render(t, o)

@@ -59,6 +59,9 @@ type Options struct {
 	CPU, Memory, MemoryLimit string
 	StateHostPath            string
 	NoAlerts, Gateway        bool
+	Ingress, NoRouteCRD      bool
+	// IngressClasses are taken over, and imply Ingress.
+	IngressClasses []string
 	// UnderOperator names an IngressController whose pods are to be swapped, by Admission.
 	UnderOperator, Admission string
 	// Env holds the router's variables. An empty value removes one.
@@ -133,6 +136,8 @@ func (o *Options) checkCombination() error {
 	switch {
 	case o.Admission != "":
 		return errors.New("--admission needs --under-operator")
+	case o.NoRouteCRD && !o.Ingress && len(o.IngressClasses) == 0 && !o.Gateway:
+		return errors.New("--route-crd=false needs --ingress or --gateway, or the router would have nothing to serve")
 	case o.StateHostPath != "" && (!path.IsAbs(o.StateHostPath) || path.Clean(o.StateHostPath) != o.StateHostPath || o.StateHostPath == "/"):
 		return fmt.Errorf("--state-host-path: %q is not a folder such as /var/lib/zonerouter", o.StateHostPath)
 	case o.Publish != loadBalancer && (o.Cloud != "" || o.private()):
@@ -177,6 +182,11 @@ func (p *plan) checkNames() error {
 	}
 	if problems := validation.IsDNS1123Subdomain(p.DefaultCertificate); p.DefaultCertificate != "" && len(problems) > 0 {
 		return refusal("--default-certificate, the name of a Secret", p.DefaultCertificate, problems)
+	}
+	for _, class := range p.IngressClasses {
+		if problems := validation.IsDNS1123Subdomain(class); len(problems) > 0 {
+			return refusal("--ingress-class", class, problems)
+		}
 	}
 	taken := map[string]bool{p.objectName() + "-peers": true}
 	for _, zone := range p.Zones {

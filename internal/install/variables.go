@@ -85,6 +85,7 @@ func (p *plan) settleVariables() error {
 			env[templateVariable] = "${name}-${namespace}." + domain
 		}
 	}
+	p.settleIngress(env)
 	maps.Copy(env, p.Env)
 	usual := podPorts
 	if p.Publish == hostNetwork {

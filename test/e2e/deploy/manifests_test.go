@@ -31,6 +31,7 @@ var variants = map[string]bool{
 	"--publish load-balancer":                true,
 	"--cloud aws --private --proxy-protocol": true,
 	"--cloud aws --state-host-path /var/lib/zonerouter --cpu 1 --memory 1Gi --memory-limit 2Gi": false,
+	"--cloud aws --ingress-class nginx":          true,
 	"--cloud aws-classic":                        true,
 	"--cloud azure --private --nodes infra":      true,
 	"--cloud google --private --replicas 4":      true,
