@@ -88,15 +88,31 @@ func (r *run) requestAll(ctx context.Context) error {
 	return nil
 }
 
+// stored is the status of a Route or of an Ingress.
+type stored struct {
+	Status struct {
+		Ingress      []struct{}
+		LoadBalancer struct{ Ingress []struct{} }
+	}
+}
+
+func (s stored) lacksStatus() bool {
+	return len(s.Status.Ingress)+len(s.Status.LoadBalancer.Ingress) == 0
+}
+
 // awaitStatus returns once every route has an entry.
 func (r *run) awaitStatus(ctx context.Context) error {
 	for a, since := app(0), time.Now(); int(a) < r.Routes; {
-		var list routev1.RouteList
-		if err := errors.Join(ctx.Err(), r.api.Get(a.routes()+"?resourceVersion=0", &list)); err != nil {
+		var list struct{ Items []stored }
+		path := a.routes()
+		if r.Ingress {
+			path = a.ingresses()
+		}
+		if err := errors.Join(ctx.Err(), r.api.Get(path+"?resourceVersion=0", &list)); err != nil {
 			return err
 		}
 		switch {
-		case !slices.ContainsFunc(list.Items, func(route routev1.Route) bool { return len(route.Status.Ingress) == 0 }):
+		case !slices.ContainsFunc(list.Items, stored.lacksStatus):
 			a, since = a+appsPerNamespace, time.Now()
 		case time.Since(since) > 10*patience:
 			return fmt.Errorf("routes in %s have no status", a.namespace())
@@ -128,7 +144,7 @@ func (r *run) changes() []changeKind {
 		route.Name = fmt.Sprint("new-", sample)
 		route.Spec.Host = route.Name + ".apps.bench.test"
 		return change{
-			write: func() error { return r.api.Send("POST", a.routes(), route) },
+			write: func() error { return r.objects.create(r.api, a, route) },
 			url:   "http://" + route.Spec.Host, served: func(got answer) bool { return got.pod.IsValid() },
 		}
 	}}, {"new endpoint", func(sample int) change {
@@ -145,8 +161,13 @@ func (r *run) changes() []changeKind {
 		config, cert := r.objects.certify(a.host())
 		patch := map[string]map[string]*routev1.TLSConfig{"spec": {"tls": config}}
 		return change{
-			write: func() error { return r.api.Send("PATCH", a.routes()+"/"+a.name(), patch) },
-			url:   a.url(), served: func(got answer) bool { return slices.Equal(got.certificate, cert.X509.Raw) },
+			write: func() error {
+				if r.Ingress {
+					return r.api.Send("PUT", a.secrets()+"/"+a.name(), a.secret(config))
+				}
+				return r.api.Send("PATCH", a.routes()+"/"+a.name(), patch)
+			},
+			url: a.url(), served: func(got answer) bool { return slices.Equal(got.certificate, cert.X509.Raw) },
 		}
 	}}}
 }

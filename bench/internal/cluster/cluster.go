@@ -1,7 +1,7 @@
 // Package cluster measures the control plane against a real API server: how
 // soon a router is ready, how much memory it takes, and how soon it serves a change.
 //
-// The router has only the stock account's rights, and its defaults: it writes
+// The router has only the stock account's rights, with those for Ingresses if they are measured, and its defaults: it writes
 // status and probes every pod. It must run in a network namespace of its own,
 // because a cluster's endpoints cannot be on loopback addresses.
 package cluster
@@ -38,6 +38,8 @@ type Config struct {
 	Router, Dir string
 	// Routes is at least 1.
 	Routes int
+	// Ingress makes them Ingresses, with their certificates in Secrets.
+	Ingress bool
 	// Samples is how many changes of each kind are timed.
 	Samples int
 	// Progress, if set, is told of each phase.
@@ -57,7 +59,7 @@ func Run(ctx context.Context, config Config) (result.Outcome, error) {
 	if config.Progress == nil {
 		config.Progress = func(string) {}
 	}
-	r := &run{Config: config, objects: newObjects(), client: newClient()}
+	r := &run{Config: config, objects: newObjects(config.Ingress), client: newClient()}
 	defer r.client.CloseIdleConnections()
 	pods, err := startPods()
 	if err != nil {
@@ -68,6 +70,11 @@ func Run(ctx context.Context, config Config) (result.Outcome, error) {
 		return result.Outcome{}, err
 	}
 	defer r.api.Close()
+	if r.Ingress {
+		if err := r.api.Apply(ingressRights); err != nil {
+			return result.Outcome{}, err
+		}
+	}
 	r.Progress(fmt.Sprintf("storing %d routes", r.Routes))
 	if err := r.objects.store(ctx, r.api, r.Routes); err != nil {
 		return result.Outcome{}, err
@@ -77,6 +84,7 @@ func Run(ctx context.Context, config Config) (result.Outcome, error) {
 	r.router, err = child.Start(child.Spec{
 		Path: r.Router, Log: filepath.Join(r.Dir, "router.log"),
 		Args: []string{"--kubeconfig", r.api.Kubeconfig(apiserver.Router), "--http-port", "8080", "--https-port", "8443", "--listen-addr", statsAddr},
+		Env:  []string{"ZONEROUTER_INGRESS_ADDRESSES=192.0.2.1"},
 	})
 	if err != nil {
 		return result.Outcome{}, err

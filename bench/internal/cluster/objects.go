@@ -78,12 +78,13 @@ func (a app) slice(pods []netip.Addr) *discoveryv1.EndpointSlice {
 // objects issues certificates. They share one key, which takes long to make,
 // but the router does not know that and parses it for each.
 type objects struct {
-	ca  *testpki.Cert
-	key crypto.Signer
+	ca      *testpki.Cert
+	key     crypto.Signer
+	ingress bool
 }
 
-func newObjects() *objects {
-	return &objects{ca: testpki.NewCA("bench"), key: testpki.SelfSigned(testpki.Spec{CommonName: "key", RSA: true}).Key}
+func newObjects(ingress bool) *objects {
+	return &objects{ingress: ingress, ca: testpki.NewCA("bench"), key: testpki.SelfSigned(testpki.Spec{CommonName: "key", RSA: true}).Key}
 }
 
 func (o *objects) certify(host string) (*routev1.TLSConfig, *testpki.Cert) {
@@ -115,10 +116,6 @@ func (o *objects) storeApp(api *apiserver.Server, a app) error {
 			return err
 		}
 	}
-	route := a.route()
-	if a.secure() {
-		route.Spec.TLS, _ = o.certify(a.host())
-	}
 	service := &corev1.Service{ObjectMeta: a.meta(), Spec: corev1.ServiceSpec{
 		ClusterIP: corev1.ClusterIPNone, Selector: a.meta().Labels,
 		Ports: []corev1.ServicePort{{Name: "http", Port: 80, TargetPort: intstr.FromInt32(podPort)}},
@@ -126,6 +123,27 @@ func (o *objects) storeApp(api *apiserver.Server, a app) error {
 	return errors.Join(
 		api.Send("POST", a.path("/api/v1", "services"), service),
 		api.Send("POST", a.slices(), a.slice(a.pods())),
-		api.Send("POST", a.routes(), route),
+		o.storeRoute(api, a),
 	)
+}
+
+func (o *objects) storeRoute(api *apiserver.Server, a app) error {
+	route := a.route()
+	if a.secure() {
+		route.Spec.TLS, _ = o.certify(a.host())
+	}
+	return o.create(api, a, route)
+}
+
+// create stores a Route, or an Ingress that does the same.
+func (o *objects) create(api *apiserver.Server, a app, route *routev1.Route) error {
+	if !o.ingress {
+		return api.Send("POST", a.routes(), route)
+	}
+	if route.Spec.TLS != nil {
+		if err := api.Send("POST", a.secrets(), a.secret(route.Spec.TLS)); err != nil {
+			return err
+		}
+	}
+	return api.Send("POST", a.ingresses(), ingressOf(route))
 }

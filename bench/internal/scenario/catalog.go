@@ -64,6 +64,7 @@ var All = []Scenario{
 
 	{"latency", "As plain, at half of HAProxy's top rate", true, latency},
 	{"routes", "As plain, with 100 to 100,000 routes", false, manyRoutes},
+	{"ingress", "As plain, through Routes and through Ingresses", false, asIngresses},
 	{"access-log", "As plain, with and without a JSON access log", false, accessLog},
 	{"allocations", "As plain, counting zonerouter's allocations", false, allocations},
 	{"idle", "Memory for idle plain connections", true, idle(site.Site{}, result.AtMost(6), nil)},
@@ -74,7 +75,8 @@ var All = []Scenario{
 	{"scrape", "Reading the metrics of 10,000 routes", false, scrape},
 	{"zone-loss", "The router's own zone vanishes silently under load, and returns", true, whole(zoneLoss)},
 	{"sick-zone", "Pods of the router's own zone stay up, and answer 503 or nothing", false, sickZone},
-	{"cluster", "Start-up and changes with 10,000 routes in a real API server", false, whole(controlPlane)},
+	{"cluster", "Start-up and changes with 10,000 routes in a real API server", false, whole(controlPlane(false))},
+	{"cluster-ingress", "As cluster, with Ingresses", false, whole(controlPlane(true))},
 
 	{"wrk", "As plain, loaded by zonebench and by wrk in turn", false, agreement(plain, &load.Wrk)},
 	{"h2load", "As http2 with routes by path, loaded by zonebench and by h2load in turn", false, agreement(http2, &load.H2load)},

@@ -64,6 +64,13 @@ func manyRoutes(ctx context.Context, e *env) (out result.Outcome, err error) {
 	return out, err
 }
 
+func asIngresses(ctx context.Context, e *env) (out result.Outcome, err error) {
+	ingresses := plain
+	ingresses.Ingress = true
+	_, err = e.raceVariants(ctx, []variant{{"Routes", plain}, {"Ingresses", ingresses}}, result.AtLeast(0.97), &out)
+	return out, err
+}
+
 func accessLog(ctx context.Context, e *env) (out result.Outcome, err error) {
 	logged := plain
 	logged.AccessLog = true

@@ -61,6 +61,8 @@ type Site struct {
 	ByPath bool
 	// AccessLog has zonerouter write JSON lines to a file.
 	AccessLog bool
+	// Ingress gives zonerouter plain routes as Ingresses.
+	Ingress bool
 
 	// Dir holds the certificates.
 	Dir string
