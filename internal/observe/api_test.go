@@ -62,7 +62,7 @@ func TestTheRouteListIsSearchedAndPaged(t *testing.T) {
 func TestThePageIsReadOnlyOutsideTheDemo(t *testing.T) {
 	r := Start(t, Route("a.test"))
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Post("http://"+r.Admin+"/api/demo?zone=a&failed=true", "", nil)
+	response, err := client.Post("http://"+r.Admin+"/api/demo?zone=a&fault=fail", "", nil)
 	if err != nil {
 		t.Fatal(err)
 	}

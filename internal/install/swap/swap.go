@@ -45,10 +45,11 @@ type Swap struct {
 	Image      string `json:"image"`
 	// Env beats the operator's variables. An empty value removes one.
 	Env       map[string]string           `json:"env,omitempty"`
-	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
+	Resources corev1.ResourceRequirements `json:"resources"`
 }
 
-// Revision differs between swaps that give different pods.
+// Revision differs between swaps that give different pods. It survives the way
+// to the webhook, as JSON, on which an empty list and none become the same.
 func (s *Swap) Revision() string {
 	sum := sha256.Sum256(encode(s))
 	return hex.EncodeToString(sum[:5])

@@ -28,7 +28,7 @@ const maxCalls = 2
 // router has none, and its page is read-only.
 type Zones interface {
 	Failed() []string
-	SetFailed(zone string, failed bool) error
+	SetFault(zone, fault string) error
 }
 
 // Config says what the page shows.
@@ -121,7 +121,7 @@ func (a *api) explain(r *http.Request) (*explain.Report, *refusal) {
 
 // switchZone returns the zones that are now failed.
 func (a *api) switchZone(r *http.Request) ([]string, *refusal) {
-	if err := a.Demo.SetFailed(r.FormValue("zone"), r.FormValue("failed") == "true"); err != nil {
+	if err := a.Demo.SetFault(r.FormValue("zone"), r.FormValue("fault")); err != nil {
 		return nil, badRequest(err.Error())
 	}
 	return a.Demo.Failed(), nil

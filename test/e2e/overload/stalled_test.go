@@ -71,7 +71,7 @@ var crowds = []crowd{
 		conn, _ := c.Multiplex(1, "GET", "busy.test", "/download")
 		return conn
 	}},
-	{"slow reader gzip", stuckWithTLS, 2000, 1, func(c *flood.Clients) net.Conn {
+	{"slow reader gzip", "The same, while the router compresses it", 2000, 1, func(c *flood.Clients) net.Conn {
 		return flood.Request(c.Secure(), "GET /download", "Accept-Encoding: gzip")
 	}},
 	{"slow reader h2c pod", "The same, from a pod that speaks HTTP/2", 20, flood.Streams, flood.AllStreams("GET", "h2c.test", "/download")},

@@ -15,7 +15,7 @@ import (
 func TestTheStockPortsInEachIPMode(t *testing.T) {
 	testkit.InNamespace(t, func() {
 		pod := routertest.NewPod(t, "pod")
-		for mode, served := range map[string]string{"": "127.0.0.1", "v6": "::1", "v4v6": "127.0.0.1 ::1"} {
+		for mode, served := range map[string]string{"": "127.0.0.1 ::1", "v4": "127.0.0.1", "v6": "::1", "v4v6": "127.0.0.1 ::1"} {
 			cmd := testkit.Command(t, "--route", "shop.test="+pod.Addr.String())
 			cmd.Env = append(cmd.Env, "ROUTER_IP_V4_V6_MODE="+mode)
 			r := &testkit.Router{Process: testkit.Start(t, cmd), Ports: testkit.Ports{Admin: "localhost:1936"}}

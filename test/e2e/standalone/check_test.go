@@ -104,9 +104,9 @@ func TestCheckAuditsACluster(t *testing.T) {
 	}
 	check(apiserver.Admin, "ExternalCertificateValidationFailed shop/withheld", "HostChanges shop/granted",
 		"NetworkPolicyBlocks shop/walled", "VerdictChanges shop/withheld")
-	// This caller may read neither Secrets nor policies, which changes no verdict.
+	// This caller may read no Secrets, policies or IngressControllers, which changes no verdict.
 	check(apiserver.Guest, "ExternalCertificateValidationFailed shop/withheld", "HostChanges shop/granted",
-		"NotChecked", "NotChecked shop/granted", "VerdictChanges shop/withheld")
+		"NotChecked", "NotChecked", "NotChecked shop/granted", "VerdictChanges shop/withheld")
 
 	testkit.Must(t, api.Get("/apis/route.openshift.io/v1/routes", &after))
 	if len(before.Items) == 0 || string(before.Items) != string(after.Items) {

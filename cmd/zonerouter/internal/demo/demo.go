@@ -132,7 +132,11 @@ func obey(keys <-chan byte, site *site, screen *screen, quit func()) {
 		if key == 'q' || key == ctrlC || key == ctrlD {
 			quit()
 		} else if zone := strings.ToLower(string(rune(key))); slices.Contains(zoneNames, zone) {
-			if err := site.SetFailed(zone, !slices.Contains(site.Failed(), zone)); err != nil {
+			next := stopped
+			if slices.Contains(site.Failed(), zone) {
+				next = none
+			}
+			if err := site.SetFault(zone, string(next)); err != nil {
 				fmt.Fprintln(screen, err)
 			}
 		}

@@ -72,14 +72,6 @@ func (s *site) Failed() []string {
 	return slices.DeleteFunc(slices.Clone(zoneNames), func(zone string) bool { return !s.failed[zone] })
 }
 
-// SetFailed stops or restores the pods of a zone.
-func (s *site) SetFailed(zone string, failed bool) error {
-	if failed {
-		return s.SetFault(zone, string(stopped))
-	}
-	return s.SetFault(zone, string(none))
-}
-
 // SetFault gives the pods of a zone a fault, or none. The router is not told.
 func (s *site) SetFault(zone, name string) error {
 	f := fault(name)
