@@ -52,6 +52,7 @@ func Listen(network, address string) (*Listener, error) {
 
 // Adopt takes over a listening socket, which must be non-blocking.
 func Adopt(fd int) (*Listener, error) {
+	handshakeTurns() // They take their descriptors before any client can.
 	l := &Listener{socket: newConn(fd, netip.AddrPort{}, reading.ready)}
 	l.addr = l.socket.LocalAddr()
 	if err := setNoDelay(fd); err != nil {
