@@ -33,6 +33,13 @@ routes:
 - {host: "*", to: %s}
 - {host: office.test, to: %[2]s, allow: [192.0.2.0/24]}
 - {host: nobody.test, to: %[2]s, allow: []}
+- {host: banned.test, to: %[2]s, deny: 127.0.0.1}
+- {host: holed.test, to: %[2]s, allow: 127.0.0.0/8, deny: 127.0.0.0/30}
+- {host: others.test, to: %[2]s, deny: 192.0.2.0/24}
+- {host: "**.deep.test", path: /p, match: prefix, respond: 201}
+- {host: "**.deep.test", path: /p, match: exact, respond: 202}
+- {host: "**.deep.test", path: /Shut, match: prefix, allow: []}
+- {host: moved.test, to: %[2]s, redirect: {scheme: https}}
 - {host: secure.test, to: %[2]s, http: redirect}
 `, shop.Addr, rest.Addr)
 	got := Fetch(t, r.Client, "https://x.b.test/api/x?q", "X_Real_IP: forged").WantPod(shop).WantText("GET /v2/x?q ").WantText("Host: inner").WantText("X-Was: x.b.test $1")
@@ -43,9 +50,16 @@ routes:
 	r.Get("http://a.test/else").WantPod(rest)
 	r.Get("http://127.0.0.1/").WantPod(rest)
 	r.Get("http://office.test/").WantStatus(403)
-	r.Get("http://nobody.test/").WantStatus(403)
-	if got := r.Get("http://secure.test/x").WantStatus(302).Header.Get("Location"); got != fmt.Sprintf("https://secure.test:%d/x", r.Addrs().HTTPS.Port()) {
-		t.Errorf("it leads to %s", got)
+	for url, status := range map[string]int{
+		"nobody.test/": 403, "banned.test/": 403, "holed.test/": 403, "others.test/": 200, "a.b.deep.test/p": 202, "a.b.deep.test/px": 201,
+		"a.deep.test/p/x": 201, "deep.test/p": 200, "a.deep.test/Shutter": 403, "a.deep.test//shut/x": 403, "a.deep.test/%53hutter": 403,
+	} {
+		r.Get("http://" + url).WantStatus(status)
+	}
+	for _, host := range []string{"secure.test", "moved.test"} {
+		if got := r.Get("http://" + host + "/x").WantStatus(302).Header.Get("Location"); got != fmt.Sprintf("https://%s:%d/x", host, r.Addrs().HTTPS.Port()) {
+			t.Errorf("it leads to %s", got)
+		}
 	}
 }
 
@@ -109,4 +123,40 @@ func TestOnePortServesEveryHostInBothFamilies(t *testing.T) {
 			Fetch(t, testkit.Ports{HTTP: net.JoinHostPort(ip, port)}.Client(t, nil), "http://whatever.test/").WantPod(pod)
 		}
 	}
+}
+
+func TestAnHTTPSListenerNeedsNoHTTPSPort(t *testing.T) {
+	file, first, second := filepath.Join(t.TempDir(), "router.yaml"), testkit.FreeAddr(t), testkit.FreeAddr(t)
+	write := func(addr, protocol string) string {
+		return testkit.WriteFile(t, file, fmt.Sprintf("{kind: RouterConfig, listeners: [{name: l, listen: '%s', protocol: %s}], routes: [{host: '*', listeners: l, respond: 201}]}", addr, protocol))
+	}
+	start := func() *testkit.Router { return testkit.StartRouter(t, "--config", file, "--https-port=off") }
+	serves := func(addr string) {
+		client := testkit.Ports{HTTPS: addr}.Client(t, nil)
+		testkit.Eventually(t, func() error { return Fetch(t, client, "https://a.test/").HasStatus(201) })
+	}
+	write(first, "https")
+	r := start()
+	serves(first)
+	r.Kill()
+
+	write(first, "http")
+	start()
+	write(second, "https")
+	serves(second)
+}
+
+func TestAnHtpasswdFileIsFollowed(t *testing.T) {
+	dir := t.TempDir()
+	r := configured(t, dir, "routes: [{host: a.test, respond: 201, basicAuth: {users: {file: users}}}]")
+	await := func(status int) {
+		testkit.Eventually(t, func() error { return Fetch(t, r.Client, "http://a.test/", basic("alice:secret")).HasStatus(status) })
+	}
+	await(503)
+	file := testkit.WriteFile(t, filepath.Join(dir, "users"), users)
+	await(201)
+	testkit.WriteFile(t, file, strings.Replace(users, "alice", "bob", 1))
+	await(401)
+	testkit.Must(t, os.Remove(file))
+	await(503)
 }

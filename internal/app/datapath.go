@@ -134,9 +134,13 @@ func (r *Router) openClientAuth() (*clientauth.Verifier, error) {
 }
 
 func (r *Router) loadDefaultCertificate() error {
-	if r.settings.Listen.HTTPSPort == settings.Off {
+	if r.settings.Listen.HTTPSPort == settings.Off && !r.settings.Direct.ListensForHTTPS() && r.defaultCertificate.Load() == nil {
 		return nil // Signing one takes longer than all the rest of starting.
 	}
+	return r.setDefaultCertificate()
+}
+
+func (r *Router) setDefaultCertificate() error {
 	chain, err := r.settings.TLS.Default.Load()
 	if err == nil {
 		r.proxy.SetDefaultCertificate(chain)

@@ -114,6 +114,11 @@ func (r *Router) watchConfig(own *direct.Source) {
 		if len(changed) == 0 && (next.Standalone != r.settings.Standalone && !next.Direct.Empty() || opensMore(r.settings.Listen, next.Listen)) {
 			changed = []string{"the ports or the source that the routes and listeners call for"}
 		}
+		if next.Direct.ListensForHTTPS() && r.defaultCertificate.Load() == nil {
+			if err := r.setDefaultCertificate(); err != nil {
+				return err
+			}
+		}
 		r.drainZones(next)
 		// Should the new process fail, this one at least has the new routes.
 		err = own.Set(next.Direct)

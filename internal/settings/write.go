@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/zonerouter/zonerouter/internal/secret"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/yamldoc"
 )
 
@@ -21,8 +22,8 @@ import (
 // one. Paths are absolute, so that the file may be kept anywhere.
 //
 // It refuses if the text is meant for target, and that is the config file whose
-// secrets it would leave out.
-func Export(args, env []string, target string) ([]byte, error) {
+// secrets it would leave out, or if one of the checks finds fault with the routes.
+func Export(args, env []string, target string, checks ...func(routespec.Spec) error) ([]byte, error) {
 	flags, err := parseFlags(args)
 	if err != nil {
 		return nil, err
@@ -31,6 +32,11 @@ func Export(args, env []string, target string) ([]byte, error) {
 	s, err := parse(flags, newEnvironment(env))
 	if err != nil {
 		return nil, err
+	}
+	for _, check := range checks {
+		if err := check(s.Direct); err != nil {
+			return nil, err
+		}
 	}
 	var b bytes.Buffer
 	fmt.Fprintf(&b, "# Flags and variables beat this file. Routes, listeners and certificates apply\n"+

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
+
+	"go4.org/netipx"
 
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/filter/allowlist"
@@ -46,18 +49,47 @@ func (e *entry) backend(b routespec.Backend, defaults *annotations.Defaults) {
 		e.fail("check", "ca, serverName and insecureSkipVerify need https: true")
 	}
 	e.readSettings(b, defaults)
-	if b.Allow == nil {
-		return
+	if b.Allow != nil || len(b.Deny) > 0 {
+		e.readClients(b.Allow, b.Deny)
 	}
-	list, skipped := grammar.Allowlist(strings.Join(b.Allow, " "))
-	switch {
-	case len(skipped) > 0:
-		e.fail("allow", "%.60q is no address or range", skipped[0])
-	case e.settings.Policy.Allowlist != nil:
-		e.fail("allow", "is also given as an annotation")
+}
+
+// readClients makes one allowlist of both keys.
+func (e *entry) readClients(allow, deny routespec.Names) {
+	prefixes := func(field string, names routespec.Names) []netip.Prefix {
+		list, skipped := grammar.Allowlist(strings.Join(names, " "))
+		if len(skipped) > 0 {
+			e.fail(field, "%.60q is no address or range", skipped[0])
+		} else if names != nil && e.settings.Policy.Allowlist != nil {
+			e.fail(field, "cannot be given together with an allowlist among the annotations")
+		}
+		return cmp.Or(list, new(allowlist.List)).Prefixes
 	}
-	e.settings.Policy.Allowlist = cmp.Or(list, new(allowlist.List))
-	e.settings.Policy.Allowlist.Status = 403
+	allowed, denied := prefixes("allow", allow), prefixes("deny", deny)
+	if len(denied) > 0 {
+		var rest netipx.IPSetBuilder
+		for _, p := range allowed {
+			rest.AddPrefix(p)
+		}
+		if allow == nil {
+			rest.Complement()
+		}
+		for _, p := range denied {
+			rest.RemovePrefix(p)
+		}
+		set, _ := rest.IPSet() // every prefix is valid
+		allowed = set.Prefixes()
+	}
+	e.settings.Policy.Allowlist = &allowlist.List{Prefixes: allowed, Status: 403}
+}
+
+func (e *entry) admitsNobody() bool {
+	list := e.settings.Policy.Allowlist
+	return list != nil && len(list.Prefixes) == 0
+}
+
+func (e *entry) sendProxy(version string) {
+	e.settings.Backend.SendProxy = map[string]uint8{"v1": 1, "v2": 2}[e.choice("sendProxy", version, "v1", "v2")]
 }
 
 func (e *entry) checkVerify(prefix string, v routespec.Verify) {

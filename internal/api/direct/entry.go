@@ -37,10 +37,12 @@ type entry struct {
 	name compile.Verdict
 	// hosts are as written, and scopes are those of the listeners that a route names.
 	hosts, scopes []string
-	insecure      annotations.Insecure
-	settings      annotations.Settings
-	targets       []target
-	listener      *table.Listener
+	// match is empty, exact or prefix.
+	match    string
+	insecure annotations.Insecure
+	settings annotations.Settings
+	targets  []target
+	listener *table.Listener
 	// others are the targets of the backends that the rules name.
 	rules  []*everyday.Rules
 	others [][]target
@@ -110,7 +112,7 @@ func entriesOf(s routespec.Spec, defaults *annotations.Defaults) ([]*entry, erro
 	claims := map[string]*entry{}
 	claim := func(e *entry, field, what string) {
 		if other := claims[what]; other != nil {
-			e.fail(field, "%s is already given at %s", what, other.at.Origin)
+			e.fail(field, "%s is already given at %s", strings.TrimSpace(what), other.at.Origin)
 		}
 		claims[what] = e
 	}
@@ -129,8 +131,11 @@ func entriesOf(s routespec.Spec, defaults *annotations.Defaults) ([]*entry, erro
 		e.attach(r.Listeners, listeners)
 		for _, scope := range e.scopes {
 			for _, host := range e.hosts {
-				host = strings.TrimSpace(scope + " " + host)
-				if claim(e, "host", "the route "+host+strings.TrimRight(r.Path, "/")); e.name.Termination == table.Plain {
+				host = strings.TrimSpace(scope + " " + strings.Replace(host, "**", "*", 1))
+				if e.match != "exact" {
+					claim(e, "host", "the route "+host+r.Path+" ") // by segments and by prefix, both would match
+				}
+				if claim(e, "host", "the route "+host+e.pathKey()); e.name.Termination == table.Plain {
 					continue
 				}
 				passthrough := e.name.Termination == table.Passthrough
@@ -176,10 +181,24 @@ const anyHost = "*"
 // as returns the route's verdict as if it had only that host.
 func (e *entry) as(host string) *compile.Verdict {
 	v := e.name
-	if v.Host, v.Wildcard = host, strings.HasPrefix(host, "*."); v.Wildcard {
-		v.Host = "wildcard" + host[1:]
+	if v.Host, v.Wildcard = host, strings.HasPrefix(host, "*.") || isDeep(host); v.Wildcard {
+		v.Host = "wildcard" + strings.TrimLeft(host, "*")
 	}
 	return &v
+}
+
+// isDeep reports whether a host is a wildcard for any number of labels.
+func isDeep(host string) bool { return strings.HasPrefix(host, "**.") }
+
+// pathKey is the same for two routes that take the same paths.
+func (e *entry) pathKey() string {
+	switch e.match {
+	case "exact":
+		return e.name.Path + "$"
+	case "prefix":
+		return e.name.Path + "*"
+	}
+	return strings.TrimRight(e.name.Path, "/")
 }
 
 // attach gives a route the scopes of the listeners that it names.
@@ -225,8 +244,14 @@ func routeEntry(r routespec.Route, certificates []string, defaults *annotations.
 	case r.Path != "" && (r.Path[0] != '/' || !message.IsTarget(r.Path) || strings.ContainsAny(r.Path, "?*")):
 		e.fail("path", "the path %.80q must start with / and have no blank, ?, # or *; it covers all that lies below it", r.Path)
 	}
+	if e.match = strings.TrimPrefix(e.choice("match", r.Match, "segments", "prefix", "exact"), "segments"); e.match != "" && r.Path == "" {
+		e.fail("match", "needs a path")
+	}
 	e.name = *e.as(e.hosts[0])
 	fallback := routeName(strings.Replace(e.name.Host, anyHost, "any", 1), r.Path)
+	if e.match != "" {
+		fallback += "." + e.match
+	}
 	e.service = cmp.Or(r.Name, strings.Join(append(slices.Clone(r.Listeners), fallback), "."))
 	e.name.ID.Name = e.service
 
@@ -236,7 +261,8 @@ func routeEntry(r routespec.Route, certificates []string, defaults *annotations.
 		e.settings.Policy.Rewrite = rewrite
 	}
 	e.readRules(r.Rules, r.Annotations)
-	if len(r.To) == 0 && !slices.ContainsFunc(e.rules, (*everyday.Rules).Answers) {
+	e.sendProxy(r.SendProxy)
+	if len(r.To) == 0 && !e.admitsNobody() && !slices.ContainsFunc(e.rules, (*everyday.Rules).Answers) {
 		e.fail("to", "an address is required")
 	}
 	e.verify = r.Verify
@@ -307,7 +333,7 @@ func listenerEntry(l routespec.Listener, defaults *annotations.Defaults) (*entry
 	}
 	e.backend(l.Backend, defaults)
 	e.readRules(everyday.Rules{}, l.Annotations)
-	e.settings.Backend.SendProxy = map[string]uint8{"v1": 1, "v2": 2}[e.choice("sendProxy", l.SendProxy, "v1", "v2")]
+	e.sendProxy(l.SendProxy)
 	switch m := serviceReference.FindStringSubmatch(l.Service); {
 	case l.Service == "" && len(l.To) == 0:
 		e.fail("to", "an address or a service is required")

@@ -36,6 +36,11 @@ func (p *plan) lower(e *entry, answers map[string][]netip.Addr) *Lowered {
 		l.Verdict.Reason, l.Verdict.Message = admit.ExtendedValidationFailed, err.Error()
 	}
 	filters, faults := e.filters(secret.Value.Read, func([]target) {})
+	for _, f := range filters {
+		if to, ok := f.(*redirect.To); ok && to.OnlyClear {
+			to.Port = p.httpsPortFor(e)
+		}
+	}
 	closing, warnings := everyday.Closing(faults)
 	for i := range warnings {
 		warnings[i].Field = faults[i].Key
@@ -53,21 +58,41 @@ func (p *plan) lower(e *entry, answers map[string][]netip.Addr) *Lowered {
 	for _, host := range hosts {
 		v := e.as(host)
 		one := route.WithFilters(route.Lower(v, e.insecure, &policy), slices.Concat(closing, filters))
-		l.Route.Answers = one.Answers
+		l.Route.Answers = one.Answers || e.listener == nil && len(e.targets) == 0 && e.admitsNobody()
+		rules := e.matching(one.Rules)
 		for _, scope := range scopes {
-			l.add(p, e, host, scope, one.Rules)
+			l.add(p, e, host, scope, rules)
 		}
 		if host != anyHost && scopes[0] == "" {
+			if e.match != "" {
+				v.Path = e.pathKey()
+			}
 			l.claims = append(l.claims, route.Claims(v, math.MinInt64)...)
 		}
 	}
 	return l
 }
 
+// matching gives rules the entry's way to compare paths.
+func (e *entry) matching(rules []table.Rule) []table.Rule {
+	for i, rule := range rules {
+		switch e.match {
+		case "exact":
+			rules[i].PathKind = table.PathExact
+		case "prefix":
+			// The rule by segments stays, since guards know the other spellings of only such a path.
+			rule.PathKind = table.PathByCondition
+			rule.Conditions = slices.Concat(rule.Conditions, []table.Condition{{Of: table.PartPath, Value: rule.Path, Prefix: true}})
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}
+
 // add puts one host's rules and certificates into a scope.
 func (l *Lowered) add(p *plan, e *entry, host, scope string, rules []table.Rule) {
 	for _, rule := range rules {
-		if rule.Scope = scope; host == anyHost {
+		if rule.Scope, rule.AnyDepth = scope, isDeep(host); host == anyHost {
 			rule.Host, rule.AnyDepth = table.AnyHost, true
 		}
 		if len(rule.Targets) == 0 && p.httpsPortFor(e) != 0 {
@@ -80,7 +105,7 @@ func (l *Lowered) add(p *plan, e *entry, host, scope string, rules []table.Rule)
 	}
 	main := l.Route.Rules[len(l.Route.Rules)-len(rules)]
 	if host != anyHost && slices.Contains(p.relayingScopes, scope) {
-		l.Route.Rules = append(l.Route.Rules, table.Rule{Scope: scope, Hides: table.Relay, Match: table.Match{Host: main.Host}, Priority: main.Priority})
+		l.Route.Rules = append(l.Route.Rules, table.Rule{Scope: scope, Hides: table.Relay, Match: table.Match{Host: main.Host, AnyDepth: main.AnyDepth}, Priority: main.Priority})
 	}
 	present := func(host, priority string, c *table.Certificate) {
 		l.Route.Certificates = append(l.Route.Certificates, table.HostCertificate{Scope: scope, Host: host, Priority: priority, Certificate: c})
@@ -93,10 +118,10 @@ func (l *Lowered) add(p *plan, e *entry, host, scope string, rules []table.Rule)
 	for _, listed := range p.spec.Certificates {
 		switch c := p.pairs[listed.Name]; {
 		case c == nil:
-		case host == anyHost || strings.HasPrefix(host, "*.") && !table.Covers(c, host):
+		case host == anyHost || isDeep(host) || strings.HasPrefix(host, "*.") && !table.Covers(c, host):
 			for _, name := range c.Names {
 				taken := slices.ContainsFunc(l.Route.Certificates, func(h table.HostCertificate) bool { return h.Host == name && h.Scope == scope })
-				if !taken && (host == anyHost || table.WildcardOver(name) == host) {
+				if !taken && (host == anyHost || table.WildcardOver(name) == host || isDeep(host) && strings.HasSuffix(name, host[2:])) {
 					present(name, "", c)
 				}
 			}

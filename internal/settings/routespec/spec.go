@@ -37,15 +37,17 @@ type Spec struct {
 
 // Route sends a host's requests to addresses.
 type Route struct {
-	Name string `json:"name,omitempty" doc:"Its name in logs and metrics. By default it follows from host and path."`
-	Host Names  `json:"host" required:"" doc:"One host or several. *.example.com is every name one label below, and * every name that has no other route."`
-	Path string `json:"path,omitempty" doc:"Serves only this path and those below it."`
+	Name  string `json:"name,omitempty" doc:"Its name in logs and metrics. By default it follows from host and path."`
+	Host  Names  `json:"host" required:"" doc:"One host or several. *.example.com is every name one label below, **.example.com every name at any depth below, and * every name that has no other route."`
+	Path  string `json:"path,omitempty" doc:"Serves only this path and those below it."`
+	Match string `json:"match,omitempty" enum:"segments,prefix,exact" doc:"How path is compared. By default /a covers /a/b; with prefix also /ab, and with exact neither."`
 	Backend
 	Termination string `json:"termination,omitempty" enum:"edge,passthrough,none" doc:"What the HTTPS port does: end TLS (the default), relay it by SNI, or not serve the route."`
 	HTTP        string `json:"http,omitempty" enum:"allow,redirect,none" doc:"What the HTTP port does: serve the route (the default, but for passthrough), redirect to HTTPS, or neither."`
 	Certificate string `json:"certificate,omitempty" doc:"The name of one of certificates. By default the first that covers the host is served, or else the router's own."`
 	Rewrite     string `json:"rewrite,omitempty" doc:"Replaces path at the start of the path that the address gets."`
 	Listeners   Names  `json:"listeners,omitempty" doc:"The names of the listeners that serve it, instead of the HTTP and HTTPS ports."`
+	SendProxy   string `json:"sendProxy,omitempty" enum:"v1,v2" doc:"Sends a PROXY protocol header of this version. Connections to the addresses are then not reused."`
 	Verify
 	everyday.Rules
 
@@ -72,6 +74,7 @@ type Backend struct {
 	Balance     string            `json:"balance,omitempty" enum:"random,roundrobin,leastconn,source" doc:"How an address is chosen. Listeners default to leastconn."`
 	Timeout     string            `json:"timeout,omitempty" doc:"How long a route's server, or a listener's connection, may stay silent, as in 90s."`
 	Allow       Names             `json:"allow,omitzero" doc:"The only addresses and ranges that may use it. Others get 403, or are disconnected."`
+	Deny        Names             `json:"deny,omitempty" doc:"Addresses and ranges that may not use it, even if allow has them."`
 	Check       Check             `json:"check,omitzero" doc:"The health check. By default it only connects."`
 	Annotations map[string]string `json:"annotations,omitempty" doc:"Annotations, as on a Route."`
 }
@@ -234,10 +237,27 @@ func decodeList[T any](root *yamldoc.Node, path, key string, list *[]T, locate f
 	}
 	for i := range *list {
 		item := node.Content[i]
-		locate(&(*list)[i], Place{Origin: object.Origin{File: path, Line: item.Line}, node: item, field: fmt.Sprintf("%s[%d]", key, i)})
+		at := Place{Origin: object.Origin{File: path, Line: item.Line}, node: item, field: fmt.Sprintf("%s[%d]", key, i)}
+		locate(&(*list)[i], at)
+		for _, guard := range guards {
+			if value := yamldoc.Get(item, guard); value != nil && yamldoc.IsNull(value) {
+				errs = append(errs, at.Errorf(guard, "has no value; give it one, or remove the key to let everybody in"))
+			}
+		}
 	}
 	return errs
 }
+
+// guards are the keys that keep clients out. Any other that has no value counts as absent.
+var guards = func() []string {
+	keys := []string{"allow"}
+	for _, kind := range everyday.Kinds {
+		if kind.Guard {
+			keys = append(keys, kind.Key)
+		}
+	}
+	return keys
+}()
 
 // Empty reports whether s has neither a route nor a listener.
 func (s Spec) Empty() bool { return len(s.Routes)+len(s.Listeners) == 0 }
@@ -245,6 +265,11 @@ func (s Spec) Empty() bool { return len(s.Routes)+len(s.Listeners) == 0 }
 // UsesOwnPorts reports whether a route is for the router's HTTP and HTTPS ports.
 func (s Spec) UsesOwnPorts() bool {
 	return slices.ContainsFunc(s.Routes, func(r Route) bool { return len(r.Listeners) == 0 })
+}
+
+// ListensForHTTPS reports whether a listener ends TLS.
+func (s Spec) ListensForHTTPS() bool {
+	return slices.ContainsFunc(s.Listeners, func(l Listener) bool { return strings.EqualFold(l.Protocol, "https") })
 }
 
 // NeedsServices reports whether a listener names a Service, which manifests or
@@ -259,7 +284,7 @@ func (s Spec) Over(under Spec) Spec {
 	return Spec{
 		Include: under.Include,
 		Routes: overlay(s.Routes, under.Routes, func(r Route) string {
-			return strings.ToLower(fmt.Sprint(r.Listeners, r.Host)) + strings.TrimRight(r.Path, "/")
+			return strings.ToLower(fmt.Sprint(r.Listeners, r.Host, r.Match)) + strings.TrimRight(r.Path, "/")
 		}),
 		Listeners: overlay(s.Listeners, under.Listeners, func(l Listener) string {
 			address, _ := ParseListen(l.Listen) // A bad one is reported later.
