@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/app"
 	"github.com/zonerouter/zonerouter/internal/settings"
 )
@@ -49,6 +50,7 @@ Without flags it watches a cluster, and takes the stock router's variables.`,
 		demoCommand(),
 		explainCommand(),
 		checkCommand(),
+		importCommand(),
 		statusCommand(),
 		upgradeCommand(),
 		manifestsCommand(),
@@ -93,7 +95,7 @@ func configure(flags *settings.Flags) (*app.Config, error) {
 }
 
 func writeConfig(cmd *cobra.Command, flags *settings.Flags, target string) error {
-	text, err := settings.Export(flags.Args(), os.Environ(), target)
+	text, err := settings.Export(flags.Args(), os.Environ(), target, direct.Check)
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ func TestCommandLine(t *testing.T) {
 		{"completion bash", 0, "__start_zonerouter"},
 		{"__complete --zone-p", 0, "--zone-policy\t"},
 		{"__complete --balance l", 0, "leastconn\n"},
+		{"--write-config - --route a.test=nowhere", 1, "expected HOST:PORT"},
+		{"import absent.cfg", 1, "absent.cfg: no such file"},
 		{"--write-config - --zone a", 0, "\nzone: a\n"},
 		{"--manifest x", 1, "zonerouter: unknown flag: --manifest; did you mean --manifests?\n"},
 		{"--http-port x", 1, `zonerouter: --http-port: bad value "x"`},
