@@ -94,15 +94,15 @@ routes:
 }
 
 func TestTwoRoutersHoldOneLimit(t *testing.T) {
-	const rate, burst = 40, 5
+	const rate, burst = 40, 40
 	store, pod := testkit.FreePort(t), testkit.StartPod(t, func(http.ResponseWriter, *http.Request) {})
 	valkey := testkit.Start(t, exec.Command(testkit.Tool(t, "valkey-server"), "--bind", "127.0.0.1", "--port", strconv.Itoa(store), "--save", "", "--requirepass", "hunter2"))
 	valkey.AwaitOutput("Ready to accept")
 	config := testkit.WriteFile(t, filepath.Join(t.TempDir(), "router.yaml"), fmt.Sprintf(
-		"{kind: RouterConfig, rateLimitStore: 'redis://:hunter2@127.0.0.1:%d', routes: [{host: a.test, to: '%s', rateLimit: {rate: %d/s, burst: %d}}]}", store, pod.Addr, rate, burst))
+		"{kind: RouterConfig, rateLimitStore: 'redis://:hunter2@127.0.0.1:%d', routes: [{host: a.test, to: '%s', rateLimit: {rate: %d/s, burst: %d, header: X-Key}}]}", store, pod.Addr, rate, burst))
 	routers := []*testkit.Router{testkit.StartRouter(t, "--config", config), testkit.StartRouter(t, "--config", config)}
 
-	// The bound follows from the time that has really passed, so a slow machine cannot break it.
+	// The bound follows from the time that has really passed, and the burst makes up for a second's stall.
 	hold := func(what string) {
 		var admitted atomic.Int32
 		var group sync.WaitGroup
@@ -111,7 +111,7 @@ func TestTwoRoutersHoldOneLimit(t *testing.T) {
 			client := r.Client(t, nil)
 			group.Go(func() {
 				for ; time.Since(began) < 5*time.Second; time.Sleep(2 * time.Millisecond) {
-					if routertest.Fetch(t, client, "http://a.test/").HasStatus(200) == nil {
+					if routertest.Fetch(t, client, "http://a.test/", "X-Key: "+what).HasStatus(200) == nil {
 						admitted.Add(1)
 					}
 				}
@@ -119,7 +119,7 @@ func TestTwoRoutersHoldOneLimit(t *testing.T) {
 		}
 		group.Wait()
 		ratio := float64(admitted.Load()) / (rate*time.Since(began).Seconds() + burst)
-		if t.Logf("%s: %.2f of the limit", what, ratio); ratio > 1.1 || ratio < 0.7 {
+		if t.Logf("%s: %.2f of the limit", what, ratio); ratio > 1.1 || ratio < 0.9 {
 			t.Errorf("%s, %.2f of the limit was admitted", what, ratio)
 		}
 	}

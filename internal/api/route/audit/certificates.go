@@ -68,7 +68,8 @@ func (a *auditor) checkCertificates(s subject) {
 func servedName(r *table.Route) string { return r.Rules[0].Host }
 
 func covers(c *table.Certificate, r *table.Route) bool {
-	if table.Covers(c, servedName(r)) {
+	// No certificate can cover names of any depth.
+	if r.Rules[0].AnyDepth || table.Covers(c, servedName(r)) {
 		return true
 	}
 	// Names leaves out IP addresses.

@@ -42,7 +42,7 @@ func (a *auditor) checkKind(v *compile.Verdict) {
 		a.find(s, Error, r.Reason, "", "not admitted: %s", v.Message)
 	}
 	for _, w := range v.Warnings {
-		severity := cmp.Or(map[verdict.Kind]string{verdict.Differs: Difference, verdict.Quirk: Note, verdict.NotServed: Error}[w.Kind], Warning)
+		severity := cmp.Or(map[verdict.Kind]string{verdict.Differs: Difference, verdict.Quirk: Note, verdict.NotServed: Error, verdict.Closed: Error}[w.Kind], Warning)
 		a.find(s, severity, string(w.Kind), fieldOf(w), "%s", w)
 	}
 	if served, backends := a.compiler.Served(v.ID); served != nil && v.Admitted {
