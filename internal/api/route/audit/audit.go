@@ -264,6 +264,9 @@ func (a *auditor) checkVerdict(s subject) {
 
 	for _, w := range s.Warnings {
 		severity := Warning
+		if w.Kind == verdict.Closed {
+			severity = Error
+		}
 		// An allowlist that starts to work locks somebody out.
 		if w.Kind == verdict.Differs && !strings.Contains(w.Field, "/ip_") {
 			if severity = Difference; s.Direct {
