@@ -214,7 +214,11 @@ func (im *importer) fillNames(t *test, l line) error {
 	if err := t.compile(); err != nil || t.method == "reg" {
 		return err
 	}
-	for i, pattern := range t.patterns {
+	written := slices.Clone(t.patterns)
+	for i, pattern := range written {
+		if name := message.WithoutPort(pattern); name != pattern && !slices.Contains(written, name) {
+			im.skip(l, "the port is ignored, so it matches the name on every port")
+		}
 		pattern = hostKey(pattern)
 		switch t.patterns[i] = pattern; {
 		case t.method == "str" && !isHost(pattern):

@@ -146,6 +146,7 @@ func TestOtherLinesAreListedAndCloseNothing(t *testing.T) {
 		"http-response set-header X-A b if { path_beg /a }":         "cannot see path_beg",
 		"http-response add-header Set-Cookie a=b":                   "would lose the server's cookies",
 		"bind /run/web.sock":                                        "is not opened",
+		"use_backend app if { hdr(host) a.test:81 }":                "the port is ignored",
 		"compression algo gzip":                                     "see compression",
 		"timeout queue 1m":                                          "no such timeout",
 		"stats auth admin:hunter2":                                  "stats port",
@@ -163,6 +164,15 @@ func TestClientsThatHAProxyTreatsApartAreRefused(t *testing.T) {
 	r, spec := imported(t, fmt.Sprintf(site, "use_backend other if { src 128.0.0.0/1 ::/0 }"))
 	if got := outline(spec); got != "*=[0.0.0.0/1]" || !r.Closed() {
 		t.Errorf("got %s, with %v", got, r.Notes)
+	}
+}
+
+func TestARefusalInAnyCaseBecomesAGuard(t *testing.T) {
+	for _, action := range []string{"use_backend empty", "http-request deny deny_status 404", "http-request return status 410"} {
+		_, spec := imported(t, fmt.Sprintf(site, action+" if { path_beg -i /Admin }")+"backend empty")
+		if got := outline(spec); got != "*=app */Admin=shut */admin=shut" {
+			t.Errorf("%s: %s", action, got)
+		}
 	}
 }
 

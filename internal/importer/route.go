@@ -121,6 +121,8 @@ func (f *frontend) routeFrom(x *run) route {
 		r.Termination = "passthrough"
 	}
 	switch e := x.ending; {
+	case e == nil && x.refused() && x.backend != nil && f.anyCase:
+		r.Allow = routespec.Names{}
 	case e == nil && x.refused():
 		return f.nothing()
 	case e == nil:
