@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -97,7 +98,7 @@ func TestGuessesHoldUpNobodyElse(t *testing.T) {
 		return nil
 	})
 	close(release)
-	if group.Wait(); <-order != user && <-order != user && <-order != user {
+	if group.Wait(); !slices.Contains([]netip.Addr{<-order, <-order, <-order}, user) {
 		t.Error("the user waited behind the guesses")
 	}
 }

@@ -16,11 +16,11 @@ type Config struct {
 	Delete filter.Words      `json:"delete,omitempty" doc:"Headers that are removed."`
 }
 
-// RequestConfig and ResponseConfig are a [Config] for each side.
-type (
-	RequestConfig  Config
-	ResponseConfig Config
-)
+// RequestConfig is a [Config] for requests.
+type RequestConfig Config
+
+// ResponseConfig is a [Config] for responses.
+type ResponseConfig Config
 
 // Build implements [filter.Config].
 func (c *RequestConfig) Build(*filter.Site) (table.Filter, error) {
