@@ -146,6 +146,11 @@ linters:
     rules:
       - linters: [errcheck]
         text: \.Close` is not checked
+      # Feature tests read better with their builders unqualified.
+      - linters: [revive]
+        path: _test\.go$
+        source: internal/testkit/routertest"
+        text: ^dot-imports
 
 formatters:
   enable: [gofmt, goimports]

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive // The stories read better unqualified.
+	. "github.com/zonerouter/zonerouter/internal/testkit/routertest"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 

@@ -82,7 +82,7 @@ routes: [{host: a.test, to: "%s"}, {host: b.test, to: "%[1]s", certificate: b}, 
 func TestFurtherListenersAUnixSocketAndIncludes(t *testing.T) {
 	dir, err := os.MkdirTemp("", "zr") // a socket's path must be short
 	testkit.Must(t, err)
-	defer os.RemoveAll(dir)
+	defer func() { testkit.Must(t, os.RemoveAll(dir)) }()
 	socket, err := net.Listen("unix", filepath.Join(dir, "app.sock"))
 	testkit.Must(t, err)
 	local := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, strings.Repeat("unix", 100_000)) })}

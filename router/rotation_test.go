@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
-	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive // The stories read better unqualified.
+	. "github.com/zonerouter/zonerouter/internal/testkit/routertest"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 

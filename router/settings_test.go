@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
-	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive // The stories read better unqualified.
+	. "github.com/zonerouter/zonerouter/internal/testkit/routertest"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 	"github.com/zonerouter/zonerouter/router"
 )

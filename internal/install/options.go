@@ -26,10 +26,14 @@ const (
 
 	infra, controlPlane, single, anyNode = "infra", "control-plane", "single", "any"
 
-	// The ways to have pods changed as they are admitted.
-	Policy, BetaPolicy, Webhook = "policy", "policy-beta", "webhook"
-
 	aws, awsClassic, azure, google, ibm, openStack = "aws", "aws-classic", "azure", "google", "ibm", "openstack"
+)
+
+// The ways to have pods changed as they are admitted.
+const (
+	Policy     = "policy"
+	BetaPolicy = "policy-beta"
+	Webhook    = "webhook"
 )
 
 // Choices are the values of the flags that take one of a few words.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
-	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive // The tests read as stories.
+	. "github.com/zonerouter/zonerouter/internal/testkit/routertest"
 )
 
 func askFor[T any](t testing.TB, r *Router, path string) (answer T) {

@@ -18,7 +18,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/app"
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
 	"github.com/zonerouter/zonerouter/internal/testkit"
-	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive // The tests read as stories.
+	. "github.com/zonerouter/zonerouter/internal/testkit/routertest"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive // The tests read as stories.
+	. "github.com/zonerouter/zonerouter/internal/testkit/routertest"
 )
 
 // The stock router's statistics: whether a frontend, a backend and a server have

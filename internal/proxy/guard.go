@@ -74,8 +74,9 @@ func (x *exchange) runOtherGuards() filter.Outcome {
 	if _, guarded := in[byAlias].Find(host, "", guardedHost, func(*rule, int) bool { return true }); !guarded {
 		return filter.Outcome{}
 	}
-	readings, ok := []string{path}, true
+	readings := []string{path}
 	if !spelling.Plain(path) {
+		var ok bool
 		if readings, ok = spelling.Readings(path); !ok {
 			return filter.Outcome{Cause: record.CauseBadRequest, Status: 400}
 		}

@@ -35,9 +35,7 @@ func parseMemoryLimit(text string) (int64, error) {
 	if text == "auto" {
 		return 0, nil
 	}
-	if strings.HasSuffix(text, "B") { // as GOMEMLIMIT spells it
-		text = text[:len(text)-1]
-	}
+	text = strings.TrimSuffix(text, "B") // as GOMEMLIMIT spells it
 	size, err := resource.ParseQuantity(text)
 	if err != nil || size.CmpInt64(least) < 0 || size.CmpInt64(most) > 0 {
 		return 0, errors.New("expected a size of at least 64Mi, such as 512Mi or 2Gi, or auto")

@@ -55,10 +55,12 @@ type Config struct {
 // maxProbes limits the routine probes in progress, and likewise the urgent ones.
 const maxProbes = 1024
 
-// These belong to the registry's parts, and appear in its methods.
 type (
-	Drains        = pick.Drains
-	Pod           = pick.Pod
+	// Drains are the zones and pods that get no new request.
+	Drains = pick.Drains
+	// Pod names one that is drained.
+	Pod = pick.Pod
+	// DrainProgress says what is still in flight there.
 	DrainProgress = pick.DrainProgress
 )
 

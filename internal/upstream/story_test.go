@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive // Stories read better so.
+	. "github.com/zonerouter/zonerouter/internal/testkit/routertest"
 )
 
 // These go through a whole router, from manifests.

@@ -17,7 +17,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
-	. "github.com/zonerouter/zonerouter/internal/testkit/routertest" //nolint:revive // The story reads better unqualified.
+	. "github.com/zonerouter/zonerouter/internal/testkit/routertest"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 

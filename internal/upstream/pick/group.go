@@ -227,7 +227,10 @@ func (g *group) Service() string { return g.id.Name }
 
 func (g *group) Refs() iter.Seq[*health.Ref] {
 	return func(yield func(*health.Ref) bool) {
-		for i := 0; i < len(g.members) && yield(&g.members[i].Ref); i++ {
+		for i := range g.members {
+			if !yield(&g.members[i].Ref) {
+				return
+			}
 		}
 	}
 }

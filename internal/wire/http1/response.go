@@ -54,15 +54,15 @@ func parseStatusLine(resp *message.Response, line string) error {
 // settleUpgrade leaves in resp.Upgrade what the client is to be told, given what
 // it offered.
 func settleUpgrade(resp *message.Response, c control, offer string) error {
-	switch {
-	case resp.Status == 101:
+	switch resp.Status {
+	case 101:
 		if resp.Upgrade == "" && c.upgrading {
 			resp.Upgrade, _ = message.NextElement(offer)
 		}
 		if offer == "" || resp.Upgrade == "" || namesHTTP2(resp.Upgrade) {
 			return errSwitch
 		}
-	case resp.Status == 426: // it must say to what (RFC 9110, 15.5.22)
+	case 426: // it must say to what (RFC 9110, 15.5.22)
 		resp.Upgrade = withoutHTTP2(resp.Upgrade)
 	default:
 		resp.Upgrade = ""

@@ -103,7 +103,7 @@ func TestHandshakesYieldToEstablishedTraffic(t *testing.T) {
 			for !done.Load() {
 				turn := all.take(false)
 				turn.begin()
-				for until := Now().Add(500 * time.Microsecond); Now() < until; {
+				for until := Now().Add(500 * time.Microsecond); Now() < until; { //nolint:revive // It computes, as a signature does.
 				}
 				handshakes.Add(1)
 				turn.end()

@@ -251,7 +251,7 @@ func switches(t *testing.T, n *nodes) {
 	n.setAdmitted(t, "default", "bad", "default", "UPPER.test")
 	n.zonerouter(t, command+ourImage, 1, "default/bad", "nothing was done")
 	n.MustDelete(t, bad)
-	n.zonerouter(t, "switch defualt --image "+ourImage, 1, `did you mean "default"`)
+	n.zonerouter(t, "switch defaul --image "+ourImage, 1, `did you mean "default"`)
 
 	// A short timeout holds for the way back too, so that is given the time that it needs.
 	failing := n.launch(t, command+"registry.example.com/missing:v1 --timeout 3s")

@@ -256,7 +256,8 @@ func TestGarbledMessagesAgainstHAProxy(t *testing.T) {
 			text := tidy[:at] + d.pick("", d.text(" \t\r\n\x00\x0b\x7f\xe9:;,/#?*%0123aH", 1)) + tidy[at+random.IntN(2):]
 			d.garble = func(string) string { return text }
 			// HAProxy 2 also takes other protocols' names, and bodies that are cut short.
-			framingAt := strings.LastIndex(tidy[:strings.Index(tidy, "\r\n\r\n")], ":")
+			head, _, _ := strings.Cut(tidy, "\r\n\r\n")
+			framingAt := strings.LastIndex(head, ":")
 			lax := old && (at > framingAt || d.response && at < len(d.version))
 			if (lax || listedRefusal.MatchString(text)) && s.play(s.router, p, d) == refused {
 				continue

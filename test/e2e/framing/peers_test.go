@@ -259,7 +259,7 @@ func (r *reading) addBlock(block []hpack.HeaderField) {
 	default:
 		r.start, r.fields = pseudo[":method"]+" "+pseudo[":path"], fields
 		if _, found := r.get("host"); !found {
-			r.fields = append(fields, field{"host", pseudo[":authority"]})
+			r.fields = append(r.fields, field{"host", pseudo[":authority"]})
 		}
 	}
 }

@@ -55,7 +55,7 @@ func TestHTTP2OverTLSWithoutALPN(t *testing.T) {
 	socket, err := tls.Dial("tcp", r.HTTPS, &tls.Config{RootCAs: authority.Pool(), ServerName: host})
 	testkit.Must(t, err)
 	defer socket.Close()
-	conn, err := new(h2.Transport).NewClientConn(socket)
+	conn, err := new(h2.Transport).NewClientConn(socket) //nolint:staticcheck // Its successor does not take a connection.
 	testkit.Must(t, err)
 	response, err := (&http.Client{Transport: conn, Timeout: testkit.Patience}).Get(site)
 	testkit.Must(t, err)

@@ -50,7 +50,7 @@ func TestAStopWithoutRootAnswersAllWhoHaveConnected(t *testing.T) {
 
 		occupant.Close()
 		for _, conn := range []*net.TCPConn{queued, distant} {
-			response, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // whole does.
+			response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 			testkit.Must(t, err)
 			testkit.Must(t, errors.Join(whole(response), conn.Close()))
 		}

@@ -65,7 +65,7 @@ func (s *site) startTraffic() *traffic {
 	tr.repeat("WebSocket messages", func() error { return echo(messages) })
 	streaming := s.Client(s.t, &tls.Config{InsecureSkipVerify: true, NextProtos: []string{"h2"}})
 	streaming.Timeout = 0
-	stream, err := streaming.Get("https://shop.test/ticks") //nolint:bodyclose // Below.
+	stream, err := streaming.Get("https://shop.test/ticks")
 	testkit.Must(s.t, err)
 	tr.repeat("HTTP/2 stream reads", func() error {
 		_, err := stream.Body.Read(make([]byte, 1024))
