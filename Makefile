@@ -16,7 +16,7 @@ with_binary := TEST_ZONEROUTER_BINARY=$(CURDIR)/zonerouter
 .PHONY: help build test e2e conformance survive soak lint generate fuzz bench
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build ./zonerouter
 	go build -o zonerouter ./cmd/zonerouter
@@ -62,4 +62,4 @@ bench: build ## Compare CPU per request with HAProxy (BENCH='...' passes argumen
 	go build -o zonebench ./cmd/zonebench
 	./zonebench compare --generator wrk $(BENCH)
 
--include deploy/*.mk
+include deploy/*.mk test/gateway/gateway.mk
