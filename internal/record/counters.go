@@ -129,15 +129,11 @@ const averageWindow = 1024
 func (c *Counters) average(u *Upstream, weight float32) {
 	old := c.latency.Load()
 	response, connect := slide(uint32(old>>32), u.Response, weight), slide(uint32(old), u.Connect, weight)
-	// Queueing is rare, so the lowest bit of latency says whether the second part
-	// has an average of it that must decay.
-	var queue uint32
-	if u.Queue > 0 || old&1 != 0 {
-		more := lazily(&c.more)
-		queue = slide(more.queueLatency.Load(), u.Queue, weight)
-		more.queueLatency.Store(queue)
+	c.latency.Store(uint64(response)<<32 | uint64(connect))
+	if more := c.more.Load(); u.Queue > 0 || more != nil && more.queueLatency.Load() != 0 {
+		more = lazily(&c.more)
+		more.queueLatency.Store(slide(more.queueLatency.Load(), u.Queue, weight))
 	}
-	c.latency.Store(uint64(response)<<32 | uint64(connect&^1|min(queue, 1)))
 }
 
 func slide(bits uint32, sample time.Duration, weight float32) uint32 {

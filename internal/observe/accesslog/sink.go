@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/observe/shard"
+	"github.com/zonerouter/zonerouter/internal/percpu"
 	"github.com/zonerouter/zonerouter/internal/record"
 )
 
@@ -39,7 +39,7 @@ type sink struct {
 	name    string
 	to      destination
 	log     *zap.Logger
-	buffers *shard.Set[buffer]
+	buffers *percpu.Set[buffer]
 
 	pending, full, rotated chan struct{}
 	stop, stopped          chan struct{}
@@ -59,7 +59,7 @@ type buffer struct {
 
 func newSink(name string, to destination, log *zap.Logger) *sink {
 	s := &sink{
-		name: name, to: to, log: log, buffers: shard.New[buffer](),
+		name: name, to: to, log: log, buffers: percpu.New[buffer](),
 		pending: make(chan struct{}, 1), full: make(chan struct{}, 1), rotated: make(chan struct{}, 1),
 		stop: make(chan struct{}), stopped: make(chan struct{}),
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/zonerouter/zonerouter/internal/observe/shard"
+	"github.com/zonerouter/zonerouter/internal/percpu"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -40,7 +40,7 @@ const maxZones = 16
 type Metrics struct {
 	config   Config
 	registry *prometheus.Registry
-	blocks   *shard.Set[block]
+	blocks   *percpu.Set[block]
 	// zones gives each zone, in order of appearance, its place in a block.
 	zones [maxZones - 1]atomic.Pointer[string]
 
@@ -86,7 +86,7 @@ func (s *section) open(now netio.Instant) {
 
 // New returns metrics with nothing counted.
 func New(c Config) *Metrics {
-	return &Metrics{config: c, registry: prometheus.NewRegistry(), blocks: shard.New[block]()}
+	return &Metrics{config: c, registry: prometheus.NewRegistry(), blocks: percpu.New[block]()}
 }
 
 // Opened counts a connection.

@@ -1,6 +1,6 @@
-// Package shard spreads state that every request writes over the processors, so
+// Package percpu spreads state that every request writes over the processors, so
 // that its cache lines stay with one core.
-package shard
+package percpu
 
 import (
 	"iter"
