@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "16")
 	if os.Getenv(binaryVariable) == "" {
 		built, _ := filepath.Abs("../../zonerouter")
-		os.Setenv(binaryVariable, built)
+		_ = os.Setenv(binaryVariable, built) // the name is valid
 	}
 	m.Run()
 }
@@ -96,5 +96,5 @@ func installCRDs(t *testing.T, server *apiserver.Server, channel string) {
 
 func startRouter(t *testing.T, server *apiserver.Server, words ...string) *testkit.Router {
 	t.Helper()
-	return testkit.StartRouter(t, append([]string{"ROUTER_SERVICE_NAME=zonerouter", "ROUTER_SERVICE_NAMESPACE=" + routerNamespace, "--kubeconfig", server.Kubeconfig(apiserver.Router)}, words...)...)
+	return testkit.StartRouter(t, append([]string{"ROUTER_SERVICE_NAME=zonerouter", "ROUTER_SERVICE_NAMESPACE=" + routerNamespace, "--kubeconfig", server.Kubeconfig(apiserver.Router), "--shutdown-delay", "0s"}, words...)...)
 }

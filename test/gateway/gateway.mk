@@ -12,7 +12,8 @@ conformance-gateway: build ## Run Gateway API's own suite, and our tests of it i
 scale-gateway: build ## Measure a router with 5,000 HTTPRoutes
 	TEST_FULL_SIZE=1 $(test_gateway) -timeout 15m -v -run '^TestManyRoutes$$' .
 
-lint: lint-gateway
+# The module compiles on Linux only.
+lint: $(if $(filter linux,$(shell go env GOOS)),lint-gateway)
 lint-gateway:
 	cd test/gateway && $(GOLANGCI_LINT) run --config ../../.golangci.yml .
 	go vet -C test/gateway .

@@ -147,9 +147,10 @@ func (r *ruleBuilder) lowerAction() table.Rule {
 			rule.Targets = append(rule.Targets, target)
 		}
 	}
-	if rule.Filters = filters; rule.Targets == nil && r.kind() == grpcKind && !answers(filters) {
-		rule.Filters = append(filters, r.fail("the rule has no backend"))
+	if rule.Targets == nil && r.kind() == grpcKind && !answers(filters) {
+		filters = append(filters, r.fail("the rule has no backend"))
 	}
+	rule.Filters = filters
 	return rule
 }
 
