@@ -17,7 +17,7 @@ import (
 func (c *Config) furtherAPIs() (apis []compile.API) {
 	if s := c.settings; !s.Ingress.Off {
 		apis = append(apis, ingress.New(ingress.Config{
-			Classes: s.Ingress.Classes, Classless: s.Ingress.Classless || s.Standalone,
+			Classes: s.Ingress.Classes, Classless: s.Ingress.Classless || s.Standalone, Annotations: c.ingressDefaults,
 			Admission: admit.Options(s.Admission), Defaults: annotations.Defaults(s.Defaults),
 		}))
 	}

@@ -7,11 +7,13 @@ package app
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 
 	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/internal/api/direct"
+	"github.com/zonerouter/zonerouter/internal/api/ingress/nginx"
 	"github.com/zonerouter/zonerouter/internal/api/route"
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
@@ -28,7 +30,8 @@ type Config struct {
 	// Demo lets the status page switch zones off. A real router has none.
 	Demo statuspage.Zones
 
-	settings *settings.Settings
+	settings        *settings.Settings
+	ingressDefaults nginx.Defaults
 }
 
 // Configure reads the settings from flags, from variables in the form of
@@ -41,7 +44,11 @@ func Configure(args, env []string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Config{Log: newLogger(s.Log, os.Stderr), settings: s}, nil
+	defaults, err := nginx.ParseDefaults(s.Ingress.Defaults)
+	if err != nil {
+		return nil, fmt.Errorf("--ingress-defaults: %w", err)
+	}
+	return &Config{Log: newLogger(s.Log, os.Stderr), settings: s, ingressDefaults: defaults}, nil
 }
 
 // compileConfig returns what decides the verdicts and the table. The caller

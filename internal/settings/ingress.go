@@ -12,6 +12,8 @@ import (
 type Ingress struct {
 	Off, Classless bool
 	Classes        []string
+	// Defaults is text, which only the API can judge.
+	Defaults string
 	// Addresses and Service say what goes into their status.
 	Addresses []string
 	Service   string
@@ -24,6 +26,8 @@ func (s *Settings) ingressRows() []row {
 			"Classes whose Ingresses are served, such as nginx. The class zonerouter also stands for all whose controller is zonerouter.io/ingress-controller."},
 		{"ingress-without-class", "ZONEROUTER_INGRESS_WITHOUT_CLASS", "false", boolean(&in.Classless),
 			"Serve the Ingresses that name no class, even if the default class is another's. From files they are always served."},
+		{"ingress-defaults", "ZONEROUTER_INGRESS_DEFAULTS", "", text(&in.Defaults, "ANNOTATIONS"),
+			"Annotations of ingress-nginx for the Ingresses that lack them, such as proxy-body-size=50m. Blanks or line ends separate them."},
 		{"ingress-addresses", "ZONEROUTER_INGRESS_ADDRESSES", "", list(&in.Addresses, "ADDRESSES", parseIngressAddress),
 			"Addresses or names for the status of Ingresses. By default those of --ingress-service, or else the canonical hostname."},
 		{"ingress-service", "ZONEROUTER_INGRESS_SERVICE", "", parsed(&in.Service, "NAMESPACE/NAME", parseIngressService),

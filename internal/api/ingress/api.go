@@ -8,10 +8,12 @@ package ingress
 
 import (
 	"slices"
+	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/zonerouter/zonerouter/internal/api/ingress/nginx"
 	"github.com/zonerouter/zonerouter/internal/api/ingress/step"
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
@@ -24,7 +26,7 @@ import (
 const (
 	// Controller is the router's name in an IngressClass.
 	Controller = "zonerouter.io/ingress-controller"
-	// OwnClass, among [Config.Classes], also stands for every class that names Controller.
+	// OwnClass stands, among [Config.Classes], also for every class that names Controller.
 	OwnClass = "zonerouter"
 
 	classAnnotation = "kubernetes.io/ingress.class"
@@ -36,9 +38,10 @@ const (
 type Config struct {
 	Classes []string
 	// Classless serves those without a class, even if no default class is the router's.
-	Classless bool
-	Admission admit.Options
-	Defaults  annotations.Defaults
+	Classless   bool
+	Annotations nginx.Defaults
+	Admission   admit.Options
+	Defaults    annotations.Defaults
 }
 
 // API is the [compile.API] of Ingresses. It serves one compiler, after that of Routes.
@@ -76,6 +79,14 @@ func New(cfg Config) *API {
 
 // Kinds returns what it needs of a cluster.
 func (*API) Kinds() []object.Kind { return []object.Kind{Kind, classKind} }
+
+// TakesOver reports whether it serves a class that is not named after the router.
+func (a *API) TakesOver() bool {
+	return slices.ContainsFunc(a.cfg.Classes, func(name string) bool { return !strings.HasPrefix(name, OwnClass) })
+}
+
+// Annotations returns those that an Ingress has unless it says otherwise.
+func (a *API) Annotations() nginx.Defaults { return a.cfg.Annotations }
 
 // Unserved returns the class of each Ingress that is left to another controller.
 func (a *API) Unserved() map[table.ID]string {

@@ -3,7 +3,10 @@ package ingress_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
@@ -176,4 +179,26 @@ func TestTheRoutersOwnAnnotations(t *testing.T) {
 	s.Get("http://own.test/").Want("401")
 	s.Get("http://own.test/", Alice).Want("200")
 	s.Get("http://stock.test/").Want("!200")
+}
+
+// The example of oauth2-proxy has its login on the same host, behind the load balancer.
+func TestExternalAuthThroughTheRouter(t *testing.T) {
+	var router atomic.Pointer[url.URL]
+	balancer := testkit.StartPod(t, (&httputil.ReverseProxy{Transport: &http.Transport{DisableKeepAlives: true}, Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(router.Load())
+		r.Out.Host = r.In.Host
+	}}).ServeHTTP)
+	s := start(t, Users, Ingress("login").Prefix("localhost/oauth2", "b").With(basic...),
+		Ingress("app").Prefix("localhost", "a").With("auth-url", fmt.Sprintf("http://$host:%d/oauth2/auth", balancer.Addr.Port())))
+	router.Store(&url.URL{Scheme: "http", Host: s.router.HTTP})
+	s.Get("http://localhost/").Want("401")
+	s.Get("http://localhost/", Alice).Want("X-Pod: a")
+}
+
+func TestDefaultAnnotations(t *testing.T) {
+	login := testkit.StartPod(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(401) })
+	near := []string{"whitelist-source-range", "127.0.0.1"}
+	s := startWith(t, []string{"--ingress-defaults", "allowlist-source-range=192.0.2.1,192.0.2.2 auth-url=http://" + login.Addr.String()},
+		site("plain"), site("near", near...), site("asks", near...).With("enable-global-auth", "true"), site("open", near...).With("enable-global-auth", "false"))
+	s.leads(map[string]string{"plain.test": "403", "near.test": "401", "asks.test": "401", "open.test": "a"})
 }

@@ -182,9 +182,18 @@ func (c cluster) challenge() {
 }
 
 func (c cluster) check() {
-	p := testkit.Start(c, testkit.Command(c, "check", "--kubeconfig", c.api.Kubeconfig(apiserver.Admin), "--ingress-class", "zonerouter,nginx"))
+	c.apply(Text(`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: other, name: settings, labels: {app.kubernetes.io/name: ingress-nginx}},
+  data: {global-auth-url: "http://auth.test/", proxy-body-size: 8m, use-proxy-protocol: "true", allow-snippet-annotations: "true"}}`))
+	p := testkit.Start(c, testkit.Command(c, "check", "--kubeconfig", c.api.Kubeconfig(apiserver.Admin),
+		"--ingress-class", "zonerouter,nginx", "--ingress-defaults", "proxy-body-size=8m"))
 	code := p.Wait()
-	for _, want := range []string{"0 served with differences, 1 refused", "[UnsupportedAnnotation]\n  Ingress default/closed", `note: an Ingress of the class "traefik"`} {
+	if n := strings.Count(p.Output(), "[NginxSetting]"); n != 2 {
+		c.Errorf("%d findings are about the ConfigMap, want 2", n)
+	}
+	for _, want := range []string{
+		"0 served with differences, 1 refused", "[UnsupportedAnnotation]\n  Ingress default/closed", `note: an Ingress of the class "traefik"`,
+		"error: the ConfigMap other/settings sets global-auth-url, which is not read: give auth-url in --ingress-defaults", "see --proxy-protocol",
+	} {
 		if !strings.Contains(p.Output(), want) || code != 1 {
 			c.Errorf("exit code %d; want 1, and %q in:\n%s", code, want, p.Output())
 		}
@@ -200,6 +209,9 @@ func awaitNextSecond() { time.Sleep(time.Until(time.Now().Truncate(time.Second).
 
 func (c cluster) routesArrive() {
 	awaitNextSecond()
+	// For stockRights. It is in force by the time that the role is.
+	c.apply(Text("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: guest}, " +
+		"roleRef: {kind: ClusterRole, name: stock-router}, subjects: [{kind: User, name: guest}]}"))
 	testkit.Must(c, c.api.InstallRoutes())
 	owner := route("namespace: other, name: owner", "host: owned.test, to: {kind: Service, name: x}")
 	c.apply(route("namespace: other, name: thief", "host: private.test, path: /x, to: {kind: Service, name: x}"),
@@ -222,9 +234,7 @@ func (c cluster) routesArrive() {
 
 // stockRights runs a router that may read no Ingress, as every one installed before there were any.
 func (c cluster) stockRights() {
-	c.apply(Text("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: guest}, "+
-		"roleRef: {kind: ClusterRole, name: stock-router}, subjects: [{kind: User, name: guest}]}"),
-		route("namespace: default, name: shop", "host: shop.test, to: {kind: Service, name: a}"))
+	c.apply(route("namespace: default, name: shop", "host: shop.test, to: {kind: Service, name: a}"))
 	r := testkit.StartRouter(c, "KUBECONFIG="+c.api.Kubeconfig(apiserver.Guest), "ROUTER_SERVICE_NAME=old")
 	client := Client{T: c, HTTP: r.Client(c, nil)}
 	client.Await("http://shop.test/", "X-Pod: a")

@@ -161,6 +161,7 @@ func (p *parser) readForward() {
 	if address == "" {
 		return
 	}
+	p.text("enable-global-auth") // Any auth-url meets it.
 	f := &ForwardAuth{Headers: p.reference("auth-proxy-set-headers", false).Name}
 	// The Host header may have a port, with which a client would choose the server.
 	server := strings.NewReplacer("$http_host", "$host", "${http_host}", "${host}").Replace(authority.FindString(address))
@@ -186,6 +187,9 @@ func (p *parser) readForward() {
 	}
 	if strings.HasPrefix(address, "https:") {
 		p.warn(verdict.Differs, "auth-url", "needs a certificate that the router's system trusts; ingress-nginx takes any")
+	}
+	if f.ByHost {
+		p.warn(verdict.Differs, "auth-url", "works only if $host leads to a load balancer or a Service: the router does not dial its own ports")
 	}
 	p.Forward = f
 }

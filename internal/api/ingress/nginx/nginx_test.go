@@ -1,11 +1,15 @@
 package nginx
 
 import (
+	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/verdict"
 )
 
@@ -109,4 +113,41 @@ func FuzzSnippet(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestParseDefaults(t *testing.T) {
+	d, err := ParseDefaults("proxy-body-size=0\r\n\r\n  whitelist-source-range=::1, ::2\r\n")
+	if want := (Defaults{"proxy-body-size": "0", "whitelist-source-range": "::1, ::2"}); err != nil || !maps.Equal(d, want) {
+		t.Errorf("got %v, %v", d, err)
+	}
+	for text, want := range map[string]string{
+		"proxy-body-size": "NAME=VALUE", "proxy-bodysize=0": "did you mean", "proxy-body-size=big": `"big"`, "whitelist-source-range=office": "not an address",
+	} {
+		if _, err := ParseDefaults(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func FuzzDefaults(f *testing.F) {
+	f.Add("proxy-body-size=0 auth-url=http://a.test/?b=c")
+	f.Add("configuration-snippet=deny all;\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		if d, err := ParseDefaults(text); err == nil && Parse("default", d.Under(nil)).Closed.Reason != "" {
+			t.Error("they would close every Ingress")
+		}
+	})
+}
+
+func TestTheManualNamesEveryAnnotation(t *testing.T) {
+	text, err := os.ReadFile(filepath.Join(testkit.Root(t), "docs", "ingress.md"))
+	testkit.Must(t, err)
+	for _, name := range Known {
+		if !strings.Contains(string(text), "`"+name+"`") {
+			t.Errorf("docs/ingress.md lacks %s", name)
+		}
+	}
+	if count := fmt.Sprintf("honours %d ", len(Honoured)); !strings.Contains(string(text), count) {
+		t.Errorf("docs/ingress.md does not say %q", count)
+	}
 }

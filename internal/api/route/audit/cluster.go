@@ -29,6 +29,7 @@ func (in *Input) ReadCluster(ctx context.Context, client *kube.Client, config ku
 		in.NoDestinationCA = apierrors.IsNotFound(client.Get(ctx, "/apis/operator.openshift.io", new(metav1.APIGroup)))
 	}
 	in.Events = append(in.Events, in.asRouterSeesSecrets(ctx, client, events)...)
+	in.readNginxSettings(ctx, client)
 	in.readPolicies(ctx, client, config.Admission.Shard.Namespace)
 	return ctx.Err()
 }
