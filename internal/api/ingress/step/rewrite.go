@@ -83,9 +83,6 @@ func (r *Rewrite) Request(f *filter.Flow) filter.Outcome {
 	if !strings.HasPrefix(path, "/") {
 		path = f.Join("/", path)
 	}
-	if len(r.Path) > 1 || len(r.Query) > 1 {
-		path, rest = escape(path, inTarget), escape(rest, inTarget)
-	}
-	f.Request.Target = f.Join(path, rest)
+	f.Request.Target = f.Join(escape(path, inTarget), escape(rest, inTarget))
 	return filter.Outcome{}
 }

@@ -15,6 +15,7 @@ func FuzzRewrite(f *testing.F) {
 	f.Add("/$2", "/app/a%20b%0d%0a?q")
 	f.Add("/v1/$1?x=${2}&h=$host?", "/a../%2e%2e/b")
 	f.Add("$scheme://a.test/$uri$is_args$args", "//%ff")
+	f.Add("#", "/")
 	pattern := regexp.MustCompile(`^/([^/]*)/?(?s:(.*))`)
 	f.Fuzz(func(t *testing.T, text, target string) {
 		parsed, err := ParseTarget(text)
