@@ -149,7 +149,7 @@ linters:
       # Feature tests read better with their builders unqualified.
       - linters: [revive]
         path: _test\.go$
-        source: internal/testkit/routertest"
+        source: internal/testkit/(router|ingress)test"
         text: ^dot-imports
 
 formatters:
