@@ -94,6 +94,9 @@ func (r *Router) openDataPath(c *Config) (err error) {
 	if config.Observer, err = r.openObserver(); err != nil {
 		return err
 	}
+	if config.Tracer, err = r.openTracer(); err != nil {
+		return err
+	}
 	if s.Listen.HTTPSPort != settings.Off {
 		r.log.Info("RSA signatures", zap.String("by", signer.Describe()))
 	}

@@ -1,6 +1,7 @@
 // Package observe is how the router shows what it does.
 //
 //	proxy ─ record.Record ─▶ Observer ─┬─▶ accesslog ─▶ file, syslog
+//	                                   ├─▶ tracing ─▶ collector
 //	                                   └─▶ metrics, record.Counters ─┐
 //	routes, verdicts, health ─ live.Router ──────────────────────────┴─▶ /metrics, status page, explain
 //
@@ -11,6 +12,7 @@ package observe
 import (
 	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
 	"github.com/zonerouter/zonerouter/internal/observe/metrics"
+	"github.com/zonerouter/zonerouter/internal/observe/tracing"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
@@ -26,6 +28,8 @@ type Observer struct {
 	Metrics *metrics.Metrics
 	// Access is nil when there is no access log.
 	Access *accesslog.Logger
+	// Tracer is set, before any traffic, by whoever gives it to the proxy.
+	Tracer *tracing.Tracer
 }
 
 // New returns an observer, which must be closed.
@@ -75,5 +79,8 @@ func (o *Observer) Done(r *record.Record) {
 	o.Metrics.Done(r)
 	if o.Access != nil {
 		o.Access.Done(r)
+	}
+	if r.Trace.Sampled() {
+		o.Tracer.Done(r)
 	}
 }

@@ -22,6 +22,8 @@ type Config struct {
 	Registry *upstream.Registry
 	Log      *zap.Logger
 	Observer record.Observer
+	// Tracer is nil unless tracing is on.
+	Tracer record.Tracer
 	// Listen opens the port of a route's listener. The default is [netio.Listen].
 	Listen func(address string) (*netio.Listener, error)
 

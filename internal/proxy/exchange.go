@@ -21,6 +21,8 @@ type exchange struct {
 	lease upstream.Lease // clears itself
 	// own is a response that the router makes. It is written whole before each use.
 	own message.Response
+	// trace is written whole too, if tracing is on.
+	trace record.Trace
 }
 
 // progress is what the proxy knows of an exchange, and filters do not.
@@ -38,6 +40,8 @@ type progress struct {
 	upload *upload // nil unless the request body is streamed
 	// halfClosed means that the client's end of input has been passed on.
 	halfClosed bool
+	// answeredAt is when the latest attempt of a sampled trace had its outcome.
+	answeredAt netio.Instant
 }
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
@@ -82,6 +86,10 @@ func (c *client) Serve(down message.Downstream) {
 	}
 	defer x.end()
 	x.server.config.Observer.Requested(&x.Record)
+	if tracer := x.server.config.Tracer; tracer != nil {
+		x.Trace = &x.trace
+		tracer.Begin(x.Request, x.Trace)
+	}
 	x.gzip = len(x.server.config.CompressTypes) > 0 && acceptsGzip(x.Request)
 	if outcome := x.prepare(); outcome.Ends() {
 		x.refuse(outcome)

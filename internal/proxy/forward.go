@@ -30,7 +30,7 @@ func (x *exchange) forward() {
 		// gRPC cannot do without HTTP/2, and its Kerberos tokens stand for one call each.
 		HTTP1:   req.Upgrade != "" || auth == authNTLM || private && !isGRPC(req),
 		Timeout: x.rule.ServerTimeout, Watcher: x, Start: x.Start,
-		Request: req, First: x.down.First(), Private: &c.private,
+		Request: req, First: x.down.First(), Private: &c.private, Trace: x.Trace,
 	}
 	if req.HasBody {
 		var whole bool
@@ -42,8 +42,8 @@ func (x *exchange) forward() {
 	x.lease.Begin(x.target.backend, want)
 	x.leased = true
 
-	resp, err := x.roundTrip(private)
-	for tries := 1; ; resp, err = x.roundTrip(private) {
+	resp, err := x.attempt(private)
+	for tries := 1; ; resp, err = x.attempt(private) {
 		if x.Retry != nil && x.retries(resp, err, tries) {
 			tries++
 			continue

@@ -96,6 +96,8 @@ type Record struct {
 	Target, Host string
 	// UniqueID is set when the router adds such a header.
 	UniqueID string
+	// Trace is nil unless tracing is on, and for what is no HTTP request.
+	Trace *Trace
 
 	// Start is when the head had been read. Idle is the connection's wait before it.
 	Start, End netio.Instant

@@ -30,6 +30,7 @@ const statsCiphers = "ECDHE:!3DES:!SHA256"
 func (s *Settings) complete() error {
 	for _, step := range []func() error{
 		s.chooseSource, s.completeShard, s.completeListen, s.checkZones, s.completeHTTP, s.completeTLS, s.completeObserving,
+		s.completeTracing,
 	} {
 		if err := step(); err != nil {
 			return err

@@ -137,10 +137,13 @@ func (s *Settings) set(r row, e entry) error {
 			}
 		}
 		err := r.kind.set(item)
+		if r.kind.isSecret || r.kind.placeholder == "URL" && strings.Contains(item, "@") {
+			item = "(hidden)"
+		}
 		switch {
 		case err == nil:
 		case e.variable && r.kind.isLenient:
-			s.warn(r.name, "%q is ignored in favour of %s: %v", item, r.preset, err)
+			s.warn(r.name, "%q is ignored in favour of %s: %v", item, cmp.Or(r.preset, "nothing"), err)
 			return s.set(r, entry{})
 		default:
 			return fmt.Errorf("%s: bad value %.200q: %w", e.origin, item, err)

@@ -51,6 +51,7 @@ type Settings struct {
 	TLS      TLS
 	Log      Log
 	Access   Access
+	Tracing  Tracing
 	Admin    Admin
 	Memory   Memory
 	State    State

@@ -66,6 +66,7 @@ func (s *Settings) table() []group {
 		{"HTTP", false, s.httpRows()},
 		{"TLS", false, s.tlsRows()},
 		{"Logs", false, s.logRows()},
+		{"Tracing", false, s.tracingRows()},
 		{"Probes, metrics and status page", false, s.adminRows()},
 	}
 }

@@ -42,6 +42,8 @@ type Want struct {
 	Watcher message.Watcher
 	// Start is the time now, if the caller has just read the clock.
 	Start netio.Instant
+	// Trace may be nil. If it is sampled, it is told of each attempt.
+	Trace *record.Trace
 }
 
 // Lease is one exchange's use of an endpoint. It can be used again after End.

@@ -57,12 +57,17 @@ func (l *Lease) acquire(isHTTP bool) error {
 			l.sample.Begin(&l.choice, l.member, now)
 		}
 		if isHTTP && l.reuse(l.member) {
-			l.sent = now
+			if l.sent = now; l.want.Trace.Sampled() {
+				l.noteAttempt(now, nil)
+			}
 			return nil
 		}
 		l.phase = record.PhaseConnect
 		dialled := netio.Now()
 		err := l.connect(isHTTP)
+		if l.want.Trace.Sampled() {
+			l.noteAttempt(dialled, err)
+		}
 		if err == nil {
 			l.sent = netio.Now()
 			return nil

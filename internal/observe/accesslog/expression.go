@@ -21,6 +21,7 @@ var fetches = map[string]variable{
 	"method": variables["HM"], "url": variables["HU"], "path": variables["HPO"],
 	"capture.req.method": variables["HM"], "capture.req.uri": variables["HU"], "capture.req.ver": variables["HV"],
 	"status": variables["ST"], "unique-id": variables["ID"], "hostname": variables["H"], "pid": variables["pid"],
+	"trace-id":        text(func(r *record.Record) string { return r.Trace.Text() }),
 	"ssl_fc_protocol": variables["sslv"], "ssl_fc_cipher": variables["sslc"],
 	"ssl_fc_sni":  text(func(r *record.Record) string { return r.Conn.SNI }),
 	"req.ssl_sni": text(func(r *record.Record) string { return r.Conn.SNI }),

@@ -50,6 +50,11 @@ func appendJSON(dst []byte, r *record.Record, clock *clock, c *captures) []byte 
 		}
 	}
 	dst = appendField(dst, `,"id":"`, r.UniqueID)
+	if r.Trace != nil {
+		if dst = appendField(dst, `,"trace_id":"`, r.Trace.Text()); r.Trace.Sampled() {
+			dst = append(dst, `,"trace_sampled":true`...)
+		}
+	}
 	if len(r.Notes) > 0 {
 		dst = appendCaptures(dst, r, c)
 	}
