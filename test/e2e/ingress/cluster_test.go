@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -65,6 +66,7 @@ func TestIngressesInACluster(t *testing.T) {
 		if log := c.router.Output(); strings.Contains(log, `"level":"error"`) || strings.Contains(log, "forbidden") {
 			t.Errorf("the router lacks something:\n%s", log)
 		}
+		c.outage()
 	}, "10.128.0.1/24")
 }
 
@@ -244,4 +246,16 @@ func (c cluster) stockRights() {
 			c.Errorf("it is not quiet: %s", line)
 		}
 	}
+}
+
+// outage starts a router from its saved state, which must have the Ingresses' Secrets too.
+func (c cluster) outage() {
+	words := append(c.variables(), "KUBECONFIG="+c.api.Kubeconfig(apiserver.Router), "ROUTER_GRACEFUL_SHUTDOWN_DELAY=0", "--state-dir", filepath.Join(c.TempDir(), "state"))
+	first := testkit.StartRouter(c, words...)
+	first.Signal(syscall.SIGTERM)
+	first.Wait()
+	c.api.Halt()
+	c.HTTP = testkit.StartRouter(c, words...).Client(c, &tls.Config{RootCAs: c.ca.Pool()})
+	c.Get("https://private.test/").Want("401")
+	c.Get("https://private.test/", Alice).Want("X-Pod: a")
 }
