@@ -84,6 +84,7 @@ It does not contact the cluster, except to choose --admission.`,
 	flags.BoolVar(&o.Ingress, "ingress", false, "Serve Ingresses too. Adds an IngressClass, and the right to read every Secret.")
 	flags.StringSliceVar(&o.IngressClasses, "ingress-class", nil, "Also take over the Ingresses of these `CLASSES`, such as nginx. Implies --ingress.")
 	routeCRD := flags.Bool("route-crd", true, "With --platform kubernetes, include the Route CRD.")
+	flags.BoolVar(&o.ACME, "acme", false, "Obtain certificates for the objects that ask. Adds the right to write Secrets in the router's namespace.")
 	flags.BoolVar(&o.Gateway, "gateway", false, "Serve Gateway API too. Adds a GatewayClass, and the right to read every Secret.")
 	addVariableFlags(flags, false)
 

@@ -9,6 +9,14 @@ ingress:
   # Makes the release's class the cluster's default.
   default: false
 
+acme:
+  # Obtains certificates for the objects with zonerouter.io/acme, and accepts the CA's terms.
+  # Adds the right to write Secrets in the release's namespace.
+  enabled: false
+  email: ""
+  # By default Let's Encrypt's.
+  directory: ""
+
 gateway:
   # Adds a GatewayClass, and the right to read every Secret. The cluster must have Gateway API's CRDs.
   enabled: false

@@ -71,6 +71,13 @@ groups:
     annotations:
       summary: "The {{ with $labels.route }}certificate of {{ $labels.namespace }}/{{ . }}{{ else }}default certificate{{ end }} has under 14 days left."
 
+  - alert: ZonerouterCertificateNotObtained
+    expr: max by (job) (zonerouter_acme_hosts{state="failing"}) > 0
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: "The certificates of {{ $value }} hosts cannot be obtained or renewed; zonerouter check says why."
+
   - alert: ZonerouterConnectionsNearLimit
     expr: |
       sum by (job, instance) (haproxy_frontend_current_sessions{frontend!~"fe_.*"})

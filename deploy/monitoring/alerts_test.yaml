@@ -112,6 +112,20 @@ tests:
     - exp_labels: {severity: warning, job: j, namespace: shop, route: web}
       exp_annotations: {summary: "The certificate of shop/web has under 14 days left."}
 
+- name: certificates cannot be obtained, and all routers know it
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_acme_hosts{job="j", instance="r", state="failing"}', values: 2x80}
+  - {series: 'zonerouter_acme_hosts{job="j", instance="s", state="failing"}', values: 2x80}
+  - {series: 'zonerouter_acme_hosts{job="k", instance="t", state="valid"}', values: 9x80}
+  alert_rule_test:
+  - {alertname: ZonerouterCertificateNotObtained, eval_time: 50m}
+  - alertname: ZonerouterCertificateNotObtained
+    eval_time: 65m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: j}
+      exp_annotations: {summary: "The certificates of 2 hosts cannot be obtained or renewed; zonerouter check says why."}
+
 - name: connections rise, and TLS ones count once
   interval: 1m
   input_series:

@@ -31,7 +31,10 @@ func (r *Router) furtherWriters(config *Config) (writers []status.Writer) {
 		from := ingress.Addresses{
 			Given: s.Ingress.Addresses, Hostname: s.Cluster.CanonicalHostname, Service: object.Key{Kind: object.Service, Namespace: namespace, Name: name},
 		}
-		writers = append(writers, ingress.NewStatusWriter(r.cluster.client, from, r.log), ingress.NewEventWriter(r.cluster.client))
+		writers = append(writers, ingress.NewStatusWriter(r.cluster.client, from, r.log))
+	}
+	if s := config.settings; (!s.Ingress.Off || s.ACME.On) && s.Cluster.UpdateStatus {
+		writers = append(writers, ingress.NewEventWriter(r.cluster.client))
 	}
 	return append(writers, r.gatewayWriters(config)...)
 }

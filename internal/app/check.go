@@ -62,7 +62,10 @@ func Check(ctx context.Context, config *Config, options CheckOptions) (*audit.Re
 		in.DefaultCertificate = chain
 	}
 
-	var err error
+	err := config.readCertificates(ctx, &in.Compile)
+	if err != nil {
+		in.NotChecked("", "the certificates obtained by ACME: %v", err)
+	}
 	if in.Events, in.Problems, err = direct.Read(ctx, s.Direct, config.directConfig()); err != nil {
 		return nil, err
 	}
@@ -87,6 +90,11 @@ func (c *Config) checkStartFiles() error {
 	defer r.registry.Close()
 	if err := r.loadDestinationCA(); err != nil {
 		return fmt.Errorf("the default destination CA: %w", err)
+	}
+	if config := c.acmeConfig(); c.settings.ACME.On {
+		if _, err := config.Roots(); err != nil {
+			return err
+		}
 	}
 	if a := c.settings.Admin; a.CertFile != "" {
 		if _, err := certs.LoadFiles(a.CertFile, a.KeyFile); err != nil {

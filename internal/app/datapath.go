@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/acme"
 	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/filter/forwarded"
@@ -101,6 +102,10 @@ func (r *Router) openDataPath(c *Config) (err error) {
 		r.log.Info("RSA signatures", zap.String("by", signer.Describe()))
 	}
 	config.Tickets = r.tickets
+	if s.ACME.On {
+		r.book = acme.NewBook(c.acmeConfig())
+		config.Challenges = r.book
+	}
 	config.Env = r.filterEnv()
 	r.proxy = proxy.New(config)
 	r.openBudget()

@@ -24,7 +24,9 @@ func Explain(ctx context.Context, config *Config, request explain.Query) (*expla
 	if err != nil {
 		return nil, err
 	}
-	compiler := compile.New(config.compileConfig())
+	compiling := config.compileConfig()
+	unread := config.readCertificates(ctx, &compiling)
+	compiler := compile.New(compiling)
 	compiler.Apply(events...)
 	changes, _ := compiler.Flush()
 
@@ -49,6 +51,9 @@ func Explain(ctx context.Context, config *Config, request explain.Query) (*expla
 		return nil, err
 	}
 	report.Source = source
+	if unread != nil {
+		report.Notes = append(report.Notes, "The certificates obtained by ACME could not be read: "+unread.Error())
+	}
 	if i := slices.IndexFunc(problems, func(p object.Problem) bool { return !p.Warning }); i >= 0 {
 		report.Notes = append(report.Notes, fmt.Sprintf("Not all could be read, as \"zonerouter check\" will show. %s: %s", problems[i].Origin, problems[i].Message))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/acme"
 	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/handoff"
@@ -32,6 +33,7 @@ type Router struct {
 	process   *handoff.Process
 	state     *statedir.Dir // nil when nothing is saved
 	tickets   *tickets.Keys
+	book      *acme.Book // nil unless certificates are obtained
 	registry  *upstream.Registry
 	proxy     *proxy.Server
 	engine    *compile.Engine

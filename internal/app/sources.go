@@ -42,7 +42,12 @@ func (r *Router) openSources(config *Config) error {
 	if feed != nil {
 		engine.Sources++
 	}
+	startACME, err := r.openACME(&engine)
+	if err != nil {
+		return err
+	}
 	r.engine = compile.NewEngine(engine)
+	startACME()
 
 	own := r.direct
 	if err := own.Set(s.Direct); err != nil {

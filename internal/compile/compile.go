@@ -40,6 +40,8 @@ type Config struct {
 	AllowLoopback bool
 	// IncludeUDP treats UDP ports like the others.
 	IncludeUDP bool
+	// Certifier is nil unless the router obtains certificates.
+	Certifier Certifier
 	// Log, if set, hears of each refusal and warning once.
 	Log *zap.Logger
 

@@ -31,6 +31,8 @@ type Verdict struct {
 	Admitted bool
 	// Secret names the Secret of an external certificate, if there is one.
 	Secret string
+	// Managed are the hosts whose certificates the router obtains.
+	Managed []table.Subject
 	// Reason and Message are empty when the route is admitted.
 	Reason   verdict.Reason
 	Message  string
@@ -73,7 +75,7 @@ func logVerdict(log *zap.Logger, was, v *Verdict) {
 	for _, w := range v.Warnings {
 		switch {
 		case slices.Contains(was.Warnings, w) || w.Kind == verdict.Quirk:
-		case w.Kind == verdict.Differs && v.ID.Kind != "":
+		case w.Kind == verdict.Awaited || w.Kind == verdict.Differs && v.ID.Kind != "":
 			log.Info("route has a note", fields(zap.Stringer("note", w))...)
 		case w.Kind == verdict.Differs:
 			log.Info("route differs from the stock router", fields(zap.Stringer("note", w))...)

@@ -103,6 +103,7 @@ func (p *plan) components() (names []string) {
 	add(p.cordon, "drain-on-cordon")
 	add(p.Ingress, "ingress")
 	add(p.Gateway, "gateway")
+	add(p.ACME, "acme")
 	add(true, p.Platform)
 	add(p.Platform == openShift && (p.Publish == hostNetwork || p.StateHostPath != ""), "openshift-scc")
 	add(p.Platform == openShift && p.StateHostPath != "", "openshift-host-path")

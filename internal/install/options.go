@@ -62,7 +62,7 @@ type Options struct {
 	// CPU and Memory are the router's requests.
 	CPU, Memory, MemoryLimit string
 	StateHostPath            string
-	NoAlerts, Gateway        bool
+	NoAlerts, Gateway, ACME  bool
 	Ingress, NoRouteCRD      bool
 	// IngressClasses are taken over, and imply Ingress.
 	IngressClasses []string

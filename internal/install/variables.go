@@ -86,6 +86,9 @@ func (p *plan) settleVariables() error {
 		}
 	}
 	p.settleIngress(env)
+	if p.ACME {
+		env["ZONEROUTER_ACME"] = "true"
+	}
 	maps.Copy(env, p.Env)
 	usual := podPorts
 	if p.Publish == hostNetwork {
@@ -103,6 +106,9 @@ func (p *plan) settleVariables() error {
 	_, stats, _ := net.SplitHostPort(s.Admin.Address)
 	statsPort, _ := strconv.Atoi(stats) // Zero, if the port is off.
 	p.ports, p.cordon = ports{s.Listen.HTTPPort, s.Listen.HTTPSPort, statsPort}, s.Cluster.DrainOnCordon
+	if p.ACME = s.ACME.On; p.ACME {
+		p.note("ACME lets the account router read and write every Secret of its namespace. On OpenShift the stock router shares both.")
+	}
 	for i, port := range p.ports {
 		if port <= 0 {
 			return fmt.Errorf("%s: in a pod, the port must be a number from 1 to 65535", portVariables[i])

@@ -58,6 +58,8 @@ type Config struct {
 	TLS *tls.Config
 	// ClientAuth may be nil.
 	ClientAuth *clientauth.Verifier
+	// Challenges is nil unless the router obtains certificates.
+	Challenges Challenges
 	// Tickets seals and opens session tickets. By default only this server has the keys.
 	Tickets      TicketKeys
 	StrictSNI    bool

@@ -104,6 +104,9 @@ const maxSureScratch = 512
 // prepare does all that comes before the choice of a pod, for a real request
 // and for a dry run alike.
 func (x *exchange) prepare() filter.Outcome {
+	if challenges := x.server.config.Challenges; challenges != nil && !x.client.Secure && x.answersChallenge(challenges) {
+		return filter.Outcome{Cause: record.CauseFixedResponse, Status: 200}
+	}
 	if cause := x.match(); cause != record.CauseNone {
 		return x.unmatched(cause)
 	}

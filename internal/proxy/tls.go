@@ -182,6 +182,9 @@ func (c *client) openOrRelay() (relayed *rule, ok bool) {
 func (c *client) handshake(config *tls.Config) bool {
 	s := c.server
 	c.Socket.SetDeadline(netio.Now().Add(s.config.HeadTimeout))
+	if s.config.Challenges != nil {
+		config = c.provingTLS(s.config.Challenges, config)
+	}
 	if c.Socket.ServerTLS(config) != nil {
 		if strings.HasSuffix(c.SNI, ".") {
 			s.rareLog.Warn("a TLS client's server name ends in a dot, which cannot be served", zap.String("name", c.SNI))
@@ -190,6 +193,9 @@ func (c *client) handshake(config *tls.Config) bool {
 		return c.failEarly(record.CauseClientHandshake)
 	}
 	state, _ := c.Socket.TLS()
+	if state.NegotiatedProtocol == challengeProtocol {
+		return false
+	}
 	if c.SNI == "" {
 		c.SNI = message.Lower(state.ServerName)
 	}

@@ -59,6 +59,9 @@ func load(flags *Flags, env environment) (*Settings, error) {
 	if err := s.readSecrets(); err != nil {
 		return nil, err
 	}
+	if err := s.completeACME(); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 

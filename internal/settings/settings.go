@@ -57,6 +57,7 @@ type Settings struct {
 	State    State
 	Ingress  Ingress
 	Gateway  Gateway
+	ACME     ACME
 
 	// Notes are what the operator should be told at start.
 	Notes []Note

@@ -65,6 +65,7 @@ func (s *Settings) table() []group {
 		{"Restarts and upgrades", false, s.stateRows()},
 		{"HTTP", false, s.httpRows()},
 		{"TLS", false, s.tlsRows()},
+		{"Certificates by ACME", false, s.acmeRows()},
 		{"Logs", false, s.logRows()},
 		{"Tracing", false, s.tracingRows()},
 		{"Probes, metrics and status page", false, s.adminRows()},

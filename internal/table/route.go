@@ -78,7 +78,13 @@ type Listener struct {
 	BySite bool
 	// PublicPort, if set, is the port that clients dial to reach it.
 	PublicPort uint16
+	// Tenant is the namespace that it belongs to, if it has sites.
+	Tenant string
 }
+
+// Subject is a host for which the router obtains a certificate. Nobody claims the hosts
+// of a tenant's listeners, so what is proved on them holds for that Tenant alone.
+type Subject struct{ Tenant, Host string }
 
 // Site is the part of a listener that serves some hosts. A connection or a
 // request belongs to the closest site alone, even if that has no rule for it.

@@ -48,6 +48,9 @@ const (
 	Foreign Kind = "ForeignAnnotation"
 	// NotServed is a part of an admitted object that fails its clients.
 	NotServed Kind = "NotServed"
+	// Awaited is a certificate that the router has yet to obtain, and NotObtained one that it fails to.
+	Awaited     Kind = "CertificatePending"
+	NotObtained Kind = "CertificateNotObtained"
 	// Differs marks a route that the stock router treats differently.
 	Differs Kind = "Differs"
 	// Quirk is a surprise that an Ingress has from ingress-nginx, and keeps.

@@ -398,6 +398,75 @@ metadata:
 spec:
   controllerName: zonerouter.io/zonerouter-release
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/instance: zonerouter-release
+    app.kubernetes.io/name: zonerouter
+  name: zonerouter-release-acme
+  namespace: zonerouter-release
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/instance: zonerouter-release
+    app.kubernetes.io/name: zonerouter
+  name: zonerouter-release-acme
+  namespace: zonerouter-release
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: zonerouter-release-acme
+subjects:
+- kind: ServiceAccount
+  name: router
+  namespace: zonerouter-release
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/instance: zonerouter-release
+    app.kubernetes.io/name: zonerouter
+  name: zonerouter-release-acme
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/instance: zonerouter-release
+    app.kubernetes.io/name: zonerouter
+  name: zonerouter-release-acme
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: zonerouter-release-acme
+subjects:
+- kind: ServiceAccount
+  name: router
+  namespace: zonerouter-release
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -463,6 +532,8 @@ spec:
           value: "8080"
         - name: ROUTER_SERVICE_NAME
           value: zonerouter-release
+        - name: ZONEROUTER_ACME
+          value: "true"
         - name: ZONEROUTER_INGRESS_CLASS
           value: zonerouter-release
         - name: ZONEROUTER_GATEWAY_CONTROLLER_NAME

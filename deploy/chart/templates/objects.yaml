@@ -7,10 +7,12 @@
 {{- $env := dict "ZONEROUTER_INGRESS_CLASS" "" "ZONEROUTER_GATEWAY_CONTROLLER_NAME" "" }}
 {{- if $v.ingress.enabled }}{{ $_ := set $env "ZONEROUTER_INGRESS_CLASS" (prepend $v.ingress.classes $name | join ",") }}{{ end }}
 {{- if and $v.gateway.enabled (not $first) }}{{ $_ := set $env "ZONEROUTER_GATEWAY_CONTROLLER_NAME" (print "zonerouter.io/" $name) }}{{ end }}
+{{- $_ := set $env "ZONEROUTER_ACME" (ternary "true" "" $v.acme.enabled) }}
+{{- if $v.acme.enabled }}{{ $_ := set $env "ZONEROUTER_ACME_EMAIL" $v.acme.email }}{{ $_ = set $env "ZONEROUTER_ACME_DIRECTORY" $v.acme.directory }}{{ end }}
 {{- if $v.shareHosts }}{{ $_ := set $env "ROUTER_DISABLE_NAMESPACE_OWNERSHIP_CHECK" "true" }}{{ end }}
 {{- if $v.defaultCertificate }}{{ $_ := set $env "DEFAULT_CERTIFICATE_DIR" "/etc/zonerouter/default-certificate" }}{{ end }}
 {{- range $key, $value := $v.env }}
-  {{- if regexMatch "^(ROUTER_SERVICE_(HTTPS?_PORT|NAME|NAMESPACE)|STATS_PORT|ZONEROUTER_DRAIN_ON_CORDON|ROUTER_WATCH_ENDPOINTS)$" $key }}
+  {{- if regexMatch "^(ROUTER_SERVICE_(HTTPS?_PORT|NAME|NAMESPACE)|STATS_PORT|ZONEROUTER_ACME|ZONEROUTER_DRAIN_ON_CORDON|ROUTER_WATCH_ENDPOINTS)$" $key }}
     {{- fail (printf "env.%s would need other objects to change too; use \"zonerouter manifests\" for that" $key) }}
   {{- end }}
   {{- $_ := set $env $key (kindIs "string" $value | ternary $value (toJson $value)) }}
@@ -23,6 +25,7 @@
   {{- $wanted := true }}
   {{- if or (eq $o.kind "IngressClass") (eq $o.metadata.name (print $name "-ingress")) }}{{ $wanted = $v.ingress.enabled }}{{ end }}
   {{- if or (eq $o.kind "GatewayClass") (eq $o.metadata.name (print $name "-gateway")) }}{{ $wanted = $v.gateway.enabled }}{{ end }}
+  {{- if eq $o.metadata.name (print $name "-acme") }}{{ $wanted = $v.acme.enabled }}{{ end }}
 
   {{- if eq $o.kind "IngressClass" }}
     {{- if $first }}{{ $_ := set $o.spec "controller" "zonerouter.io/ingress-controller" }}{{ end }}

@@ -1,6 +1,8 @@
 package direct
 
 import (
+	"slices"
+
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/compile/claim"
 	"github.com/zonerouter/zonerouter/internal/source/object"
@@ -16,6 +18,9 @@ type Lowered struct {
 	Port       string
 	zonePolicy *table.ZonePolicy
 	claims     []claim.Terms
+	// obtainable lack their certificate, which the router may obtain. demanded means that an annotation says to.
+	obtainable []table.HostCertificate
+	demanded   bool
 }
 
 // IsDirect marks the type.
@@ -50,5 +55,18 @@ func (l *Lowered) lower(refs *compile.Refs) compile.Lowered {
 		backend.Services = []table.Service{refs.Service(id, ports, l.zonePolicy, given.ZonePolicy)}
 		backend.Services[0].Weight, backends = given.Weight, append([]*table.Backend{&backend}, backends[1:]...)
 	}
-	return compile.Lowered{Verdict: &v, Route: l.Route, Backends: backends}
+	return compile.Lowered{Verdict: &v, Route: l.withObtained(refs, &v), Backends: backends}
+}
+
+func (l *Lowered) withObtained(refs *compile.Refs, v *compile.Verdict) *table.Route {
+	if len(l.obtainable) == 0 || !refs.Obtains() && !l.demanded {
+		return l.Route
+	}
+	with := *l.Route
+	for _, entry := range l.obtainable {
+		if entry.Certificate = refs.Obtain(v, table.Subject{Host: entry.Host}); entry.Certificate != nil {
+			with.Certificates = append(slices.Clip(with.Certificates), entry)
+		}
+	}
+	return &with
 }

@@ -61,7 +61,14 @@ func (p *plan) lower(e *entry, answers map[string][]netip.Addr) *Lowered {
 		l.Route.Answers = one.Answers || e.listener == nil && len(e.targets) == 0 && e.admitsNobody()
 		rules := e.matching(one.Rules)
 		for _, scope := range scopes {
+			given := len(l.Route.Certificates)
 			l.add(p, e, host, scope, rules)
+			// Unless an annotation says whether to obtain a certificate, a route does if it has none.
+			lacks := e.certificate == "" && len(l.Route.Certificates) == given
+			if e.name.Termination == table.Edge && host != anyHost && !isDeep(host) && *cmp.Or(e.settings.ACME, &lacks) {
+				l.obtainable = append(l.obtainable, table.HostCertificate{Scope: scope, Host: host, Priority: rules[0].Priority[1:] + "+"})
+				l.demanded = e.settings.ACME != nil
+			}
 		}
 		if host != anyHost && scopes[0] == "" {
 			if e.match != "" {

@@ -16,6 +16,7 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/labels"
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -80,10 +81,13 @@ type meta struct {
 	uid                 string
 	origin              object.Origin
 	generation, created int64
+	// acme asks for the certificates of all its listeners.
+	acme bool
 }
 
 func metaOf(e *object.Event) meta {
 	m := meta{id: idOf(e.Key), uid: string(e.Object.GetUID()), origin: e.Origin, generation: e.Object.GetGeneration(), created: math.MaxUint32}
+	m.acme, _ = strconv.ParseBool(e.Object.GetAnnotations()[compile.ACMEAnnotation]) // What is not true is false.
 	// A manifest that has never been stored is younger than every one that has.
 	if created := e.Object.GetCreationTimestamp(); !created.IsZero() {
 		m.created = min(max(created.Unix(), 0), m.created)

@@ -53,6 +53,7 @@ func (a *API) lowerParent(p *parent, refs *compile.Refs) compile.Lowered {
 	status := &parentStatus{parent: p, faults: make([]listenerFaults, len(p.listeners))}
 	route := &table.Route{ID: p.id}
 	var warnings []verdict.Warning
+	var obtained compile.Verdict
 	warn := func(field string, fault verdict.Refusal) {
 		if fault.Reason != "" {
 			warnings = append(warnings, verdict.Warning{Kind: verdict.NotServed, Field: field, Message: fmt.Sprintf("has a fault (%s): %s", fault.Reason, fault.Message)})
@@ -64,7 +65,7 @@ func (a *API) lowerParent(p *parent, refs *compile.Refs) compile.Lowered {
 			*faults = listenerFaults{refused: p.listeners[i].refusal, unusable: refuse(v1.ListenerReasonInvalid, "its Gateway is not accepted")}
 			continue
 		}
-		*faults = a.lowerListener(p, &p.listeners[i], refs, route)
+		*faults = a.lowerListener(p, &p.listeners[i], refs, route, &obtained)
 		warn(fmt.Sprintf("spec.listeners[%d]", i), cmp.Or(faults.refused, faults.unresolved))
 	}
 	if p.front != nil && p.refusal.Reason == "" {
@@ -74,14 +75,17 @@ func (a *API) lowerParent(p *parent, refs *compile.Refs) compile.Lowered {
 		warn("spec.addresses", p.front.unplaced)
 	}
 	v := p.verdict(status.notAccepted())
-	if v.Status, v.Warnings = status, warnings; len(route.Sites)+len(route.Listeners) == 0 {
+	if v.Status, v.Managed, v.Warnings = status, obtained.Managed, slices.Concat(warnings, obtained.Warnings); len(route.Sites)+len(route.Listeners) == 0 {
 		route = nil
 	}
 	return compile.Lowered{Verdict: v, Route: route}
 }
 
+// awaited is a listener that has yet to get its certificate. Its ports must open, for the challenge.
+const awaited = verdict.Reason(v1.ListenerReasonPending)
+
 func (s *parentStatus) notAccepted() verdict.Refusal {
-	if s.refusal.Reason == "" && !slices.ContainsFunc(s.faults, func(f listenerFaults) bool { return f.unusable.Reason == "" }) {
+	if s.refusal.Reason == "" && !slices.ContainsFunc(s.faults, func(f listenerFaults) bool { return f.unusable.Reason == "" || f.unusable.Reason == awaited }) {
 		return refuse(v1.GatewayReasonListenersNotValid, "none of its listeners is valid")
 	}
 	return s.refusal
@@ -89,7 +93,7 @@ func (s *parentStatus) notAccepted() verdict.Refusal {
 
 // lowerListener adds a listener's site to route. One whose certificates or CAs are
 // not to be had still holds its hosts, which would otherwise fall to another listener.
-func (a *API) lowerListener(p *parent, l *listener, refs *compile.Refs, route *table.Route) listenerFaults {
+func (a *API) lowerListener(p *parent, l *listener, refs *compile.Refs, route *table.Route, obtained *compile.Verdict) listenerFaults {
 	faults := listenerFaults{refused: l.refusal, unresolved: l.badKinds, unusable: l.refusal}
 	if l.refusal.Reason != "" {
 		if !l.conflicted {
@@ -109,6 +113,16 @@ func (a *API) lowerListener(p *parent, l *listener, refs *compile.Refs, route *t
 			certificates = append(certificates, table.HostCertificate{Scope: site.Inner, Host: table.AnyHost, Priority: descending(i, 4), Certificate: chain})
 		}
 	}
+	subject := table.Subject{Tenant: p.gateway.Namespace, Host: l.host}
+	if l.endsTLS && (l.acme || p.acme) {
+		if chain := refs.Obtain(obtained, subject); chain != nil {
+			certificates = []table.HostCertificate{{Scope: site.Inner, Host: table.AnyHost, Certificate: chain}}
+		}
+	}
+	managed := l.endsTLS && (l.acme || p.acme) && slices.Contains(obtained.Managed, subject)
+	if managed { // Its own certificates only stand in.
+		broken = verdict.Refusal{}
+	}
 	if validation := p.validation(l.number); validation != nil && l.endsTLS {
 		list := make([]reference, len(validation.CACertificateRefs))
 		for i, ref := range validation.CACertificateRefs {
@@ -125,6 +139,9 @@ func (a *API) lowerListener(p *parent, l *listener, refs *compile.Refs, route *t
 	faults.unresolved = cmp.Or(broken, l.badKinds)
 	if l.endsTLS && len(certificates) == 0 || len(l.kinds) == 0 {
 		faults.unusable = refuse(v1.ListenerReasonInvalid, "%s", cmp.Or(faults.refused, faults.unresolved).Message)
+		if managed && cmp.Or(faults.refused, faults.unresolved).Reason == "" {
+			faults.unusable = refuse(awaited, "the router has yet to obtain its certificate; the Events say if that fails")
+		}
 	}
 	route.Sites, route.Certificates = append(route.Sites, site), append(route.Certificates, certificates...)
 	return faults
@@ -171,7 +188,7 @@ func (a *API) lowerPorts(g *parent, refs *compile.Refs, route *table.Route) (ope
 			}
 			o.addresses = append(o.addresses, address)
 			route.Listeners = append(route.Listeners, table.Listener{
-				Address: address, Protocol: p.protocol, Scope: portScope(g.id, p.number), BySite: true, PublicPort: p.number,
+				Address: address, Protocol: p.protocol, Scope: portScope(g.id, p.number), BySite: true, Tenant: g.id.Namespace, PublicPort: p.number,
 				AcceptProxy: g.front.infrastructure.Annotations[acceptProxy] == "true",
 			})
 		}

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/verdict"
@@ -60,8 +62,10 @@ type listener struct {
 	// certificates are set for a listener that ends TLS.
 	certificates []v1.SecretObjectReference
 	endsTLS      bool
-	kinds        []object.Kind
-	from         namespaces
+	// acme asks for its certificate.
+	acme  bool
+	kinds []object.Kind
+	from  namespaces
 
 	// refusal keeps it from being accepted; conflicted says that another listener is the cause.
 	refusal    verdict.Refusal
@@ -197,6 +201,7 @@ func planListener(spec *v1.Listener) listener {
 	}
 	if l.endsTLS {
 		l.certificates = tls.CertificateRefs
+		l.acme, _ = strconv.ParseBool(string(tls.Options[compile.ACMEAnnotation])) // What is not true is false.
 	}
 	allowed := ptr.Deref(spec.AllowedRoutes, v1.AllowedRoutes{})
 	if n := allowed.Namespaces; n != nil {

@@ -243,7 +243,7 @@ func (s *summary) parent(v *compile.Verdict, p, gateway *parentStatus) *gatewayS
 		l, faults := &p.listeners[i], p.faults[i]
 		if faults.unusable.Reason == "" {
 			faults.refused, faults.unusable = s.portFaults(gateway, l.number)
-		} else if v.Admitted {
+		} else if v.Admitted && faults.unusable.Reason != awaited {
 			acceptance = raised(accepted, refuse(v1.GatewayReasonListenersNotValid, "the listener %s is not valid", l.name))
 		}
 		serving, firstFault = serving || faults.unusable.Reason == "", cmp.Or(firstFault, faults.unusable)

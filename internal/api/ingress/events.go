@@ -37,8 +37,9 @@ type Poster interface {
 	Write(ctx context.Context, method, path, contentType string, body []byte) error
 }
 
-// eventWriter says in Events what is wrong with each Ingress. An Event is named
-// after its content, so many replicas make one.
+// eventWriter says in Events what is wrong with each Ingress, and which certificates
+// cannot be obtained for other kinds. An Event is named after its content, so many
+// replicas make one.
 type eventWriter struct {
 	client Poster
 	wake   chan struct{}
@@ -59,7 +60,7 @@ func (w *eventWriter) SetVerdicts(updates []compile.Update) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, u := range updates {
-		if u.ID.Kind == string(Kind) && u.Verdict != nil && len(faultsOf(u.Verdict)) > 0 {
+		if u.Verdict != nil && !u.Verdict.Direct && len(faultsOf(u.Verdict)) > 0 {
 			w.faulty[u.ID], w.unsent[u.ID] = u.Verdict, u.Verdict
 		} else {
 			delete(w.faulty, u.ID)
@@ -73,11 +74,12 @@ func (w *eventWriter) SetVerdicts(updates []compile.Update) {
 }
 
 func faultsOf(v *compile.Verdict) (faults []verdict.Refusal) {
-	if !v.Admitted {
+	own := v.ID.Kind == string(Kind)
+	if own && !v.Admitted {
 		faults = append(faults, verdict.Refusal{Reason: v.Reason, Message: v.Message})
 	}
 	for _, w := range v.Warnings {
-		if w.Kind != verdict.Quirk && len(faults) < maxEvents {
+		if (own && w.Kind != verdict.Quirk && w.Kind != verdict.Awaited || w.Kind == verdict.NotObtained) && len(faults) < maxEvents {
 			faults = append(faults, verdict.Refusal{Reason: verdict.Reason(w.Kind), Message: w.String()})
 		}
 	}
@@ -115,11 +117,15 @@ func (w *eventWriter) next() *compile.Verdict {
 
 // send gives up at any failure, such as a missing right: the log has the same.
 func (w *eventWriter) send(ctx context.Context, v *compile.Verdict) {
+	kind, apiVersion := string(object.Route), "route.openshift.io/v1"
+	if t := object.TypeOf(object.Kind(v.ID.Kind)); t != nil {
+		kind, apiVersion = v.ID.Kind, t.APIVersions()[0]
+	}
 	for _, fault := range faultsOf(v) {
 		digest, now := sha256.Sum256([]byte(v.UID+fault.Message)), metav1.Now()
 		body, err := json.Marshal(&corev1.Event{
 			ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", strings.TrimRight(v.ID.Name[:min(len(v.ID.Name), 200)], ".-"), digest[:8])},
-			InvolvedObject: corev1.ObjectReference{APIVersion: "networking.k8s.io/v1", Kind: v.ID.Kind, Namespace: v.ID.Namespace, Name: v.ID.Name, UID: types.UID(v.UID)},
+			InvolvedObject: corev1.ObjectReference{APIVersion: apiVersion, Kind: kind, Namespace: v.ID.Namespace, Name: v.ID.Name, UID: types.UID(v.UID)},
 			Type:           corev1.EventTypeWarning, Reason: string(fault.Reason), Message: fault.Message,
 			Source: corev1.EventSource{Component: "zonerouter"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
 		})

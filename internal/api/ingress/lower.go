@@ -116,7 +116,7 @@ func (in *ingress) describe(v *compile.Verdict) {
 		v.Termination = table.Passthrough
 	case in.Protocol == nginx.HTTPS:
 		v.Termination = table.Reencrypt
-	case len(in.tls) > 0:
+	case len(in.tls) > 0 || in.wantsACME():
 		v.Termination = table.Edge
 	}
 }

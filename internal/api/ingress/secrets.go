@@ -146,7 +146,12 @@ func (l *lowering) addOwn() {
 func (l *lowering) secure(h *held) {
 	entry := table.HostCertificate{Host: h.name, Priority: l.rank}
 	if h.name != "" && !l.Passthrough {
-		entry.Certificate = l.certificateFor(h.name)
+		if l.wantsACME() {
+			entry.Certificate = l.refs.Obtain(l.verdict, table.Subject{Host: h.name})
+		}
+		if entry.Certificate == nil {
+			entry.Certificate = l.certificateFor(h.name)
+		}
 	}
 	h.secured = h.wide.secured || entry.Certificate != nil
 	h.redirect = l.ForceSSLRedirect || l.SSLRedirect && h.secured
@@ -174,6 +179,8 @@ func (l *lowering) secure(h *held) {
 		l.route.Certificates = append(l.route.Certificates, entry)
 	}
 }
+
+func (in *ingress) wantsACME() bool { return in.own != nil && in.own.ACME != nil && *in.own.ACME }
 
 // requireClient adds the check of client certificates that an Ingress asks for, and reports whether it could.
 func (l *lowering) requireClient(h *held, owner *ingress) bool {

@@ -99,7 +99,7 @@ func (a *API) parse(id table.ID, e *object.Event) *spec {
 	s.route, s.backend, s.zonePolicy = Lower(v, traits.Insecure, &settings.Policy), settings.Backend, settings.ZonePolicy
 
 	if in.Spec.TLS != nil {
-		s.tls = &tlsSpec{faults: faults, unverified: settings.Unverified}
+		s.tls = &tlsSpec{faults: faults, unverified: settings.Unverified, acme: settings.ACME != nil && *settings.ACME}
 		s.readTLS(in)
 	}
 	if v.Termination == table.Passthrough && v.Path != "" {
@@ -142,6 +142,9 @@ func (s *spec) lower(refs *compile.Refs) compile.Lowered {
 	if refusal.Reason == "" && s.tls != nil {
 		var certificate *table.Certificate
 		certificate, refusal = s.judgeTLS(refs, &v)
+		if s.tls.acme && refusal.Reason == "" {
+			certificate = cmp.Or(refs.Obtain(&v, table.Subject{Host: route.Rules[0].Host}), certificate)
+		}
 		route = WithCertificate(route, certificate)
 	}
 	if v.Reason, v.Message, v.Admitted = refusal.Reason, refusal.Message, refusal.Reason == ""; !v.Admitted {

@@ -25,7 +25,7 @@ type tlsSpec struct {
 	chain                  *table.Certificate
 	authority              *table.Authority
 	chainErr, authorityErr error
-	unverified             bool
+	unverified, acme       bool
 }
 
 func (s *spec) readTLS(route *routev1.Route) {

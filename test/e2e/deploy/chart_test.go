@@ -20,6 +20,7 @@ func TestChartAgreesWithManifests(t *testing.T) {
 	stdout(t, helm(t, "lint", "--strict"))
 	for values, flags := range map[string]string{
 		"zonerouter -n zonerouter": "--publish load-balancer --ingress",
+		"zonerouter -n zonerouter --set acme.enabled=true,acme.email=a@b.test":       "--publish load-balancer --ingress --acme --env ZONEROUTER_ACME_EMAIL=a@b.test",
 		"zonerouter -n zonerouter --set hostNetwork=true,gateway.enabled=true":       "--nodes any --ingress --gateway",
 		"zonerouter -n zonerouter --set ingress.enabled=false,gateway.enabled=true":  "--publish load-balancer --gateway",
 		"edge -n zonerouter-edge --set ingress.classes={nginx},gateway.enabled=true": "--publish load-balancer --name zonerouter-edge --ingress-class nginx --gateway",

@@ -53,6 +53,7 @@ func TestPrometheus(t *testing.T) {
 		"ROUTER_METRICS_TLS_CERT_FILE="+testkit.WriteFile(t, filepath.Join(dir, "tls.pem"), ca.Issue("router.test").PEM()),
 		"ROUTER_METRICS_TLS_KEY_FILE="+filepath.Join(dir, "tls.pem"),
 		"--route", "shop.test="+routertest.NewPod(t, "blue").Addr.String(),
+		"--acme", "--acme-directory", "https://"+testkit.FreeAddr(t), "--state-dir", filepath.Join(dir, "state"),
 		"--metrics-route-histograms", "--access-log", filepath.Join(dir, "access.log"))
 	routertest.Connect(t, r.HTTP).Get("shop.test", "/").WantStatus(200)
 

@@ -49,7 +49,9 @@ type Settings struct {
 	ZonePolicy *table.ZonePolicy
 	// Unverified asks that the pods' certificates be accepted unseen.
 	Unverified bool
-	Warnings   []verdict.Warning
+	// ACME is nil unless the route says whether its certificate is to be obtained.
+	ACME     *bool
+	Warnings []verdict.Warning
 }
 
 // Traits are the facts about a route that decide what its annotations mean.

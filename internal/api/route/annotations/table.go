@@ -246,6 +246,17 @@ var rows = []annotation{{
 	effect: "How long a new endpoint takes to reach its full share.",
 	read:   into(grammar.TimeWithUnit, func(p *parser) *time.Duration { return &p.Backend.SlowStart }),
 }, {
+	name: ownPrefix + "acme", kinds: secureKinds,
+	value: "boolean", fallback: "false",
+	effect: "Has a router with `--acme` [obtain and renew](acme.md) the host's certificate.",
+	read: func(p *parser, value string) error {
+		wanted, err := grammar.Bool(value)
+		if err == nil {
+			p.ACME = &wanted
+		}
+		return err
+	},
+}, {
 	name: ownPrefix + "insecure-skip-verify", kinds: 1 << table.Reencrypt,
 	value: "boolean", fallback: "false",
 	effect: "Accepts any certificate from the pods, unless the route has a `destinationCACertificate`.",

@@ -264,8 +264,11 @@ func (a *auditor) checkVerdict(s subject) {
 
 	for _, w := range s.Warnings {
 		severity := Warning
-		if w.Kind == verdict.Closed {
+		switch w.Kind {
+		case verdict.Closed, verdict.NotObtained:
 			severity = Error
+		case verdict.Awaited:
+			severity = Note
 		}
 		// An allowlist that starts to work locks somebody out.
 		if w.Kind == verdict.Differs && !strings.Contains(w.Field, "/ip_") {

@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +27,14 @@ func (a *auditor) expiry(end time.Time) (severity, code, phrase string) {
 	return "", "", ""
 }
 
+// expiryFor gives no notice for a certificate that the router renews. A failure to has its own finding.
+func (a *auditor) expiryFor(s subject, c *table.Certificate) (severity, code, phrase string) {
+	if c.NotAfter.After(a.Now) && slices.ContainsFunc(s.Managed, func(m table.Subject) bool { return table.Covers(c, m.Host) }) {
+		return "", "", ""
+	}
+	return a.expiry(c.NotAfter)
+}
+
 func (a *auditor) checkDefaultCertificate() {
 	if a.DefaultCertificate == nil {
 		return
@@ -45,13 +54,13 @@ func (a *auditor) checkCertificates(s subject) {
 	}
 	switch own := s.served.Certificate(); {
 	case own != nil:
-		if severity, code, phrase := a.expiry(own.NotAfter); severity != "" {
+		if severity, code, phrase := a.expiryFor(s, own); severity != "" {
 			a.find(s, severity, code, field, "its certificate %s", phrase)
 		}
 		if !covers(own, s.served) {
 			a.find(s, Warning, "CertificateMismatch", field, "its certificate does not cover %s, only %.200s", servedName(s.served), strings.Join(own.Names, ", "))
 		}
-	case a.DefaultCertificate != nil && !a.certified[servedName(s.served)] && !a.certified[table.WildcardOver(s.Host)] && !covers(a.DefaultCertificate, s.served):
+	case len(s.Managed) == 0 && a.DefaultCertificate != nil && !a.certified[servedName(s.served)] && !a.certified[table.WildcardOver(s.Host)] && !covers(a.DefaultCertificate, s.served):
 		a.find(s, Warning, "CertificateMismatch", "spec.tls", "it has no certificate, and the default one does not cover %s", servedName(s.served))
 	}
 	unverified, _ := grammar.Bool(s.object.Annotations["zonerouter.io/insecure-skip-verify"]) // A bad value is false, and has its own finding.

@@ -42,12 +42,12 @@ func (a *auditor) checkKind(v *compile.Verdict) {
 		a.find(s, Error, r.Reason, "", "not admitted: %s", v.Message)
 	}
 	for _, w := range v.Warnings {
-		severity := cmp.Or(map[verdict.Kind]string{verdict.Differs: Difference, verdict.Quirk: Note, verdict.NotServed: Error, verdict.Closed: Error}[w.Kind], Warning)
+		severity := cmp.Or(map[verdict.Kind]string{verdict.Differs: Difference, verdict.Quirk: Note, verdict.NotServed: Error, verdict.Closed: Error, verdict.Awaited: Note, verdict.NotObtained: Error}[w.Kind], Warning)
 		a.find(s, severity, string(w.Kind), fieldOf(w), "%s", w)
 	}
 	if served, backends := a.compiler.Served(v.ID); served != nil && v.Admitted {
 		if own := served.Certificate(); own != nil {
-			if severity, code, phrase := a.expiry(own.NotAfter); severity != "" {
+			if severity, code, phrase := a.expiryFor(s, own); severity != "" {
 				a.find(s, severity, code, "spec.tls", "its certificate %s", phrase)
 			}
 		}
