@@ -43,7 +43,7 @@ func (c *Config) proxyConfig() proxy.Config {
 		IgnoreProbes: h.IgnoreProbes, AbortOnClose: h.AbortOnClose, IdleCloseOnResponse: h.IdleCloseOnResponse,
 
 		TLS: new(tls.Config), StrictSNI: s.TLS.StrictSNI,
-		DisableHTTP2: h.DisableHTTP2, StockALPN: h.StockALPN,
+		DisableHTTP2: h.DisableHTTP2, StockALPN: h.StockALPN, AltSvc: s.Listen.HTTP3,
 
 		HeaderCase: h.HeaderCase,
 		Filters: slices.Concat(

@@ -56,6 +56,11 @@ func (r *Router) bind() error {
 				r.setAddr(p.addr, socket.Addr())
 			}
 			r.log.Info("listening for "+p.name, zap.Stringer("address", socket.Addr()))
+			if p.addr == &r.addrs.HTTPS && r.settings.Listen.HTTP3 {
+				if err := r.bindHTTP3(socket.Addr()); err != nil {
+					return err
+				}
+			}
 		}
 	}
 	return nil
@@ -63,6 +68,7 @@ func (r *Router) bind() error {
 
 // serve starts to accept from the ports.
 func (r *Router) serve() {
+	r.serveHTTP3()
 	for _, p := range r.ports {
 		for _, socket := range p.sockets {
 			p.serve(socket)

@@ -41,6 +41,7 @@ type Router struct {
 	direct    *direct.Source
 	manifests *files.Source // nil without any
 	ports     []*port
+	datagrams []*handoff.Datagrams // for HTTP/3
 	// closeSidePorts close the stats port and the control socket.
 	closeSidePorts []func()
 	watched        []watched

@@ -43,6 +43,8 @@ type message struct {
 	// Overlaps says that the old process has that port's number under another
 	// address, and lets the new one bind it too.
 	Overlaps bool `json:"overlaps,omitempty"`
+	// Tags name the descriptors that follow a UDP socket's; see [Datagrams].
+	Tags []uint32 `json:"tags,omitempty"`
 
 	Error string `json:"error,omitempty"`
 	// Elders ends with the sender itself, whose lifeline is this link.
@@ -73,17 +75,22 @@ func newLink(fd int) (*link, error) {
 	return &link{UnixConn: local}, nil
 }
 
-// newLinks returns this process's end of a link, and the other for a child.
-func newLinks() (*link, *os.File, error) {
+func socketPair(kind int) ([2]int, error) {
 	syscall.ForkLock.RLock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	defer syscall.ForkLock.RUnlock()
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, kind, 0)
 	if err == nil {
 		syscall.CloseOnExec(fds[0])
 		syscall.CloseOnExec(fds[1])
 	}
-	syscall.ForkLock.RUnlock()
+	return fds, os.NewSyscallError("socketpair", err)
+}
+
+// newLinks returns this process's end of a link, and the other for a child.
+func newLinks() (*link, *os.File, error) {
+	fds, err := socketPair(syscall.SOCK_STREAM)
 	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
+		return nil, nil, err
 	}
 	near, err := newLink(fds[0])
 	if err != nil {

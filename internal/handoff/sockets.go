@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -41,6 +42,8 @@ type socket struct {
 	// traffic is nil for a listener of package net, which its user neither accepts
 	// from before the take-over nor drains.
 	traffic *netio.Listener
+	// datagrams is nil unless it is a UDP socket.
+	datagrams *Datagrams
 }
 
 func (s *socket) closed() bool { return s.control(func(int) error { return nil }) != nil }
@@ -48,6 +51,9 @@ func (s *socket) closed() bool { return s.control(func(int) error { return nil }
 func (s *socket) setShared(shared bool) {
 	if s.traffic != nil {
 		s.traffic.SetShared(shared)
+	}
+	if s.datagrams != nil && shared {
+		s.datagrams.retire()
 	}
 }
 
@@ -120,25 +126,31 @@ func (p *Process) register(s *socket) {
 
 // obtain returns the descriptor of a listening socket. It needs p.asking.
 func (p *Process) obtain(port Port) (fd int, inherited bool, err error) {
-	var overlaps bool
+	fds, answer, err := p.obtainAll(port)
+	if err != nil {
+		return 0, false, err
+	}
+	closeAll(fds[1:])
+	return fds[0], answer.Type == socketMessage, nil
+}
+
+// obtainAll also returns what came with the socket, if it is inherited.
+func (p *Process) obtainAll(port Port) (fds []int, answer message, err error) {
 	if l := p.predecessor; l != nil {
-		var answer message
-		var fds []int
 		if err = l.send(message{Type: wantMessage, Port: &port}); err == nil {
 			answer, fds, err = l.expect(socketMessage)
 		}
 		if err != nil {
-			return 0, false, fmt.Errorf("cannot ask the old process for its socket: %w", err)
+			return nil, answer, fmt.Errorf("cannot ask the old process for its socket: %w", err)
 		}
-		if overlaps = answer.Overlaps; len(fds) > 0 {
-			closeAll(fds[1:])
-			return fds[0], true, nil
+		if len(fds) > 0 {
+			return fds, answer, nil
 		}
 	}
 	// A router that has just been stopped refuses clients a moment before it lets go.
 	for end := time.Now().Add(2 * netio.HandshakeTime); ; time.Sleep(10 * time.Millisecond) {
-		if fd, err = bind(port, overlaps); p.serving || !errors.Is(err, syscall.EADDRINUSE) || time.Now().After(end) {
-			return fd, false, err
+		if fd, err := bind(port, answer.Overlaps); p.serving || !errors.Is(err, syscall.EADDRINUSE) || time.Now().After(end) {
+			return []int{fd}, message{}, err
 		}
 	}
 }
@@ -150,6 +162,9 @@ func bind(port Port, overlap bool) (fd int, err error) {
 		config.Control = func(_, _ string, raw syscall.RawConn) error {
 			return raw.Control(func(fd uintptr) { _ = setReusePort(int(fd), true) }) // The bind reports the failure.
 		}
+	}
+	if strings.HasPrefix(port.Network, "udp") {
+		return bindDatagrams(&config, port)
 	}
 	if port.Network == "unix" {
 		_ = os.Remove(port.Address) // As above.
@@ -187,7 +202,9 @@ func (p *Process) lend(l *link, want Port, loan *loan) error {
 	answer := message{Type: socketMessage}
 	for _, s := range open {
 		if s.matches(want) && !slices.Contains(loan.lent, s) {
-			loan.lent = append(loan.lent, s)
+			if loan.lent = append(loan.lent, s); s.datagrams != nil {
+				return s.datagrams.lend(l)
+			}
 			return s.control(func(fd int) error { return l.send(answer, fd) })
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
+	"github.com/zonerouter/zonerouter/internal/wire/http3"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/internal/wire/proxyproto"
 	"github.com/zonerouter/zonerouter/tls/clientauth"
@@ -33,6 +34,8 @@ type client struct {
 	h1       http1.Server
 	h2       atomic.Pointer[http2.Server]
 	alpnH2   bool
+	h3       *http3.Conn // in place of Socket, h1 and h2
+	altSvc   string      // empty unless the client is told of HTTP/3
 
 	ip, port  string               // as the forwarded headers give them
 	identity  *clientauth.Identity // nil unless client certificates are in use
@@ -219,6 +222,10 @@ func (c *client) failEarly(cause record.Cause) bool {
 
 // drain asks the connection to end as soon as that harms no request.
 func (c *client) drain() {
+	if c.h3 != nil {
+		c.h3.Drain()
+		return
+	}
 	c.h1.Drain()
 	if h2 := c.h2.Load(); h2 != nil {
 		h2.Drain()
@@ -229,6 +236,10 @@ func (c *client) drain() {
 // cut ends the connection now, with a reset, so that nothing looks complete.
 // A tunnel may be waiting on its pod's side only.
 func (c *client) cut() {
+	if c.h3 != nil {
+		c.h3.Cut()
+		return
+	}
 	c.Socket.Reset()
 	if pod := c.tunnelled.Load(); pod != nil {
 		pod.Close()
@@ -240,9 +251,15 @@ func (c *client) close() {
 	c.private.Close()
 	c.resign()
 	c.Exchanges = c.exchanges.Load()
-	c.In, c.Out = c.Socket.Traffic()
-	s.config.Observer.Closed(&c.Connection)
-	c.Socket.Close()
+	if c.h3 != nil {
+		c.In, c.Out = c.h3.Traffic()
+		s.config.Observer.Closed(&c.Connection)
+		c.h3.Cut()
+	} else {
+		c.In, c.Out = c.Socket.Traffic()
+		s.config.Observer.Closed(&c.Connection)
+		c.Socket.Close()
+	}
 	s.clients.remove(c)
 	<-s.slots
 	s.running.Done()

@@ -64,6 +64,8 @@ type Config struct {
 	Tickets      TicketKeys
 	StrictSNI    bool
 	DisableHTTP2 bool
+	// AltSvc tells the HTTPS port's clients of [Server.ServeHTTP3].
+	AltSvc bool
 	// StockALPN offers HTTP/2 only on a certificate that one route owns.
 	StockALPN bool
 

@@ -73,7 +73,7 @@ func (x *exchange) mayRelayChallenge(resp *message.Response) bool {
 	if step != authNone {
 		x.lease.KeepPrivate()
 	}
-	if step >= authToken && x.Request.Version == message.HTTP2 && !isGRPC(x.Request) {
+	if step >= authToken && x.Request.Version.Multiplexed() && !isGRPC(x.Request) {
 		x.requireHTTP1()
 		return false
 	}

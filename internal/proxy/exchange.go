@@ -190,7 +190,7 @@ func (x *exchange) end() {
 	if x.down != nil {
 		usage := x.down.Usage()
 		x.In, x.Out, x.HeadTime = x.In+usage.In, x.Out+usage.Out, usage.HeadTime
-		if x.Request.Version != message.HTTP2 {
+		if !x.Request.Version.Multiplexed() {
 			x.Idle, c.lastEnd = max(0, x.Start.Sub(c.lastEnd)-x.HeadTime), x.End
 		}
 	}

@@ -92,7 +92,7 @@ func (x *exchange) failUpstream(err error) {
 // the same way, which leaves it to the client whether to send the request again.
 func (x *exchange) lostRace(err error) bool {
 	return x.lease.SentOnceOnReused() && errors.Is(err, message.ErrNoResponse) &&
-		x.Request.Version != message.HTTP2 && !x.down.First()
+		!x.Request.Version.Multiplexed() && !x.down.First()
 }
 
 // abort fails a stream, and passes on the code with which the other side's was reset.

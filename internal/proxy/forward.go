@@ -17,7 +17,7 @@ func (x *exchange) forward() {
 	req, c := x.Request, x.client
 	replayable := !req.HasBody && (req.Method == "GET" || req.Method == "HEAD" || req.Method == "OPTIONS")
 	auth := connectionAuth(req.Fields, "authorization")
-	if auth == authNTLM && req.Version == message.HTTP2 {
+	if auth == authNTLM && req.Version.Multiplexed() {
 		x.requireHTTP1()
 		return
 	}
@@ -120,7 +120,7 @@ func (x *exchange) mayResend(err error) bool {
 	if reset, _ := x.down.Gone(); reset || x.halfClosed {
 		return false
 	}
-	if x.Request.Version == message.HTTP2 && errors.Is(err, http2.ErrHTTP1Required) {
+	if x.Request.Version.Multiplexed() && errors.Is(err, http2.ErrHTTP1Required) {
 		return false // the pod's reason may well apply to the client's connection too
 	}
 	if x.upload != nil && (!errors.Is(err, message.ErrRefused) || !x.upload.pause()) {
@@ -151,7 +151,9 @@ func (x *exchange) respond(resp *message.Response) {
 		x.refuse(outcome)
 		return
 	}
-	resp.Fields = append(resp.Fields, x.Always...)
+	if resp.Fields = append(resp.Fields, x.Always...); x.client.altSvc != "" {
+		x.advertise(resp)
+	}
 	var body message.BodyWriter = x.down
 	if x.gzip && compressible(resp, x.server.config.CompressTypes) {
 		body = x.compress(resp)
@@ -198,7 +200,7 @@ func (x *exchange) Waiting() error {
 	if reset {
 		return errClientGone
 	}
-	if !closed || !x.server.config.AbortOnClose || x.down == nil || x.Request.Version == message.HTTP2 {
+	if !closed || !x.server.config.AbortOnClose || x.down == nil || x.Request.Version.Multiplexed() {
 		return nil
 	}
 	return x.passOnClose()

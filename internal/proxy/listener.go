@@ -15,6 +15,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/wire/http3"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -45,6 +46,7 @@ func (s *Server) newSetup(spec table.Listener, in *scope) *setup {
 type listeners struct {
 	mu       sync.Mutex
 	own      []*listener
+	quic     []*http3.Listener
 	ofRoutes map[string]*listener // by address
 	closed   bool
 	ownPorts

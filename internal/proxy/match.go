@@ -25,7 +25,7 @@ func (x *exchange) match() record.Cause {
 	case !x.client.Secure:
 	case x.Identity != nil && !x.Identity.Allowed:
 		return record.CauseClientCertificate
-	case req.Version == message.HTTP2 && !x.server.config.StockALPN && x.client.scope.relayed(host) != nil:
+	case (req.Version == message.HTTP3 || req.Version == message.HTTP2 && !x.server.config.StockALPN) && x.client.scope.relayed(host) != nil:
 		return record.CauseMisdirected
 	}
 	r := in.findOnPort(x.client.Secure, host, path, req)

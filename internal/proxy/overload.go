@@ -102,6 +102,9 @@ func (c *client) openingCost() int {
 }
 
 func (c *client) census(census []budget.Holding, now netio.Instant) []budget.Holding {
+	if c.h3 != nil {
+		return c.h3.Census(census, budget.Holding{Client: c.Client.Addr(), Connections: 1, Holder: c}, now)
+	}
 	h := budget.Holding{
 		Tenant: c.tenant.Load(), Client: c.Socket.RemoteAddr().Addr(), Age: now.Sub(c.Accepted),
 		Connections: 1, Descriptors: 1, Holder: c,
@@ -127,7 +130,11 @@ func (c *client) census(census []budget.Holding, now netio.Instant) []budget.Hol
 
 // CloseIdle implements [budget.Holder].
 func (c *client) CloseIdle() {
-	if h2 := c.h2.Load(); h2 == nil {
+	if c.h3 != nil {
+		if c.h3.EndIdle() {
+			c.givenUp.Store(uint32(record.CauseShedIdle))
+		}
+	} else if h2 := c.h2.Load(); h2 == nil {
 		c.h1.EndIdle()
 		c.Socket.Recheck() // a request may have come that the poller has yet to see
 		c.Socket.Wake()
@@ -138,6 +145,10 @@ func (c *client) CloseIdle() {
 
 // Shed implements [budget.Holder].
 func (c *client) Shed(stream uint32) {
+	if stream != 0 && c.h3 != nil {
+		c.h3.Shed(stream)
+		return
+	}
 	if stream != 0 {
 		c.h2.Load().Shed(stream)
 		return

@@ -14,7 +14,7 @@ func (x *exchange) fail(cause record.Cause, err error) {
 	x.Cause, x.Err = cause, err
 	// An HTTP/2 client, of gRPC above all, understands a pod's reset better than a page.
 	_, wasReset := errors.AsType[message.ResetError](err)
-	passReset := wasReset && x.Request.Version == message.HTTP2 && !errors.Is(err, message.ErrRefused)
+	passReset := wasReset && x.Request.Version.Multiplexed() && !errors.Is(err, message.ErrRefused)
 	if page := x.pageFor(filter.Outcome{Cause: cause, Status: x.statusAfter(cause)}); page != nil && x.Status == 0 && !passReset {
 		x.send(page)
 	} else {
@@ -87,7 +87,9 @@ func (x *exchange) send(page *Page) {
 	resp, fields := &x.own, x.own.Fields[:0]
 	*resp = page.head
 	resp.Fields = append(append(fields, page.head.Fields...), x.Reply...)
-	resp.Fields = append(resp.Fields, x.Always...)
+	if resp.Fields = append(resp.Fields, x.Always...); x.client.altSvc != "" {
+		x.advertise(resp)
+	}
 	resp.Length, resp.Spellings = int64(len(page.body)), x.Spellings
 	resp.HasBody = resp.Length > 0 && message.AllowsBody(x.Request.Method, resp.Status)
 	if x.Status = resp.Status; x.Status == 204 || x.Status == 304 {

@@ -15,6 +15,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
+	"github.com/zonerouter/zonerouter/internal/wire/http3"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -33,6 +34,8 @@ type Server struct {
 
 	governor     *budget.Governor // nil without Govern
 	stopGovernor sync.Once
+
+	quicCounts http3.Counts
 
 	listeners listeners
 	clients   clientSet
@@ -88,6 +91,7 @@ func New(config Config) *Server {
 func (s *Server) Shutdown(ctx context.Context) (cut int) {
 	s.draining.Store(true)
 	s.listeners.end((*listener).Drain)
+	s.drainQUIC()
 	s.clients.each((*client).drain)
 
 	done := make(chan struct{})
@@ -105,6 +109,9 @@ func (s *Server) Shutdown(ctx context.Context) (cut int) {
 			c.cut()
 			cut++
 		})
+		for _, l := range s.listeners.quic {
+			l.Close()
+		}
 		<-done
 	}
 	if s.governor != nil {

@@ -160,12 +160,15 @@ func (s *Server) alpnFor(in *scope, o offer) alpn {
 		if !o.own || o.shared || fallback != nil && fallback.Digest == o.certificate.Digest {
 			return offerNothing
 		}
-	case slices.ContainsFunc(o.certificate.Names, func(name string) bool {
-		return in.hasRelayedUnder(name) || in.relayed(name) != nil
-	}):
+	case in.coversRelayed(o.certificate):
 		return preferHTTP1
 	}
 	return preferHTTP2
+}
+
+// coversRelayed reports whether a certificate is good for a passthrough host too.
+func (s *scope) coversRelayed(c *table.Certificate) bool {
+	return slices.ContainsFunc(c.Names, func(name string) bool { return s.hasRelayedUnder(name) || s.relayed(name) != nil })
 }
 
 // openOrRelay returns the rule that relays a connection, if any, and ends its TLS
@@ -200,7 +203,9 @@ func (c *client) handshake(config *tls.Config) bool {
 		c.SNI = message.Lower(state.ServerName)
 	}
 	c.Secure, c.alpnH2 = true, state.NegotiatedProtocol == "h2"
-	c.identify(state)
+	if c.identify(state); s.config.AltSvc {
+		c.chooseAltSvc()
+	}
 	s.config.Observer.Secured(&c.Connection)
 	return true
 }

@@ -42,7 +42,7 @@ func (x *exchange) startUpload() {
 		duplex.AllowSilence(x.rule.ServerTimeout)
 	}
 	x.upload.done.Add(1)
-	x.client.Socket.Go(x.upload)
+	x.client.spawn(x.upload)
 }
 
 // Run copies the body. If that fails in a way that no response can mend, it
@@ -94,7 +94,7 @@ func (u *upload) WriteBody(p []byte) error {
 }
 
 func (u *upload) keep(body []byte) {
-	u.x.client.Socket.Charge(cap(body) - cap(u.kept))
+	u.x.client.charge(cap(body) - cap(u.kept))
 	u.kept = body
 }
 

@@ -41,7 +41,9 @@ const (
 
 // Connection is a client's connection.
 type Connection struct {
+	// Socket is nil for HTTP/3, which has the result of its handshake in QUIC.
 	Socket   *netio.Conn
+	QUIC     *tls.ConnectionState
 	Frontend Frontend
 	// Client and the dialled address are those of the PROXY header, if any. The
 	// IP of Dialled is unspecified on a wildcard listener; see DialledAddr.
@@ -75,6 +77,9 @@ func (c *Connection) DialledAddr() netip.AddrPort {
 
 // TLS returns the result of the client's handshake, if the router made one.
 func (c *Connection) TLS() (tls.ConnectionState, bool) {
+	if c.QUIC != nil {
+		return *c.QUIC, true
+	}
 	if !c.Secure || c.Socket == nil {
 		return tls.ConnectionState{}, false
 	}

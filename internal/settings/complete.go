@@ -2,6 +2,7 @@ package settings
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -30,7 +31,7 @@ const statsCiphers = "ECDHE:!3DES:!SHA256"
 func (s *Settings) complete() error {
 	for _, step := range []func() error{
 		s.chooseSource, s.completeShard, s.completeListen, s.checkZones, s.completeHTTP, s.completeTLS, s.completeObserving,
-		s.completeTracing,
+		s.completeTracing, s.checkHTTP3,
 	} {
 		if err := step(); err != nil {
 			return err
@@ -164,6 +165,21 @@ func (s *Settings) completeTLS() (err error) {
 	}
 	if (a.CertFile == "") != (a.KeyFile == "") {
 		return fmt.Errorf("%s and %s go together; give both or neither", s.origin("metrics-tls-cert-file"), s.origin("metrics-tls-key-file"))
+	}
+	return nil
+}
+
+func (s *Settings) checkHTTP3() error {
+	l, versions := &s.Listen, new(tls.Config)
+	switch s.TLS.Profile.Apply(versions); {
+	case !l.HTTP3:
+	case l.HTTPSPort == Off:
+		return fmt.Errorf("%s needs the HTTPS port, which is off", s.origin("http3"))
+	case versions.MaxVersion < tls.VersionTLS13:
+		return fmt.Errorf("%s needs TLS 1.3, which %s rules out", s.origin("http3"), s.origin("tls-max-version"))
+	case l.ProxyProtocol && len(l.TrustedProxies) == 0:
+		return fmt.Errorf("%s cannot go with %s, since QUIC carries no PROXY header; if other clients come directly, name the proxies with --trusted-proxies",
+			s.origin("http3"), s.origin("proxy-protocol"))
 	}
 	return nil
 }

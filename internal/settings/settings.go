@@ -125,6 +125,7 @@ type Listen struct {
 	Addresses     []netip.Addr
 	ProxyProtocol bool
 	AfterSync     bool
+	HTTP3         bool
 	// The public ports are zero unless they are set.
 	PublicHTTPPort, PublicHTTPSPort int
 	TrustedProxies                  []netip.Prefix

@@ -86,6 +86,7 @@ func (s *Settings) listenRows() []row {
 	return []row{
 		{"http-port", "ROUTER_SERVICE_HTTP_PORT", "80", port(&l.HTTPPort, 0), "Port for HTTP; 0 for any free one, or off."},
 		{"https-port", "ROUTER_SERVICE_HTTPS_PORT", "443", port(&l.HTTPSPort, 0), "Port for HTTPS; 0 for any free one, or off."},
+		{"http3", "ZONEROUTER_HTTP3", "false", boolean(&l.HTTP3), "Serve HTTP/3 too, on the UDP port with the HTTPS port's number."},
 		{"stats-port", "STATS_PORT", "1936", port(&s.Admin.port, -1), "Port for probes, metrics and the status page; off, 0 or -1 for none."},
 		{"bind-address", "ZONEROUTER_BIND_ADDRESS", "", list(&l.Addresses, "IP", parseAddr),
 			"Addresses to listen on instead of all. The stats port, and TCP listeners that name none, take the first."},

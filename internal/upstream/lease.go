@@ -99,7 +99,7 @@ func (l *Lease) Begin(b *Backend, want Want) {
 	}
 	l.choice.Now, l.exclusive = l.began, want.mayCauseSurplus()
 	if r := want.Request; r != nil {
-		l.hasBody, l.multiplexed = r.HasBody, r.Version == message.HTTP2
+		l.hasBody, l.multiplexed = r.HasBody, r.Version.Multiplexed()
 	}
 }
 

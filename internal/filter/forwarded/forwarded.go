@@ -65,6 +65,8 @@ func (m Mode) Request(f *filter.Flow) filter.Outcome {
 	add("x-forwarded-proto", proto)
 	if f.ALPNH2 {
 		add("x-forwarded-proto-version", "h2")
+	} else if req.Version == message.HTTP3 {
+		add("x-forwarded-proto-version", "h3")
 	}
 	if m == IfNone {
 		proto = headers.LastElement(req.Fields, "x-forwarded-proto")

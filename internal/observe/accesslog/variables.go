@@ -9,7 +9,6 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
-	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -339,7 +338,7 @@ func request(render renderer) variable {
 // appendOrigin writes what precedes the path: HAProxy logs HTTP/2 in absolute form.
 func appendOrigin(dst []byte, v view) []byte {
 	switch {
-	case v.Request.Version != message.HTTP2 || v.Host == "":
+	case !v.Request.Version.Multiplexed() || v.Host == "":
 		return append(dst, v.Request.Origin...)
 	case v.Conn.Secure:
 		return append(append(dst, "https://"...), v.Host...)

@@ -71,10 +71,7 @@ func (c *conn) decode(b *headerBlock, kind sectionKind, fields message.Fields) (
 	if err != nil {
 		return nil, &violation{h2.ErrCodeCompression, "invalid header block"}
 	}
-	if sec.crumbs != nil {
-		sec.fields[sec.cookieAt-1].Value = string(sec.crumbs)
-	}
-	if sec.neverIndexed != nil {
+	if sec.joinCrumbs(); sec.neverIndexed != nil {
 		sec.fields = slices.Insert(sec.fields, 0, message.NeverIndexedLine(sec.neverIndexed))
 	}
 	if b.selfDependent {
@@ -201,6 +198,12 @@ func (sec *section) addCrumb(value string) {
 		sec.crumbs = append(sec.crumbs, "; "...)
 	}
 	sec.crumbs = append(sec.crumbs, value...)
+}
+
+func (sec *section) joinCrumbs() {
+	if sec.crumbs != nil {
+		sec.fields[sec.cookieAt-1].Value = string(sec.crumbs)
+	}
 }
 
 func isLowerToken(s string) bool {

@@ -1,4 +1,4 @@
-// Package message is the form of an HTTP message that HTTP/1.1 and HTTP/2
+// Package message is the form of an HTTP message that all versions
 // share, and the streams through which the proxy moves one.
 //
 // Strings in a head may alias a connection's buffer. They are valid until the
@@ -15,10 +15,16 @@ const (
 	HTTP11 Version = iota
 	HTTP10
 	HTTP2
+	HTTP3
 )
 
 // String returns the version as a request line spells it.
-func (v Version) String() string { return [...]string{"HTTP/1.1", "HTTP/1.0", "HTTP/2.0"}[v] }
+func (v Version) String() string {
+	return [...]string{"HTTP/1.1", "HTTP/1.0", "HTTP/2.0", "HTTP/3.0"}[v]
+}
+
+// Multiplexed reports whether requests share their connection.
+func (v Version) Multiplexed() bool { return v >= HTTP2 }
 
 // UnknownLength is the Length of a message that declares none.
 const UnknownLength = -1

@@ -19,6 +19,12 @@ type workers struct {
 	sweeper *time.Timer // set while idle may be non-empty
 }
 
+// spareWorkers serve what has no [Conn].
+var spareWorkers workers
+
+// Go runs task on a pooled goroutine.
+func Go(task Task) { spareWorkers.run(task) }
+
 const workerSweepInterval = 100 * time.Millisecond
 
 func (w *workers) run(task Task) {
