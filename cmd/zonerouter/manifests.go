@@ -31,6 +31,7 @@ var variableFlags = []struct {
 	{flag: "https-port", variable: "ROUTER_SERVICE_HTTPS_PORT", usage: "The pod's `PORT` for HTTPS: 443 on the host network, else 8443."},
 	{flag: "stats-port", variable: "STATS_PORT", usage: "The pod's `PORT` for probes and metrics, if not 1936."},
 	{flag: "proxy-protocol", variable: "ROUTER_USE_PROXY_PROTOCOL", boolean: true, usage: "Require the PROXY protocol, and have the load balancer of --cloud send it."},
+	{flag: "http3", variable: "ZONEROUTER_HTTP3", boolean: true, usage: "Serve HTTP/3 too, and open the HTTPS port for UDP."},
 	{flag: "single-entry", variable: "ZONEROUTER_SINGLE_ENTRY", boolean: true, swap: true, usage: "One router takes all the traffic at a time, as behind a virtual IP."},
 	{flag: "drain-on-cordon", variable: "ZONEROUTER_DRAIN_ON_CORDON", boolean: true, usage: "Fail readiness while the Node is cordoned. Adds the right to watch Nodes."},
 	{flag: "update-status", variable: "ROUTER_UPDATE_STATUS", boolean: true, preset: true, usage: "Write each verdict into the Route's status."},

@@ -30,6 +30,9 @@ defaultCertificate: ""
 # A DaemonSet on ports 80 and 443 of each Node, instead of a Deployment behind a load balancer.
 hostNetwork: false
 
+# Serves HTTP/3 too, and opens port 443 for UDP.
+http3: false
+
 # Two for each of three zones.
 replicas: 6
 

@@ -33,7 +33,7 @@ func Render(o Options) (text []byte, notes []string, err error) {
 		p.objects.add("components/"+component, p.objectName())
 	}
 	p.pod = get[corev1.PodSpec](p.workload(), "spec", "template", "spec")
-	for _, step := range []func() error{p.setVariables, p.setPod, p.setResources, p.setIngress, p.setGateway, p.setPlacement, p.setService} {
+	for _, step := range []func() error{p.setVariables, p.setPod, p.setResources, p.setIngress, p.setGateway, p.setHTTP3, p.setPlacement, p.setService} {
 		if err := step(); err != nil {
 			return nil, nil, err
 		}
@@ -59,6 +59,7 @@ type plan struct {
 	ports   ports
 	cordon  bool
 	proxy   bool
+	http3   bool
 	objects objects
 	// pod is the workload's, while it is being filled in.
 	pod corev1.PodSpec

@@ -152,7 +152,7 @@ func (p *plan) setVariables() error {
 		return err
 	}
 	p.noteSettings(s)
-	p.proxy = s.Listen.ProxyProtocol
+	p.proxy, p.http3 = s.Listen.ProxyProtocol, s.Listen.HTTP3
 
 	const margin = 15 * time.Second
 	p.pod.TerminationGracePeriodSeconds = new(int64((s.Timeouts.ShutdownDelay + s.Timeouts.Drain + margin) / time.Second))

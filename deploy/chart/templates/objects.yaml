@@ -10,7 +10,9 @@
 {{- $_ := set $env "ZONEROUTER_ACME" (ternary "true" "" $v.acme.enabled) }}
 {{- if $v.acme.enabled }}{{ $_ := set $env "ZONEROUTER_ACME_EMAIL" $v.acme.email }}{{ $_ = set $env "ZONEROUTER_ACME_DIRECTORY" $v.acme.directory }}{{ end }}
 {{- if $v.shareHosts }}{{ $_ := set $env "ROUTER_DISABLE_NAMESPACE_OWNERSHIP_CHECK" "true" }}{{ end }}
+{{- if $v.http3 }}{{ $_ := set $env "ZONEROUTER_HTTP3" "true" }}{{ end }}
 {{- if $v.defaultCertificate }}{{ $_ := set $env "DEFAULT_CERTIFICATE_DIR" "/etc/zonerouter/default-certificate" }}{{ end }}
+{{- if hasKey $v.env "ZONEROUTER_HTTP3" }}{{ fail "env.ZONEROUTER_HTTP3 would not open the UDP port; set http3 instead" }}{{ end }}
 {{- range $key, $value := $v.env }}
   {{- if regexMatch "^(ROUTER_SERVICE_(HTTPS?_PORT|NAME|NAMESPACE)|STATS_PORT|ZONEROUTER_ACME|ZONEROUTER_DRAIN_ON_CORDON|ROUTER_WATCH_ENDPOINTS)$" $key }}
     {{- fail (printf "env.%s would need other objects to change too; use \"zonerouter manifests\" for that" $key) }}
@@ -34,6 +36,7 @@
     {{- $_ := set $o.spec "controllerName" ($env.ZONEROUTER_GATEWAY_CONTROLLER_NAME | default "zonerouter.io/gateway-controller") }}
   {{- else if and (eq $o.kind "Service") (eq $o.metadata.name $name) }}
     {{- with $v.service.annotations }}{{ $_ := set $o.metadata "annotations" . }}{{ end }}
+    {{- if $v.http3 }}{{ $_ := set $o.spec "ports" (append $o.spec.ports (dict "name" "http3" "port" 443 "targetPort" "http3" "protocol" "UDP")) }}{{ end }}
     {{- $_ := mergeOverwrite $o.spec $v.service.spec }}
     {{- if eq $o.spec.type "ClusterIP" }}{{ $_ := unset $o.spec "externalTrafficPolicy" }}{{ end }}
   {{- else if has $o.kind (list "Deployment" "DaemonSet") }}
@@ -42,6 +45,9 @@
     {{- $pod := $o.spec.template.spec }}
     {{- $router := first $pod.containers }}
     {{- $_ := mergeOverwrite $router (dict "image" $v.image "resources" $v.resources) }}
+    {{- range $router.ports }}
+      {{- if and $v.http3 (eq .name "https") }}{{ $_ := set $router "ports" (append $router.ports (dict "name" "http3" "containerPort" .containerPort "protocol" "UDP")) }}{{ end }}
+    {{- end }}
     {{- $all := list }}
     {{- range $router.env }}{{ if not (hasKey $env .name) }}{{ $all = append $all . }}{{ end }}{{ end }}
     {{- range $key, $value := $env }}{{ if $value }}{{ $all = append $all (dict "name" $key "value" $value) }}{{ end }}{{ end }}

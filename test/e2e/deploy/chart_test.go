@@ -23,6 +23,8 @@ func TestChartAgreesWithManifests(t *testing.T) {
 		"zonerouter -n zonerouter --set acme.enabled=true,acme.email=a@b.test":       "--publish load-balancer --ingress --acme --env ZONEROUTER_ACME_EMAIL=a@b.test",
 		"zonerouter -n zonerouter --set hostNetwork=true,gateway.enabled=true":       "--nodes any --ingress --gateway",
 		"zonerouter -n zonerouter --set ingress.enabled=false,gateway.enabled=true":  "--publish load-balancer --gateway",
+		"zonerouter -n zonerouter --set http3=true":                                  "--publish load-balancer --ingress --http3",
+		"zonerouter -n zonerouter --set http3=true,hostNetwork=true":                 "--nodes any --ingress --http3",
 		"edge -n zonerouter-edge --set ingress.classes={nginx},gateway.enabled=true": "--publish load-balancer --name zonerouter-edge --ingress-class nginx --gateway",
 		"zonerouter -n zonerouter --set image=a/b:1,replicas=2,defaultCertificate=wild,resources.limits.memory=1Gi,podSpec.nodeSelector.a=b," +
 			"shareHosts=true,env.ROUTER_MAX_CONNECTIONS=1000000": "--publish load-balancer --ingress --image a/b:1 --replicas 2 --default-certificate wild --memory-limit 1Gi " +
