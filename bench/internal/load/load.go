@@ -29,17 +29,13 @@ const (
 	HTTP1 Protocol = iota
 	HTTP2
 	GRPC
+	HTTP3
 )
 
-func (p Protocol) String() string { return [...]string{"HTTP/1.1", "HTTP/2", "gRPC"}[p] }
+func (p Protocol) String() string { return [...]string{"HTTP/1.1", "HTTP/2", "gRPC", "HTTP/3"}[p] }
 
 // ALPN returns the protocol's name in a TLS handshake.
-func (p Protocol) ALPN() string {
-	if p == HTTP1 {
-		return "http/1.1"
-	}
-	return "h2"
-}
+func (p Protocol) ALPN() string { return [...]string{"http/1.1", "h2", "h2", "h3"}[p] }
 
 // Target is one request: a GET, or in gRPC a unary call.
 type Target struct{ Host, Path string }
@@ -57,7 +53,7 @@ type Plan struct {
 	Headers  []Header
 
 	Connections int
-	// Streams is how many requests share an HTTP/2 connection.
+	// Streams is how many requests share an HTTP/2 or HTTP/3 connection.
 	Streams int
 	// Close makes an HTTP/1.1 connection for each request.
 	Close bool
@@ -146,6 +142,13 @@ func (r *run) clients() []exchanger {
 			clients = append(clients, &http1Client{plan: &r.Plan})
 			continue
 		}
+		if r.Protocol == HTTP3 {
+			shared := &http3Dialer{plan: &r.Plan}
+			for range r.Streams {
+				clients = append(clients, &http3Client{dialer: shared})
+			}
+			continue
+		}
 		shared := &http2Dialer{plan: &r.Plan}
 		for range r.Streams {
 			clients = append(clients, newHTTP2Client(shared))
@@ -226,13 +229,7 @@ func (p *Plan) Dial(host string) (net.Conn, error) {
 	if p.TLS == nil {
 		return dialer.Dial("tcp", p.Addr)
 	}
-	config := p.TLS.Clone()
-	config.ServerName = host
-	if name, _, err := net.SplitHostPort(host); err == nil {
-		config.ServerName = name
-	}
-	config.NextProtos = []string{p.Protocol.ALPN()}
-	conn, err := tls.DialWithDialer(dialer, "tcp", p.Addr, config)
+	conn, err := tls.DialWithDialer(dialer, "tcp", p.Addr, p.tlsFor(host))
 	if err != nil {
 		return nil, err
 	}
@@ -241,4 +238,14 @@ func (p *Plan) Dial(host string) (net.Conn, error) {
 		return nil, errors.New("the server does not offer HTTP/2")
 	}
 	return conn, nil
+}
+
+func (p *Plan) tlsFor(host string) *tls.Config {
+	config := p.TLS.Clone()
+	config.ServerName = host
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		config.ServerName = name
+	}
+	config.NextProtos = []string{p.Protocol.ALPN()}
+	return config
 }

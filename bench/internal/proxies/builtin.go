@@ -44,6 +44,8 @@ func (b builtin) lacks(s site.Site) string {
 		return "TLS"
 	case b.kind != Relay && passthrough:
 		return "passthrough"
+	case s.QUIC():
+		return "HTTP/3"
 	case b.kind == FastHTTP && s.Protocol != load.HTTP1:
 		return "HTTP/2"
 	case s.Pods > 1 && !s.Zoned: // Zoned, it is spared the choice, and uses the first pod.

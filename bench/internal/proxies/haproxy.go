@@ -2,6 +2,7 @@ package proxies
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/zonerouter/zonerouter/bench/internal/child"
@@ -11,19 +12,26 @@ import (
 type haproxy struct {
 	// metrics is the line that serves them.
 	metrics string
+	quic    bool
 }
 
 func (p *Proxy) findHAProxy(ctx context.Context) error {
 	output, err := p.describe(ctx, "-vv", "apt-get install haproxy, or name a build with --haproxy")
 	p.Version = strings.Replace(linesWith(output, "Proxy version", "Running on OpenSSL"), " - https://haproxy.org/", "", 1)
-	p.driver = haproxy{metrics: "stats uri /metrics"}
+	h := haproxy{metrics: "stats uri /metrics", quic: slices.Contains(strings.Fields(output), "+QUIC")}
 	if strings.Contains(output, "prometheus-exporter") {
-		p.driver = haproxy{metrics: "http-request use-service prometheus-exporter"}
+		h.metrics = "http-request use-service prometheus-exporter"
 	}
+	p.driver = h
 	return err
 }
 
-func (haproxy) lacks(site.Site) string { return "" }
+func (h haproxy) lacks(s site.Site) string {
+	if s.QUIC() && !h.quic {
+		return "QUIC"
+	}
+	return ""
+}
 
 func (h haproxy) configure(s setup) (child.Spec, string, error) {
 	routes, err := s.write("routes.map", "")

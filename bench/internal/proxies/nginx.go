@@ -29,6 +29,9 @@ func (p *Proxy) findNginx(ctx context.Context) error {
 }
 
 func (n nginx) lacks(s site.Site) string {
+	if s.QUIC() {
+		return "a configuration for HTTP/3 here"
+	}
 	if s.Termination == site.Passthrough && !n.stream {
 		return "its stream module (apt-get install libnginx-mod-stream)"
 	}

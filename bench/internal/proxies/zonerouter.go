@@ -56,6 +56,13 @@ func (zonerouter) configure(s setup) (child.Spec, string, error) {
 	if s.ByPath {
 		spec.Env = append(spec.Env, "ROUTER_DISABLE_NAMESPACE_OWNERSHIP_CHECK=true")
 	}
+	if s.QUIC() {
+		spec.Args = append(spec.Args, "--http3")
+	}
+	if s.Collector != "" {
+		// With a short delay, a turn pays for its own exports.
+		spec.Env = append(spec.Env, "OTEL_EXPORTER_OTLP_ENDPOINT="+s.Collector, fmt.Sprint("OTEL_TRACES_SAMPLER_ARG=", site.TraceRatio), "OTEL_BSP_SCHEDULE_DELAY=100")
+	}
 	if s.AccessLog {
 		spec.Env = append(spec.Env, "ZONEROUTER_ACCESS_LOG="+s.File(accessLogFile))
 	}

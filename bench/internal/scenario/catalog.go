@@ -18,6 +18,7 @@ var (
 	reencrypt   = zoned(site.Site{Termination: site.Reencrypt})
 	passthrough = zoned(site.Site{Termination: site.Passthrough})
 	http2       = zoned(site.Site{Termination: site.Edge, Protocol: load.HTTP2})
+	http3       = zoned(site.Site{Termination: site.Edge, Protocol: load.HTTP3})
 	grpc        = zoned(site.Site{Termination: site.Edge, Protocol: load.GRPC})
 )
 
@@ -49,6 +50,7 @@ var All = []Scenario{
 	{"reencrypt", "TLS on both sides, keep-alive, 1 KiB", true, throughput(keepAlive(reencrypt), result.AtLeast(1.6))},
 	{"passthrough", "TLS relayed by its server name, keep-alive, 1 KiB", true, throughput(keepAlive(passthrough), result.AtLeast(1))},
 	{"http2", "HTTP/2 over TLS to HTTP/1.1 pods, 1 KiB", true, throughput(keepAlive(http2), result.AtLeast(1.75))},
+	{"http3", "HTTP/3 to HTTP/1.1 pods, 1 KiB", false, throughput(keepAlive(http3), result.AtLeast(0.8))},
 	{"grpc", "Unary gRPC over TLS to h2c pods, 1 KiB", false, throughput(keepAlive(grpc), nil)},
 	{"balanced", "As plain, over three pods without zones, probed every 5 s", false, throughput(keepAlive(site.Site{Pods: 3}), nil)},
 
@@ -66,6 +68,7 @@ var All = []Scenario{
 	{"routes", "As plain, with 100 to 100,000 routes", false, manyRoutes},
 	{"ingress", "As plain, through Routes and through Ingresses", false, asIngresses},
 	{"access-log", "As plain, with and without a JSON access log", false, accessLog},
+	{"tracing", "As plain, with and without tracing of one request in a hundred", false, tracing},
 	{"allocations", "As plain, counting zonerouter's allocations", false, allocations},
 	{"idle", "Memory for idle plain connections", true, idle(site.Site{}, result.AtMost(6), nil)},
 	{"idle-tls", "Memory for idle TLS connections", true, idle(site.Site{Termination: site.Edge}, nil, result.AtMost(1))},

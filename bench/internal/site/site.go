@@ -27,6 +27,9 @@ const Domain = "bench.test"
 // GRPCMethod is the path of every gRPC call.
 const GRPCMethod = "/bench.Pod/Get"
 
+// TraceRatio is the share of requests that a traced site samples.
+const TraceRatio = 0.01
+
 // Zones each have a router, and as many pods as the others.
 var Zones = []string{"a", "b", "c"}
 
@@ -61,6 +64,8 @@ type Site struct {
 	ByPath bool
 	// AccessLog has zonerouter write JSON lines to a file.
 	AccessLog bool
+	// Collector, if set, is the URL to which zonerouter exports [TraceRatio] of its requests.
+	Collector string
 	// Ingress gives zonerouter plain routes as Ingresses.
 	Ingress bool
 
@@ -78,6 +83,9 @@ func (s Site) PodTLS() bool { return s.Termination == Reencrypt || s.Termination
 
 // GRPC reports whether the pods are gRPC servers.
 func (s Site) GRPC() bool { return s.Protocol == load.GRPC }
+
+// QUIC reports whether clients speak HTTP/3.
+func (s Site) QUIC() bool { return s.Protocol == load.HTTP3 }
 
 // Bulk reports whether bodies are large enough for big buffers and splicing to pay.
 func (s Site) Bulk() bool { return s.Body >= 64<<10 }
