@@ -243,7 +243,7 @@ func TestHTTP3RefusesMalformedRequests(t *testing.T) {
 
 func TestHTTP3TimesOutSilentClients(t *testing.T) {
 	t.Parallel()
-	r, _, _ := startHTTP3(t, routertest.Settings{"ROUTER_SLOWLORIS_TIMEOUT=3s", "ROUTER_DEFAULT_CLIENT_TIMEOUT=200ms", "ROUTER_SLOWLORIS_HTTP_KEEPALIVE=1s"})
+	r, _, _ := startHTTP3(t, routertest.Settings{"ROUTER_SLOWLORIS_TIMEOUT=5s", "ROUTER_DEFAULT_CLIENT_TIMEOUT=200ms", "ROUTER_SLOWLORIS_HTTP_KEEPALIVE=3s"})
 	conn := h3test.Dial(t, r.HTTPS, "shop.test")
 	head := h3test.Head("POST", "shop.test", "/echo", "content-length", "5")
 	for _, stream := range []*quic.Stream{h3test.Open(t, conn, head[:5]), h3test.Open(t, conn, head)} {
@@ -252,6 +252,37 @@ func TestHTTP3TimesOutSilentClients(t *testing.T) {
 		}
 	}
 	testkit.Receive(t, conn.Context().Done())
+}
+
+func TestHTTP3KeepsALongPollAlive(t *testing.T) {
+	t.Parallel()
+	r, pod, _ := startHTTP3(t)
+	pod.Hold(t, "/poll")
+	conn := h3test.Dial(t, r.HTTPS, "shop.test")
+	h3test.Open(t, conn, h3test.Head("GET", "shop.test", "/poll")).Close()
+	control, err := conn.AcceptUniStream(t.Context())
+	testkit.Must(t, err)
+	want := "\x00" + h3test.Frame(4, "") + h3test.Frame(0x21, "")
+	got := make([]byte, len(want))
+	if _, err := io.ReadFull(control, got); string(got) != want {
+		t.Errorf("the control stream has %q: %v", got, err)
+	}
+}
+
+func TestHTTP3EndsAFloodOfResets(t *testing.T) {
+	r, pod, client := startHTTP3(t)
+	conn := h3test.Dial(t, r.HTTPS, "shop.test")
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	defer cancel()
+	stream, err := conn.OpenStreamSync(ctx)
+	for ; err == nil; stream, err = conn.OpenStreamSync(ctx) {
+		stream.CancelWrite(0x10c)
+		stream.CancelRead(0x10c)
+	}
+	if got := h3test.Describe(err); got != "connection H3_EXCESSIVE_LOAD" {
+		t.Errorf("the flood ended with %s", got)
+	}
+	routertest.Fetch(t, client, "https://shop.test/").WantPod(pod)
 }
 
 func TestAltSvcNamesThePublicPortOfHostsThatCanUseIt(t *testing.T) {

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -27,6 +29,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/routertest"
+	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 
 const (
@@ -120,11 +123,11 @@ func wantAttributes(t *testing.T, attributes pcommon.Map, pairs ...string) {
 }
 
 func TestARequestIsTracedFromTheClientToThePod(t *testing.T) {
-	c, pod, log := newCollector(t), routertest.NewPod(t, "blue"), filepath.Join(t.TempDir(), "access.log")
+	c, pod, access := newCollector(t), routertest.NewPod(t, "blue"), filepath.Join(t.TempDir(), "access.log")
 	pod.Zone = "a"
 	r := routertest.Start(t, routertest.Route("shop.test").To(pod), c.settings(
 		"OTEL_SERVICE_NAME=edge", "OTEL_RESOURCE_ATTRIBUTES=team=web%20shop,service.name=other", "OTEL_EXPORTER_OTLP_HEADERS=api-key=a%3Db",
-		"OTEL_EXPORTER_OTLP_COMPRESSION=gzip", "--zone=a", "--access-log="+log))
+		"OTEL_EXPORTER_OTLP_COMPRESSION=gzip", "--zone=a", "--access-log="+access))
 	response := routertest.Fetch(t, r.Client, "http://shop.test/cart;jsessionid=SECRET?token=SECRET", sampled,
 		"Tracestate: vendor=\xff", "Cookie: a=SECRET", "Authorization: Bearer SECRET", "Referer: http://a.test/?SECRET").WantPod(pod)
 
@@ -156,7 +159,7 @@ func TestARequestIsTracedFromTheClientToThePod(t *testing.T) {
 	if c.key != "a=b" || !bytes.Contains(c.raw, []byte("/cart")) || bytes.Contains(c.raw, []byte("SECRET")) {
 		t.Errorf("with the key %q, the collector got %q", c.key, c.raw)
 	}
-	if lines, _ := os.ReadFile(log); !bytes.Contains(lines, []byte(`"trace_id":"`+clientTrace+`","trace_sampled":true`)) {
+	if lines, _ := os.ReadFile(access); !bytes.Contains(lines, []byte(`"trace_id":"`+clientTrace+`","trace_sampled":true`)) {
 		t.Errorf("the access log has %s", lines)
 	}
 }
@@ -225,6 +228,26 @@ func TestSpansGoByGRPCAndAreSentAgain(t *testing.T) {
 	testkit.Eventually(t, func() error {
 		return scrape(t, r).Says(`zonerouter_trace_spans_total{outcome="exported"} 2`)
 	})
+}
+
+func TestTheCollectorAndTheRouterProveWhoTheyAre(t *testing.T) {
+	c, ca := &collector{t: t}, testpki.NewCA("telemetry")
+	server := httptest.NewUnstartedServer(c)
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{ca.Issue("127.0.0.1").TLS()}, ClientCAs: ca.Pool(), ClientAuth: tls.RequireAndVerifyClientCert}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	c.url = server.URL
+	file := func(text string) string { return testkit.WriteFile(t, filepath.Join(t.TempDir(), "pem"), text) }
+	own := ca.Issue("router")
+	identity := c.settings("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE="+file(own.CertPEM), "OTEL_EXPORTER_OTLP_CLIENT_KEY="+file(own.KeyPEM))
+
+	doubting := routertest.Start(t, identity, routertest.Settings{"--otlp-timeout=1s", "--otlp-ca=" + file(testpki.NewCA("other").CertPEM)})
+	doubting.Get("http://nobody.test/").WantStatus(503)
+	doubting.AwaitLog("cannot export spans")
+	c.take(0)
+	routertest.Start(t, identity, routertest.Settings{"--otlp-ca=" + file(ca.CertPEM)}).Get("http://nobody.test/").WantStatus(503)
+	c.take(1)
 }
 
 func TestTheLastSpansLeaveWhenTheRouterStops(t *testing.T) {

@@ -152,7 +152,13 @@ func TestSheddingAStreamSparesItsNeighbours(t *testing.T) {
 	stalled, err := fetch("a.test")
 	testkit.Must(t, err)
 	defer stalled.Body.Close()
-	h := r.awaitHolding(budget.Stalled)
+	var h budget.Holding
+	testkit.Eventually(t, func() error {
+		if h = r.awaitHolding(budget.Stalled); h.Stream == 0 {
+			return errors.New("only the socket is full, while the stream's window lasts")
+		}
+		return nil
+	})
 	h.Holder.Shed(h.Stream)
 	r.wantCause(record.CauseShed)
 	if _, err := io.Copy(io.Discard, stalled.Body); err == nil || h.Stream == 0 {

@@ -95,9 +95,9 @@ func TestChromium(t *testing.T) {
 func TestGtlsclient(t *testing.T) {
 	s, dir := startSite(t), t.TempDir()
 	start := func(path string, flags ...string) *testkit.Process {
-		args := append(flags, "--no-quic-dump", "--no-http-dump", "--exit-on-all-streams-close", "--sni=shop.test", "--timeout=60s", "--handshake-timeout=60s",
+		flags = append(flags, "--no-quic-dump", "--no-http-dump", "--exit-on-all-streams-close", "--sni=shop.test", "--timeout=60s", "--handshake-timeout=60s",
 			"--download="+dir, "127.0.0.1", s.port, "https://shop.test"+path)
-		return testkit.Start(t, exec.Command(testkit.Tool(t, "gtlsclient"), args...))
+		return testkit.Start(t, exec.Command(testkit.Tool(t, "gtlsclient"), flags...))
 	}
 	saved := func(path string, want []byte) error {
 		if got, err := os.ReadFile(filepath.Join(dir, path)); err != nil || !bytes.Equal(got, want) {
