@@ -34,8 +34,6 @@ func (p *poller) add(c *Conn, _ direction, again bool) error {
 	return nil
 }
 
-func (c *Conn) closed() bool { return c.users.Load()&closing != 0 }
-
 func (p *poller) closeSocket(c *Conn) {
 	if c.hook.file != nil {
 		c.hook.file.Close()
