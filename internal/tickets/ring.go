@@ -91,6 +91,8 @@ const fileRemedy = `make one with "openssl rand -base64 48"`
 
 // parseFile reads secrets in base64, one a line. The first is the one that seals.
 func parseFile(text string) (ring Ring, err error) {
+	// The base64 decoder skips a CR, and would join the lines that it ends into one secret.
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue

@@ -83,7 +83,7 @@ func TestTheFirstReleasesSeedsGiveTheSameKey(t *testing.T) {
 func TestFiles(t *testing.T) {
 	other := strings.Repeat("A", 64)
 	want, _ := parseFile(secret)
-	for _, text := range []string{secret + "\n", "\ufeff" + secret + "\r\n\r\n", "# pair one\n  " + secret + " \n", secret + "\n" + other} {
+	for _, text := range []string{secret + "\n", "\ufeff" + secret + "\r\n\r\n", "# pair one\n  " + secret + " \n", secret + "\n" + other, secret + "\r" + other} {
 		if ring, err := parseFile(text); err != nil || ring.keys(time.Now())[0] != want.keys(time.Now())[0] {
 			t.Errorf("%q seals with another key: %v", text, err)
 		}
