@@ -36,7 +36,7 @@ A setting has a flag, usually a variable, and a key in the config file. Flag bea
 - The key is the flag in camel case: ´--http-port´ is ´httpPort´. ´zonerouter --write-config FILE´ writes every key with its value in force. [routerconfig.schema.json](routerconfig.schema.json) describes the file to editors.
 - In the file, a relative path starts from the file's folder, and a secret may be ´{env: NAME}´ or ´{file: PATH}´. [standalone.md](standalone.md) describes its routes, listeners and certificates.
 - A list is written with commas, or by repeating its flag. In ´ZONEROUTER_MANIFESTS´, colons separate paths.
-- ´TIME´ is a whole number with one of ´us´, ´ms´, ´s´, ´m´, ´h´ or ´d´; without a unit it is in milliseconds. ´DURATION´ is Go's, such as ´1m30s´.
+- ´TIME´ is a whole number with one of ´us´, ´ms´, ´s´, ´m´, ´h´ or ´d´. A flag or a key needs the unit; a variable without one counts milliseconds. ´DURATION´ is Go's, such as ´1m30s´.
 - A bad value stops start-up, with one exception kept from the stock router: a bad ´TIME´ in a variable gives a warning and the default.
 - A file marked *watched* is read again when it changes, or on SIGHUP. If it is then unfit, its last good contents stay in use.
 `

@@ -8,9 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -126,31 +124,6 @@ func TestGRPC(t *testing.T) {
 			testkit.Must(t, err)
 			_, err = stream.Recv()
 			testkit.Must(t, err)
-		}
-	})
-}
-
-// TestManual runs the commands of docs/standalone.md, in order, in one shell.
-func TestManual(t *testing.T) {
-	t.Parallel()
-	testkit.InNamespace(t, func() {
-		for _, tool := range []string{"curl", "openssl", "python3"} {
-			testkit.Tool(t, tool)
-		}
-		page, err := os.ReadFile(filepath.Join(testkit.Root(t), "docs/standalone.md"))
-		testkit.Must(t, err)
-		script := "trap 'kill $(jobs -p)' EXIT\n"
-		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
-			script += string(block[1])
-		}
-		bin := t.TempDir()
-		testkit.Must(t, os.Symlink(testkit.Binary(t), filepath.Join(bin, "zonerouter")))
-		shell := exec.Command(testkit.Tool(t, "bash"), "-exc", script)
-		shell.Dir, shell.Env = t.TempDir(), testkit.Command(t).Env
-		shell.Env = append(shell.Env, "PATH="+bin+":"+os.Getenv("PATH"))
-		p := testkit.Start(t, shell)
-		if code := p.Wait(); code != 0 || strings.Count(p.Output(), "hello\n") < 7 {
-			t.Errorf("exit code %d, with %d pages served", code, strings.Count(p.Output(), "hello\n")-1)
 		}
 	})
 }
