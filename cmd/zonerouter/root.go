@@ -15,7 +15,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "zonerouter",
 		Short: "An ingress router for OpenShift Routes that keeps traffic in its zone",
-		Long: `zonerouter carries HTTP, TLS and TCP traffic to the pods that OpenShift Routes name. It keeps
+		Long: `zonerouter carries HTTP, TLS and TCP traffic for OpenShift Routes, Ingress and Gateway API. It keeps
 traffic in its zone where that is safe, and applies changes without a reload.
 
 Without flags it watches a cluster, and takes the stock router's variables.`,

@@ -54,7 +54,10 @@ func (r *release) writeDist() error {
 // manual lists the files of the checkout that go along with the binary.
 func (r *release) manual() (names []string, err error) {
 	source := os.DirFS(r.source)
-	for _, pattern := range []string{"README.md", "LICENSE*", "docs/*.*", "examples/*.md", "examples/*/*.*", "examples/*/*/*.*"} {
+	for _, pattern := range []string{
+		"README.md", "CHANGELOG.md", "LICENSE*", "docs/*.*", "examples/*.md", "examples/*/*.*", "examples/*/*/*.*",
+		"deploy/chart/*.*", "deploy/chart/*/*.*",
+	} {
 		matches, err := fs.Glob(source, pattern)
 		if err != nil {
 			return nil, err

@@ -75,7 +75,7 @@ func (s *Settings) table() []group {
 func (s *Settings) sourceRows() []row {
 	return []row{
 		{"manifests", "ZONEROUTER_MANIFESTS", "", paths(&s.Manifests),
-			"File or folder of Routes, Services and EndpointSlices, read live instead of a cluster."},
+			"File or folder of Kubernetes objects, such as Routes, read live instead of a cluster."},
 		{"source", "ZONEROUTER_SOURCE", "auto", choice(&s.source, "auto", "cluster", "standalone"),
 			"Whether a cluster is watched. With auto it is, unless manifests, routes or listeners are given and nothing refers to one."},
 	}

@@ -46,6 +46,7 @@ func TestDist(t *testing.T) {
 		tool(t, "tar", "-C", home, "--strip-components=1", "-xzf", only("zonerouter_1.2.3_linux_"+runtime.GOARCH+".tar.gz"))
 		contains(t, tool(t, filepath.Join(home, "zonerouter"), "version"), "zonerouter "+version+" (")
 		contains(t, read(t, home, "docs", "settings.md"), "# Settings")
+		contains(t, tool(t, "helm", "template", "zonerouter", filepath.Join(home, "deploy", "chart")), "kind: IngressClass")
 		contains(t, tool(t, filepath.Join(home, "zonerouter"), "version"), "RSA signatures: OpenSSL 3")
 		works(t, filepath.Join(home, "zonerouter"))
 	})
