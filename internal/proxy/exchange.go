@@ -173,6 +173,7 @@ func (x *exchange) end() {
 		x.down.OnGone(nil)
 	}
 	if x.leased {
+		x.rule.learn()
 		x.lease.Report(&x.Record)
 		x.lease.End()
 	}

@@ -62,6 +62,7 @@ func (l *Listener) admit(c *Conn) (*Conn, error) {
 	if fits(int(c.fd), acceptBelow) {
 		return c, nil
 	}
+	l.socket.state.Or(reading.ready) // Wait returns for it too.
 	if l.held.Store(c); l.socket.users.Load()&closing != 0 {
 		l.dropHeld() // too late for Close to do it
 	}

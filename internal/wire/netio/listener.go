@@ -160,11 +160,11 @@ func (l *Listener) TryAccept() (*Conn, error) {
 		return nil, err
 	}
 	fd, remote, errno := sysAccept(int(s.fd))
-	s.release()
-	if errno == syscall.EAGAIN {
-		return nil, nil
+	// An accept makes a socket before it finds that nobody waits, so asking is cheaper.
+	if errno != syscall.EAGAIN && (errno != 0 || sysReady(int(s.fd), unix.POLLIN)) {
+		s.state.Or(reading.ready)
 	}
-	s.state.Or(reading.ready)
+	s.release()
 	switch errno {
 	case 0:
 		if !l.distant.Load() && !remote.Addr().IsLoopback() {
@@ -172,7 +172,7 @@ func (l *Listener) TryAccept() (*Conn, error) {
 		}
 		// The request has often arrived already, so the first read does not ask.
 		return l.admit(newConn(fd, remote, reading.ready))
-	case syscall.EINTR, syscall.ECONNABORTED:
+	case syscall.EAGAIN, syscall.EINTR, syscall.ECONNABORTED:
 		return nil, nil
 	}
 	return nil, os.NewSyscallError("accept", errno)

@@ -77,7 +77,7 @@ type turn struct {
 
 const (
 	// baseCredit spares the cheap steps of a handshake a yield each.
-	baseCredit = 200 * time.Microsecond
+	baseCredit = 500 * time.Microsecond
 	// maxCredit bounds the wait of established traffic after a pause of the process.
 	maxCredit = 50 * time.Millisecond
 )
