@@ -3,10 +3,10 @@
 // By default Go lets the heap grow to twice what is live before it collects. A
 // router's heap is mostly its routes, which stay, and it makes little garbage,
 // so that room is seldom worth its memory. After each collection the room is
-// therefore set to about a second's worth of garbage, but to no less than a
-// fifth of the live heap. A small heap, or one that churns, as under many TLS
-// handshakes, is left with Go's default. A very large one takes longer to
-// collect, so it gets that much more than a second's worth.
+// therefore set to about two seconds' worth of garbage, but to no less than a
+// fifth of the live heap, and no more than all of it. A small heap that churns, as
+// under many TLS handshakes, may have up to churnRoom, which saves a twentieth
+// of their CPU. A very large one takes longer to collect, so it gets more seconds.
 package gcpace
 
 import (
@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	minRoom                = 16 << 20
-	minPercent, maxPercent = 20, 100
+	minRoom                              = 16 << 20
+	churnRoom                            = 64 << 20
+	minPercent, usualPercent, maxPercent = 20, 100, 400
 	// liveForASecond is the largest heap that is worth collecting every second.
 	liveForASecond = 128 << 20
 	// memory is how long the rate of allocation is averaged over. It is long
@@ -28,7 +29,7 @@ const (
 )
 
 // Start paces the collector for the rest of the process's life.
-func Start() { (&pacer{at: time.Now(), percent: maxPercent}).arm() }
+func Start() { (&pacer{at: time.Now(), percent: usualPercent}).arm() }
 
 type pacer struct {
 	// at and allocated describe the last collection.
@@ -61,7 +62,8 @@ func (p *pacer) next(now time.Time, live, allocated uint64) int {
 		p.rate += weight * (float64(allocated-p.allocated)/elapsed - p.rate)
 		p.at, p.allocated = now, allocated
 	}
-	seconds := max(1, float64(live)/liveForASecond)
-	percent := 100 * max(p.rate*seconds, minRoom) / float64(live+1)
-	return int(min(max(percent, minPercent), maxPercent)) / 5 * 5
+	percentOf := func(room float64) float64 { return 100 * room / float64(live+1) }
+	seconds := max(2, float64(live)/liveForASecond)
+	quiet, churning := min(percentOf(minRoom), usualPercent), min(percentOf(p.rate*seconds), max(percentOf(churnRoom), usualPercent))
+	return int(min(max(quiet, churning, minPercent), maxPercent)) / 5 * 5
 }

@@ -17,10 +17,11 @@ func TestRoomFollowsTheGarbage(t *testing.T) {
 		seconds, liveMB, mbPerSecond, want int
 	}{
 		{"a small heap", 1, 8, 1, 100},
-		{"loading", 3, 80, 120, 20},
+		{"loading", 3, 80, 120, 25},
 		{"quiet", 60, 80, 5, 20},
 		{"churning", 20, 80, 200, 100},
 		{"quiet again", 120, 30, 5, 50},
+		{"small and churning", 120, 20, 80, 315},
 		{"very large and churning", 120, 1000, 100, 75},
 		{"very large and quiet", 120, 1000, 5, 20},
 	} {
@@ -35,19 +36,20 @@ func TestRoomFollowsTheGarbage(t *testing.T) {
 }
 
 func TestPacesTheRealCollector(t *testing.T) {
-	await := func(want uint64) {
+	await := func(least, most uint64) {
 		testkit.Eventually(t, func() error {
 			runtime.GC()
 			sample := []metrics.Sample{{Name: "/gc/gogc:percent"}}
-			if metrics.Read(sample); sample[0].Value.Uint64() != want {
-				return fmt.Errorf("GOGC is %d, want %d", sample[0].Value.Uint64(), want)
+			metrics.Read(sample)
+			if got := sample[0].Value.Uint64(); got < least || got > most {
+				return fmt.Errorf("GOGC is %d, want %d to %d", got, least, most)
 			}
 			return nil
 		})
 	}
 	Start()
 	ballast := make([]byte, 100<<20)
-	await(minPercent)
+	await(minPercent, minPercent)
 	runtime.KeepAlive(ballast)
-	await(maxPercent)
+	await(usualPercent, maxPercent)
 }

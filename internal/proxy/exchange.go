@@ -173,8 +173,9 @@ func (x *exchange) end() {
 		x.down.OnGone(nil)
 	}
 	if x.leased {
-		x.rule.learn()
-		x.lease.Report(&x.Record)
+		if x.lease.Report(&x.Record); x.Upstream.Reused { // the rule is in regular use
+			x.rule.learn()
+		}
 		x.lease.End()
 	}
 	for _, finisher := range x.Finishers {

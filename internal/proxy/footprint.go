@@ -7,15 +7,15 @@ import (
 	"github.com/zonerouter/zonerouter/internal/prefetch"
 )
 
-// footprint is what a request for a rule goes on to read. Only a rule that has
-// had requests has one.
+// footprint is what a request for a rule goes on to read. Only a rule that is
+// in regular use has one.
 type footprint struct {
 	// of names the snapshot of the rule's backend that the hints were taken from.
 	of prefetch.Hint
 	// complete is false while more hints are to be expected.
 	complete bool
 	hints prefetch.List
-	room  [24]prefetch.Hint
+	room  [27]prefetch.Hint
 }
 
 // fetch asks for a rule's footprint.

@@ -110,7 +110,7 @@ func (r *run) measure(ctx context.Context, began time.Time) (result.Outcome, err
 	if err != nil {
 		return out, err
 	}
-	add("ready", "s", result.AtMost(5), time.Since(began).Seconds())
+	add("ready", "s", result.AtMost(3), time.Since(began).Seconds())
 
 	r.Progress("requesting every route")
 	if err := r.requestAll(ctx); err != nil {
@@ -128,7 +128,7 @@ func (r *run) measure(ctx context.Context, began time.Time) (result.Outcome, err
 		if err != nil {
 			return out, r.router.Explain(fmt.Errorf("%s: %w", kind.name, err))
 		}
-		add(kind.name+" served", "ms", result.AtMost(25), samples.total...)
+		add(kind.name+" served", "ms", result.AtMost(10), samples.total...)
 		add(kind.name+": of that, the write", "ms", nil, samples.write...)
 		add(kind.name+": of that, the last request", "ms", nil, samples.request...)
 	}
@@ -139,7 +139,7 @@ func (r *run) measure(ctx context.Context, began time.Time) (result.Outcome, err
 	}
 	status, err := proc.NewStatus()
 	add("resident memory", "MB", nil, float64(status.VmRSS)/1e6)
-	add("peak resident memory", "MB", result.AtMost(150), float64(status.VmHWM)/1e6)
+	add("peak resident memory", "MB", result.AtMost(120), float64(status.VmHWM)/1e6)
 	return out, err
 }
 

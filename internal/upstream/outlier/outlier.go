@@ -42,6 +42,9 @@ const (
 	Probation
 )
 
+// Quick is a latency that makes no request late any sooner than it is anyway.
+const Quick = minAbandoned / lateFactor
+
 const (
 	sampleGap = 5 * time.Millisecond
 	// A request is late after lateFactor times the service's typical latency, but

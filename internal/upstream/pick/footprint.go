@@ -12,10 +12,8 @@ func (r *Route) AddFootprint(l *prefetch.List) (complete bool) {
 		return true
 	}
 	p := &s.parts[0]
-	l.Add(prefetch.Of(s.picker).First(2), prefetch.Of(p.group).First(2), prefetch.Of(p.group.service).First(2), prefetch.Slice(p.stats).First(1))
-	if o := p.group.service.outcomes.Load(); o != nil {
-		l.Add(prefetch.Of(o).First(4))
-	}
+	l.Add(prefetch.Of(s.picker).First(2), prefetch.Of(p.group).First(2), prefetch.Of(p.group.service), prefetch.Slice(p.stats).First(1))
+	l.Add(prefetch.Of(p.group.service.outcomes.Load()).First(4), prefetch.Of(p.group.service.shifter.Load()).First(1))
 	complete = true
 	if len(p.group.members) > 4*maxLikely {
 		return complete
@@ -23,7 +21,7 @@ func (r *Route) AddFootprint(l *prefetch.List) (complete bool) {
 	for m, share := range s.picker.Shares {
 		if share > 1./(maxLikely+1)+0.01 {
 			stats := p.used(m)
-			l.Add(prefetch.Of(m), prefetch.Of(m.server).First(1), prefetch.Of(stats))
+			l.Add(prefetch.Of(m), prefetch.Of(m.server).First(1), prefetch.Of(stats), prefetch.Of(m.Endpoint).First(1))
 			complete = complete && stats != nil
 		}
 	}

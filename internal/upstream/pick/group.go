@@ -254,7 +254,7 @@ var (
 
 // refresh builds a picker over the best members, and passes it on to the routes.
 func (g *group) refresh() {
-	at, now, learnt := g.balancer.locality.Load(), g.balancer.now(), g.service.outcomes.Load()
+	at, now := g.balancer.locality.Load(), g.balancer.now()
 	ranks, anyOutlier := g.rankMembers(now)
 	g.rank = slices.Min(ranks)
 	g.findPeers()
@@ -267,8 +267,8 @@ func (g *group) refresh() {
 	g.shifts.Store(g.algorithm != table.Source && g.policy == table.ZoneBalanced && locals > 0 && locals < len(g.members))
 
 	s := lb.Service[*Member]{Name: g.id.Name, Weight: 1, Policy: policies[g.policy], Endpoints: make([]lb.Endpoint[*Member], 0, len(g.members))}
-	if g.shifts.Load() && learnt != nil {
-		s.Advice = learnt.shifter.Advice()
+	if shifter := g.service.shifter.Load(); g.shifts.Load() && shifter != nil {
+		s.Advice = shifter.Advice()
 	}
 	var nextStep time.Duration
 	if anyOutlier {

@@ -12,17 +12,18 @@ import (
 	"github.com/zonerouter/zonerouter/lb"
 )
 
-// outcomes is what a service has learnt from its requests.
-type outcomes struct {
-	outlier.Detector
-	shifter lb.Shifter
-}
-
-func (s *service) learn() *outcomes {
+// learn returns what the service has learnt of its endpoints. That begins with the
+// first request that fails or is not quick, since no other tells them apart.
+func (s *service) learn() *outlier.Detector {
 	if s.outcomes.Load() == nil {
-		s.outcomes.CompareAndSwap(nil, new(outcomes))
+		s.outcomes.CompareAndSwap(nil, new(outlier.Detector))
 	}
 	return s.outcomes.Load()
+}
+
+// unremarkable reports whether a success teaches nothing.
+func (s *service) unremarkable(latency time.Duration) bool {
+	return latency < outlier.Quick && s.outcomes.Load() == nil
 }
 
 // changed has all the service's groups follow what it has learnt.
@@ -54,7 +55,7 @@ func (m *Member) home() bool {
 // unsettled returns the detector of m's service, if any of its endpoints is in doubt.
 func (m *Member) unsettled() *outlier.Detector {
 	if o := m.group.service.outcomes.Load(); o != nil && !o.Settled() {
-		return &o.Detector
+		return o
 	}
 	return nil
 }
@@ -139,9 +140,12 @@ func (s *Sample) Drop() { s.member = nil }
 
 // Answered notes the head of a response that is no failure so far.
 func (s *Sample) Answered(now netio.Instant) {
-	if s.member != nil {
-		s.answered.Store(true)
-		s.member.group.service.learn().Timed(&s.member.server.record, now.Sub(s.Began))
+	if s.member == nil {
+		return
+	}
+	s.answered.Store(true)
+	if service, latency := s.member.group.service, now.Sub(s.Began); !service.unremarkable(latency) {
+		service.learn().Timed(&s.member.server.record, latency)
 	}
 }
 
@@ -176,7 +180,10 @@ func (s *Sample) End(now netio.Instant) {
 
 func (s *Sample) observe(now netio.Instant, failed bool) {
 	m := s.member
-	if s.open.Swap(false) && m.group.service.learn().Observe(&m.server.record, s.Sample, now, failed) {
+	if !s.open.Swap(false) || !failed && m.group.service.outcomes.Load() == nil {
+		return
+	}
+	if m.group.service.learn().Observe(&m.server.record, s.Sample, now, failed) {
 		m.announce(now)
 	}
 }
@@ -199,7 +206,13 @@ func (m *Member) Timed(now netio.Instant, latency time.Duration) {
 	if !g.shifts.Load() || m.server.record.Standing() != outlier.Normal {
 		return
 	}
-	if o := g.service.learn(); !o.Late(latency, false) && o.shifter.Observe(time.Duration(now), m.home(), latency, false) {
+	if !g.service.unremarkable(latency) && g.service.learn().Late(latency, false) {
+		return
+	}
+	if g.service.shifter.Load() == nil {
+		g.service.shifter.CompareAndSwap(nil, new(lb.Shifter))
+	}
+	if g.service.shifter.Load().Observe(time.Duration(now), m.home(), latency, false) {
 		g.changed()
 	}
 }

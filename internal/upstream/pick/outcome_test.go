@@ -44,6 +44,15 @@ func typically(worlds int, figures func(seed uint64) []float64) (medians []float
 	return medians
 }
 
+// worldsAt returns how many worlds make a median steady. At a low rate, single
+// requests decide much.
+func worldsAt(rate float64) int {
+	if rate <= 5 {
+		return 61
+	}
+	return testkit.Sized(5, 15)
+}
+
 func atMost(t *testing.T, what string, got, limit float64) {
 	t.Helper()
 	if t.Logf("%s: %.3g", what, got); !(got <= limit) {
@@ -73,7 +82,7 @@ func TestFailingZoneCostsLittleAndComesHome(t *testing.T) {
 		for _, algorithm := range spreading {
 			for _, policy := range []table.ZonePolicy{table.ZoneBalanced, table.ZoneLocal} {
 				t.Run(fmt.Sprint(name, "/", algorithm, "/", policy), func(t *testing.T) {
-					got := typically(testkit.Sized(7, 41), func(seed uint64) []float64 {
+					got := typically(worldsAt(5), func(seed uint64) []float64 {
 						w := newWorld(seed, sixPods, algorithm, policy, 5)
 						w.run(10)
 						w.inZone("a", fault)
@@ -162,7 +171,7 @@ func TestWhatAllPodsDoAlikeMovesNothing(t *testing.T) {
 	} {
 		for _, rate := range []float64{5, 200} {
 			t.Run(fmt.Sprint(name, "/", rate), func(t *testing.T) {
-				got := typically(testkit.Sized(3, 15), func(seed uint64) []float64 {
+				got := typically(worldsAt(rate), func(seed uint64) []float64 {
 					w := newWorld(seed, sixPods, spreading[seed%3], table.ZoneBalanced, rate)
 					w.run(5)
 					arrange(w)
@@ -194,7 +203,7 @@ func TestOneClientGetsNoPodTakenOut(t *testing.T) {
 		"in step with rotation": {table.RoundRobin, func(_ *world, q *request, _ int) { q.client = one }},
 	} {
 		for _, rate := range []float64{5, 1000} {
-			got := typically(testkit.Sized(3, 15), func(seed uint64) []float64 {
+			got := typically(worldsAt(rate), func(seed uint64) []float64 {
 				w, n := newWorld(seed, sixPods, c.algorithm, table.ZoneBalanced, rate), 0
 				w.broken = 0.01
 				w.run(20 / rate)

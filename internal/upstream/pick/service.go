@@ -10,14 +10,16 @@ import (
 	"github.com/zonerouter/zonerouter/internal/upstream/outlier"
 	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
+	"github.com/zonerouter/zonerouter/lb"
 )
 
 // A service is what outlives its groups, for as long as one overlaps the next.
 type service struct {
 	sharing pool.Sharing
 	// outcomes is nil until there is one to learn from, and stale says that the
-	// groups have yet to follow a change in it.
-	outcomes atomic.Pointer[outcomes]
+	// groups have yet to follow a change in it or of the shift.
+	outcomes atomic.Pointer[outlier.Detector]
+	shifter  atomic.Pointer[lb.Shifter] // nil until a response has been timed
 	stale    atomic.Bool
 	// These are guarded by Balancer.mu. A free slot of servers is nil.
 	servers []*server
