@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,7 +48,7 @@ type terminal struct {
 func newTerminal(t *testing.T) *terminal {
 	bin := t.TempDir()
 	testkit.Must(t, os.Symlink(testkit.Binary(t), filepath.Join(bin, "zonerouter")))
-	env := append(testkit.Command(t).Env, "PATH="+bin+":"+os.Getenv("PATH"), "HOME="+t.TempDir())
+	env := slices.Concat(testkit.Command(t).Env, []string{"PATH=" + bin + ":" + os.Getenv("PATH"), "HOME=" + t.TempDir()})
 	return &terminal{t, t.TempDir(), env}
 }
 
@@ -168,7 +169,7 @@ func TestStandalone(t *testing.T) {
 			switch key, _, _ := strings.Cut(config, ":"); {
 			case strings.HasPrefix(key, "zonerouter.io/"): // It needs a Service.
 				continue
-			case !strings.Contains("routes listeners certificates include", key):
+			case !slices.Contains([]string{"routes", "listeners", "certificates", "include"}, key):
 				config = "routes:\n- host: shop.test\n  to: 3000\n  " + strings.ReplaceAll(config, "\n", "\n  ")
 			}
 			term.save("recipe.yaml", "apiVersion: zonerouter.io/v1\nkind: RouterConfig\n"+config)
