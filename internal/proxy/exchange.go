@@ -173,9 +173,7 @@ func (x *exchange) end() {
 		x.down.OnGone(nil)
 	}
 	if x.leased {
-		if x.lease.Report(&x.Record); x.Upstream.Reused { // the rule is in regular use
-			x.rule.learn()
-		}
+		x.lease.Report(&x.Record)
 		x.lease.End()
 	}
 	for _, finisher := range x.Finishers {

@@ -4,7 +4,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/record"
@@ -30,8 +29,7 @@ type kept struct {
 // rule is a rule of a route, ready to be run.
 type rule struct {
 	*table.Rule
-	route     *route
-	footprint atomic.Pointer[footprint]
+	route *route
 	// first is the only target, unless there are others.
 	first  target
 	others []target
@@ -180,15 +178,14 @@ func (s *Server) nextVersion(old *route, change table.Change) *route {
 	}
 	r.filters.Owner, r.filters.Env, r.filters.Send = r.ID, &s.config.Env, r.send
 	for i := range r.rules {
-		s.initRule(&r.rules[i], r, &r.Rules[i])
+		r.rules[i] = s.newRule(r, &r.Rules[i])
 	}
 	return r
 }
 
-func (s *Server) initRule(built *rule, r *route, spec *table.Rule) {
+func (s *Server) newRule(r *route, spec *table.Rule) rule {
 	wanted := func(p filter.Phase) bool { return p == filter.Admit || spec.Serves&table.Relay == 0 }
-	built.Rule, built.route = spec, r
-	weight := 0
+	built, weight := rule{Rule: spec, route: r}, 0
 	if guards := filter.NewChain(&r.filters, isGuard, spec.Filters); len(guards.Requests) > 0 {
 		built.guards = &guards
 	}
@@ -204,6 +201,7 @@ func (s *Server) initRule(built *rule, r *route, spec *table.Rule) {
 			built.others = append(built.others, t)
 		}
 	}
+	return built
 }
 
 func (t *routes) close() {

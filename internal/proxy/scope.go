@@ -115,7 +115,6 @@ func (in *indexes) find(stage table.Stage, host, path string, req *message.Reque
 
 // accepts checks what the index has not, for a wildcard that stands for so many labels.
 func (r *rule) accepts(labels int, path string, req *message.Request) bool {
-	r.fetch() // since most are accepted
 	return (labels <= 1 || r.AnyDepth) && (r.PathKind != table.PathExact || r.Path == path) && holds(r.Conditions, path, req)
 }
 

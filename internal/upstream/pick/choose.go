@@ -55,7 +55,6 @@ func (c *Choice) First(cookie string, prefer *Member, peek bool) *Member {
 	default:
 		m, c.Reason = s.picker.Pick(c.hash())
 	}
-	m.fetch()
 	if d := m.unsettled(); d != nil && !peek {
 		if !c.Bound {
 			if outlier := c.trial(d, m); outlier != nil {

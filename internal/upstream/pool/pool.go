@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/budget"
-	"github.com/zonerouter/zonerouter/internal/prefetch"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
@@ -117,7 +116,6 @@ func (p *Pool) Take(need *Need) (*Conn, message.Upstream) {
 		if c == nil {
 			return nil, nil
 		}
-		prefetch.Of(c.Socket).Fetch()
 		if need.Fresh {
 			// The new connection will join the pool. Unless it replaces one, a stream
 			// of such requests ties up all the workers of a threaded server.
