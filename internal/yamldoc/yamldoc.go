@@ -183,6 +183,9 @@ func (d Document) Parse() (*Node, error) {
 
 var libraryMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
+// unquotedWildcard finds a host that YAML takes for an alias.
+var unquotedWildcard = regexp.MustCompile(`(?m)(^|[\s\[,])\*([*.,}\]\s]|$)`)
+
 func (d Document) syntaxError(err error) error {
 	m := libraryMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(m[1]) // The library leaves out line 1, and those it does not know.
@@ -197,6 +200,8 @@ func (d Document) syntaxError(err error) error {
 		e.Message += "; save the file as UTF-8 text"
 	case bytes.Contains(d.Text, []byte(":\u00a0")), bytes.Contains(d.Text, []byte("\n\u00a0")):
 		e.Message += "; replace the non-breaking spaces (U+00A0) with plain ones"
+	case unquotedWildcard.Match(d.Text) && (strings.Contains(m[2], "alphabetic or numeric") || strings.Contains(m[2], "unknown anchor")):
+		e.Message += `; quote a value that starts with *, as in "*.example.com"`
 	case strings.Contains(m[2], "cannot start any token"):
 		e.Message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
 	}
