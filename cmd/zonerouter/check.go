@@ -153,14 +153,21 @@ func (p reportPrinter) printRoutes(routes []audit.Route) {
 		fmt.Fprintln(rows, "\nROUTE\tHOST\tTERMINATION\tVERDICT")
 		for _, r := range routes {
 			host, verdict := cmp.Or(r.Listen, r.Host, "-"), p.paint(severityColours[audit.Error], r.Reason)
-			if r.Wildcard && r.Admitted {
+			if len(r.Hosts) > 0 {
+				host = r.Hosts[0]
+			} else if r.Wildcard && r.Admitted {
 				host = table.WildcardOver(host)
 			}
-			if r.Admitted {
-				verdict = p.paint("32", cmp.Or(moveWords[r.Move], "admitted"))
+			if word := cmp.Or(moveWords[r.Move], "admitted"); r.Fails != "" {
+				verdict = p.paint(severityColours[audit.Warning], word+", but "+r.Fails)
+			} else if r.Admitted {
+				verdict = p.paint("32", word)
 			}
 			if host += r.Path; len(r.Hosts) > 1 {
 				host += fmt.Sprintf(" and %d more", len(r.Hosts)-1)
+			}
+			if terms := strings.Trim(r.Match+"; "+r.Clients, "; "); terms != "" {
+				host += " (" + terms + ")"
 			}
 			fmt.Fprintf(rows, "%s\t%s\t%s\t%s\n", inert(audit.Title(table.ID{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name})), inert(host), r.Termination, verdict)
 		}

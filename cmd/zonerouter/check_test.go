@@ -38,7 +38,7 @@ warning: there is no Service "web" in default [ServiceMissing]
 
 ROUTE             HOST       TERMINATION  VERDICT
 _direct/tcp:5432  :5432      tcp          admitted
-default/a         shop.test  plain        admitted
+default/a         shop.test  plain        admitted, but ServiceMissing
 default/b         shop.test  plain        HostAlreadyClaimed
 `
 	if got != want || code != 1 {

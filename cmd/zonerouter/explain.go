@@ -87,6 +87,8 @@ func (p explanationPrinter) print(r *explain.Report) {
 	colour := "1;32"
 	if r.Fails {
 		colour = "1;31"
+	} else if r.Uncertain {
+		colour = "1;33"
 	}
 	fmt.Fprintf(p.out, "%s\n%s\n\n%s\n", p.paint("1", inert(r.Request)),
 		p.paint("2", inert("from "+r.Client+", according to "+r.Source)), p.paint(colour, inert(r.Summary)))
@@ -96,6 +98,9 @@ func (p explanationPrinter) print(r *explain.Report) {
 	p.remark("Fix:", r.Fix)
 	for _, note := range r.Notes {
 		p.remark("Note:", note)
+	}
+	for _, f := range r.Findings {
+		p.remark("Input:", f.String())
 	}
 
 	if r.Route != nil {
@@ -113,6 +118,7 @@ func (p explanationPrinter) print(r *explain.Report) {
 		}
 		p.section("Certificate: "+owner, [][]string{
 			{"names", strings.Join(c.Names, ", ")},
+			{"issuer", c.Issuer},
 			{"expires", c.NotAfter.Format(time.DateOnly)},
 			{"ALPN", cmp.Or(strings.Join(c.ALPN, ", "), "none, so HTTP/1.1")},
 		})
@@ -158,8 +164,8 @@ func (p explanationPrinter) printRoute(r *explain.Route) {
 	for _, policy := range r.Policies {
 		rows = append(rows, []string{policy.Name, policy.Text})
 	}
-	for _, warning := range r.Warnings {
-		rows = append(rows, []string{"warning", warning})
+	for _, f := range r.Findings {
+		rows = append(rows, []string{f.Severity, f.String() + " [" + f.Code + "]"})
 	}
 	p.section(cmp.Or(r.Kind, "Route")+" "+r.Namespace+"/"+r.Name.Name, rows)
 }

@@ -64,6 +64,13 @@ groups:
     annotations:
       summary: "The route {{ $labels.namespace }}/{{ $labels.route }} is refused: {{ $labels.reason }}."
 
+  - alert: ZonerouterInputRefused
+    expr: sum by (job, instance) (zonerouter_input_errors) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The router {{ $labels.instance }} refuses part of its files, and would lack that after a restart. Its status page says why.
+
   - alert: ZonerouterCertificateExpiring
     expr: min by (job, namespace, route) (label_replace(zonerouter_certificate_expiry_timestamp_seconds, "namespace", "$1", "exported_namespace", "(.+)")) - time() < 14 * 86400
     for: 15m

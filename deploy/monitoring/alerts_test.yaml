@@ -248,3 +248,16 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, job: j, instance: r}
       exp_annotations: {summary: "A pod has sent r more than its response. The router's log names the service, whose connections clients no longer share."}
+
+- name: an edit is refused
+  interval: 1m
+  input_series:
+  - {series: 'zonerouter_input_errors{job="j", instance="r", serving="nothing"}', values: 0x20}
+  - {series: 'zonerouter_input_errors{job="j", instance="r", serving="last_good"}', values: 0x5 1x15}
+  alert_rule_test:
+  - {alertname: ZonerouterInputRefused, eval_time: 9m}
+  - alertname: ZonerouterInputRefused
+    eval_time: 12m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: j, instance: r}
+      exp_annotations: {summary: "The router r refuses part of its files, and would lack that after a restart. Its status page says why."}

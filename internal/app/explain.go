@@ -2,13 +2,13 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
 	"github.com/zonerouter/zonerouter/internal/source/object"
-	"github.com/zonerouter/zonerouter/internal/table"
 )
 
 // Explain reads what a router would read, and traces a request through it. It
@@ -37,15 +37,11 @@ func Explain(ctx context.Context, config *Config, request explain.Query) (*expla
 	defer r.registry.Close()
 	defer r.proxy.Shutdown(ctx)
 	r.loadErrorPages()
-	// No URL leads to a TCP route, and a port that stays closed is an error for one.
-	err = r.proxy.Apply(slices.DeleteFunc(changes, func(c table.Change) bool {
-		return c.Route != nil && slices.ContainsFunc(c.Route.Listeners, func(l table.Listener) bool { return !l.BySite })
-	}))
-	if err != nil {
+	if err := r.proxy.Apply(changes); err != nil && !errors.Is(err, errors.ErrUnsupported) { // No port is opened.
 		return nil, err
 	}
 	view := r.view(compiler)
-	view.Offline = true
+	view.Offline, view.Problems = true, func() []object.Problem { return problems }
 	report, err := explain.Explain(view, request)
 	if err != nil {
 		return nil, err
@@ -54,7 +50,7 @@ func Explain(ctx context.Context, config *Config, request explain.Query) (*expla
 	if unread != nil {
 		report.Notes = append(report.Notes, "The certificates obtained by ACME could not be read: "+unread.Error())
 	}
-	if i := slices.IndexFunc(problems, func(p object.Problem) bool { return !p.Warning }); i >= 0 {
+	if i := slices.IndexFunc(problems, func(p object.Problem) bool { return !p.Warning }); i >= 0 && report.Findings == nil {
 		report.Notes = append(report.Notes, fmt.Sprintf("Not all could be read, as \"zonerouter check\" will show. %s: %s", problems[i].Origin, problems[i].Message))
 	}
 	return report, nil

@@ -1,8 +1,12 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/observe"
@@ -13,6 +17,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/statuspage"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/tls/clientauth"
 )
 
@@ -84,11 +89,37 @@ func (r *Router) view(compiler live.Compiler) *live.Router {
 	s := r.settings
 	return &live.Router{
 		Proxy: r.proxy, Registry: r.registry, Compiler: compiler,
-		NoHTTP: s.Listen.HTTPPort == settings.Off, NoHTTPS: s.Listen.HTTPSPort == settings.Off,
+		InCluster: !s.Standalone, Shard: s.Admission.Shard.String(), Ports: r.publicPorts, Problems: r.problems,
+		SelfSigned:                s.TLS.Default.Text == "" && len(s.TLS.Default.Files()) == 0,
 		RequiresClientCertificate: s.TLS.Clients.Mode == clientauth.Required,
 
 		Unready: r.unready, Stale: r.stale, DefaultCertificate: r.defaultCertificate.Load,
 	}
+}
+
+// publicPorts is [live.Router.Ports].
+func (r *Router) publicPorts() (http, https []int) {
+	ports := func(open netip.AddrPort, set, public int) []int {
+		if set == settings.Off {
+			return nil
+		}
+		return []int{cmp.Or(int(open.Port()), set), public}
+	}
+	l, open := r.settings.Listen, r.Addrs()
+	return ports(open.HTTP, l.HTTPPort, cmp.Or(l.PublicHTTPPort, 80)), ports(open.HTTPS, l.HTTPSPort, cmp.Or(l.PublicHTTPSPort, 443))
+}
+
+// problems returns what is wrong with the router's input now.
+func (r *Router) problems() (all []object.Problem) {
+	r.mu.Lock()
+	for _, name := range slices.Sorted(maps.Keys(r.unloaded)) {
+		all = append(all, r.unloaded[name])
+	}
+	r.mu.Unlock()
+	if all = append(all, r.direct.Problems()...); r.manifests != nil {
+		all = append(all, r.manifests.Problems()...)
+	}
+	return all
 }
 
 func (r *Router) stale() time.Duration {

@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/settings"
+	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/watch"
 )
 
@@ -73,6 +75,7 @@ func (r *Router) watchFiles() error {
 	}))
 	// Whatever changed between its first load and now would otherwise be missed.
 	r.reload(files, zap.NewNop())
+	r.watching = true
 	r.spawn(func(ctx context.Context) error {
 		for {
 			select {
@@ -95,7 +98,8 @@ func (r *Router) reload(changed []string, log *zap.Logger) {
 		}) {
 			continue
 		}
-		if err := w.load(); err != nil {
+		err := w.load()
+		if r.noteReload(w, err); err != nil {
 			log.Error("cannot reload "+w.name+", so nothing has changed", zap.Error(err))
 		} else {
 			log.Info("reloaded " + w.name)
@@ -103,10 +107,31 @@ func (r *Router) reload(changed []string, log *zap.Logger) {
 	}
 }
 
+// noteReload keeps a failure for the tools to show, until the next success.
+func (r *Router) noteReload(w watched, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err == nil {
+		delete(r.unloaded, w.name)
+		return
+	}
+	p := object.Problem{Warning: true, Message: fmt.Sprintf("cannot read %s: %v", w.name, err)}
+	// What has failed from the start has no good version.
+	if was, failed := r.unloaded[w.name]; was.Kept || !failed && r.watching {
+		p = object.Problem{Kept: true, Message: fmt.Sprintf("an edit of %s is refused: %v; the last good version is serving", w.name, err)}
+	}
+	if w.name == configFile {
+		p.Key.Kind = object.Direct
+	}
+	r.unloaded[w.name] = p
+}
+
+const configFile = "the config file"
+
 // watchConfig applies the config file's routes, listeners and certificates as
 // they change. For any other change it has a new process take over.
 func (r *Router) watchConfig(own *direct.Source) {
-	r.follow(watched{"the config file", []string{r.settings.File, r.settings.Direct.Include}, func() error {
+	r.follow(watched{configFile, []string{r.settings.File, r.settings.Direct.Include}, func() error {
 		next, changed, err := r.settings.Reload()
 		if err != nil {
 			return err

@@ -19,6 +19,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/settings"
 	"github.com/zonerouter/zonerouter/internal/source/files"
+	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/statedir"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/tickets"
@@ -45,6 +46,7 @@ type Router struct {
 	// closeSidePorts close the stats port and the control socket.
 	closeSidePorts []func()
 	watched        []watched
+	watching       bool // set once they have all been loaded
 	observer       *observe.Observer
 	// defaultCertificate is the proxy's, for its expiry.
 	defaultCertificate atomic.Pointer[table.Certificate]
@@ -68,6 +70,8 @@ type Router struct {
 	mu    sync.Mutex
 	addrs Addrs
 	err   error
+	// unloaded says why each watched thing, by its name, could not be read again.
+	unloaded map[string]object.Problem
 }
 
 // Start reads the files that config names, opens the ports, and starts loading
@@ -84,7 +88,7 @@ func Start(ctx context.Context, config *Config) (*Router, error) {
 func StartAs(ctx context.Context, config *Config, process *handoff.Process) (*Router, error) {
 	began := time.Now()
 	r := &Router{
-		settings: config.settings, log: config.Log, process: process, upgrades: newUpgrades(),
+		settings: config.settings, log: config.Log, process: process, upgrades: newUpgrades(), unloaded: map[string]object.Problem{},
 		ready: make(chan struct{}), done: make(chan struct{}), hangups: make(chan struct{}, 1),
 	}
 	r.stopping, r.stop = context.WithCancel(ctx)

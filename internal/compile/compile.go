@@ -79,6 +79,9 @@ type Compiler struct {
 	// waking says until when each service that was idled counts as such.
 	waking map[*service]time.Time
 
+	// doubts holds only the routes that have any.
+	doubts map[*route][]selected
+
 	// fetching means that a Secret of which nothing is known will be heard of.
 	fetching bool
 	// pending holds the routes that wait for one.
@@ -174,6 +177,7 @@ func (c *Compiler) flush(hold func(*service) bool) (changes []table.Change, upda
 	results := c.lowerDirty()
 	for _, r := range slices.SortedFunc(maps.Keys(results), compareRoutes) {
 		lowered := results[r]
+		logRenewal(c.cfg.Log, r.Route, lowered.Route)
 		if r.serve(lowered) {
 			changes = append(changes, table.Change{ID: r.id, Route: r.Route, Backends: r.Backends})
 		}

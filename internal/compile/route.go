@@ -35,7 +35,9 @@ func (cfg *Config) Kinds() (kinds []object.Kind) {
 type Spec struct {
 	// Anywhere exempts it from the shard's choice of namespaces.
 	Anywhere bool
-	Claims   []claim.Terms
+	// Outside marks one that the shard's selectors leave out. It is never lowered.
+	Outside bool
+	Claims  []claim.Terms
 	// Lower is called again whenever something changes that it has read through Refs.
 	Lower func(*Refs) Lowered
 }
@@ -94,7 +96,7 @@ func (c *Compiler) InShard(namespace string) bool {
 }
 
 func (c *Compiler) inShard(r *route) bool {
-	return r.spec != nil && !r.suspended && (r.spec.Anywhere || c.InShard(r.id.Namespace))
+	return r.spec != nil && !r.suspended && !r.spec.Outside && (r.spec.Anywhere || c.InShard(r.id.Namespace))
 }
 
 // Suspend treats a route as outside the shard, or no longer, until it is deleted.
@@ -187,6 +189,7 @@ func (c *Compiler) lower(r *route) (lowered Lowered) {
 		}
 	}
 	c.pending.remove(r)
+	delete(c.doubts, r)
 	if r.services, r.secrets, r.watched = nil, nil, nil; c.inShard(r) {
 		lowered = r.spec.Lower(&Refs{c, r})
 	}

@@ -134,6 +134,7 @@ func (r *Refs) Service(id table.ID, sel Selection, policy *table.ZonePolicy, fal
 		fallback = table.ZoneLocal
 	}
 	v := s.view(sel)
+	r.noteDoubt(s, v)
 	return table.Service{Name: id.Name, Endpoints: v.endpoints, Idled: v.idled, ZonePolicy: *cmp.Or(policy, &fallback)}
 }
 
@@ -218,7 +219,7 @@ func (c *Compiler) refreshService(s *service) {
 func (c *Compiler) reportOrDrop(s *service) {
 	if s.users.empty() {
 		s.views, s.reported, s.stale = nil, nil, false
-		if s.info == nil && len(s.slices) == 0 && len(s.subsets) == 0 {
+		if !s.exists() {
 			delete(c.services, s.id)
 		}
 		return

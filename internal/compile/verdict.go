@@ -2,6 +2,7 @@ package compile
 
 import (
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -39,6 +40,24 @@ type Verdict struct {
 	Warnings []verdict.Warning
 	// Status is what else the route's API tells the writer of its status.
 	Status any
+}
+
+// WrittenHost returns the first host as its author would write it.
+func (v *Verdict) WrittenHost() string {
+	switch {
+	case len(v.Hosts) > 0:
+		return v.Hosts[0]
+	case v.Wildcard:
+		return table.WildcardOver(v.Host)
+	}
+	return v.Host
+}
+
+// AsksFor reports whether the route is for a host, by name or by a wildcard.
+func (v *Verdict) AsksFor(host string) bool {
+	return v.Host == host || v.Wildcard && table.Parent(v.Host) == table.Parent(host) || slices.ContainsFunc(v.Hosts, func(own string) bool {
+		return own == host || strings.HasPrefix(own, "*") && own != "*" && strings.HasSuffix(host, strings.TrimLeft(own, "*"))
+	})
 }
 
 // Update reports a route's new verdict.
@@ -81,6 +100,19 @@ func logVerdict(log *zap.Logger, was, v *Verdict) {
 			log.Info("route differs from the stock router", fields(zap.Stringer("note", w))...)
 		default:
 			log.Warn("route has a warning", fields(zap.Stringer("warning", w))...)
+		}
+	}
+}
+
+// logRenewal logs the first of a route's certificates that another has replaced.
+func logRenewal(log *zap.Logger, was, is *table.Route) {
+	if was == nil || is == nil || len(was.Certificates) != len(is.Certificates) {
+		return
+	}
+	for i, c := range is.Certificates {
+		if old := was.Certificates[i]; old.Certificate != nil && c.Certificate != nil && old.Host == c.Host && old.Digest != c.Digest {
+			log.Info("route has a new certificate", zap.String("route", is.Namespace+"/"+is.Label()), zap.Strings("names", c.Names), zap.Time("expires", c.NotAfter))
+			return
 		}
 	}
 }

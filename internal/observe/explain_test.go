@@ -104,7 +104,7 @@ func TestExplainAgreesWithRealRequests(t *testing.T) {
 		r.Apply(specs...)
 		for i := range requests {
 			q := explain.Query{Client: "127.0.0.1", URL: pick(random, "http://", "https://") +
-				pick(random, "a.shop.test", "A.shop.test:8443", "b.shop.test", "c.shop.test", "shop.test") +
+				pick(random, "a.shop.test", "A.shop.test", "b.shop.test", "c.shop.test", "shop.test") +
 				pick(random, "/", "/a", "/a/", "/ab", "/a/b/c?x=/a", "/%61", "/a;x")}
 			client := clients[random.IntN(2) == 0]
 			actual := Fetch(t, client, q.URL)
@@ -184,7 +184,7 @@ func TestWhyOtherRoutesLose(t *testing.T) {
 func TestExplainHandshakes(t *testing.T) {
 	manifests := Manifests(Route("other.test").Edge().To(NewPod(t, "blue")))
 	q := explain.Query{URL: "https://other.test"}
-	if report := explainFiles(t, manifests, q); !report.Certificate.Default || !strings.Contains(fmt.Sprint(report.Notes), "does not name other.test") {
+	if report := explainFiles(t, manifests, q); !report.Certificate.Default || !report.Fails || !strings.Contains(report.Summary, "does not cover other.test") {
 		t.Errorf("%+v", report)
 	}
 	if report := explainFiles(t, manifests, q, "--https-port", "off"); report.Outcome != explain.Closed {

@@ -33,6 +33,8 @@ type Probe struct {
 type Trace struct {
 	// Listener is nil unless the probe comes to a Gateway.
 	Listener *table.Listener
+	// Direct is nil unless it comes to the port of one of the operator's further listeners.
+	Direct *table.Listener
 	// Route and Rule are nil if none matched. A passthrough route takes the
 	// connection unopened, so the request is left as it was.
 	Route *table.Route
@@ -76,9 +78,17 @@ func (s *Server) Trace(p Probe) (t Trace) {
 	c := &client{server: s, setup: &setup{scope: in}, ip: p.Client.Addr().String(), port: strconv.Itoa(cmp.Or(s.publicPort(table.Listener{Protocol: protocol}), int(p.Dialled.Port())))}
 	c.Connection = record.Connection{Client: p.Client, Dialled: p.Dialled, SNI: message.Lower(p.SNI), Accepted: netio.Now()}
 	host := hostKey(message.Lower(p.Request.Host))
+	if direct := s.directFor(p); direct != nil {
+		t.Direct, c.setup, in, c.port = &direct.Listener, direct, direct.scope, strconv.Itoa(int(p.Dialled.Port()))
+	}
 	t.Candidates = in.candidates(host, p)
 	var relayed *rule
-	if sited := s.sitedFor(p, protocol, host, len(t.Candidates) > 0); sited != nil {
+	if c.Protocol == table.ProtocolTCP {
+		if relayed = in.relayed(""); relayed == nil {
+			t.Cause = record.CauseNoRoute
+			return t
+		}
+	} else if sited := s.sitedFor(p, protocol, host, len(t.Candidates) > 0); sited != nil {
 		t.Listener, c.setup, c.port = &sited.Listener, sited, strconv.Itoa(int(p.Dialled.Port()))
 		if relayed = c.traceSite(&t, host, p); t.Cause != record.CauseNone {
 			return t
@@ -119,6 +129,25 @@ func (s *Server) Trace(p Probe) (t Trace) {
 	t.Cause, t.Cookie = outcome.Cause, x.Sticky
 	t.Location, _ = x.Reply.Last("location")
 	return t
+}
+
+// directFor returns the listener without sites that has the probe's port, if any.
+func (s *Server) directFor(p Probe) *setup {
+	s.routes.mu.Lock()
+	defer s.routes.mu.Unlock()
+	port := ":" + strconv.Itoa(int(p.Dialled.Port()))
+	for _, address := range slices.Sorted(maps.Keys(s.routes.listening)) {
+		if l := s.routes.listening[address]; !l.BySite && p.Gateway == (table.ID{}) && strings.HasSuffix(address, port) {
+			return &setup{Listener: *l, scope: s.routes.scopes[l.Scope]}
+		}
+	}
+	return nil
+}
+
+// Presents returns the certificate of a host on the HTTPS port, and whether it is a route's own.
+func (s *Server) Presents(host string) (_ *table.Certificate, own bool) {
+	offer := s.offerFor(s.routes.own, host)
+	return offer.certificate, offer.own
 }
 
 // sitedFor returns the listener with sites that a probe is for, if any. Unless the

@@ -36,6 +36,8 @@ type moreCounters struct {
 	connectErrors, responseErrors atomic.Uint64
 	retries, moves                atomic.Uint64
 	queueLatency                  atomic.Uint32
+	// streak counts the 5xx answers since the others numbered answeredThen.
+	streak, answeredThen atomic.Uint32
 
 	failures  atomic.Pointer[Failures]
 	histogram atomic.Pointer[Histogram]
@@ -89,7 +91,9 @@ func (c *Counters) Count(r *Record) {
 		if u.Reused {
 			cells = &c.more.Load().reused
 		}
-		cells[class].Add(1)
+		if cells[class].Add(1); class == 5 {
+			c.countServerError(r)
+		}
 		if c.usual.Load()>>usualBits < averageWindow {
 			c.usual.Add(1 << usualBits)
 		}
@@ -102,6 +106,34 @@ func (c *Counters) Count(r *Record) {
 	}
 	seen := c.usual.Load()
 	c.average(u, 1/float32(min(seen&usualMask+seen>>usualBits, averageWindow)))
+}
+
+// countServerError keeps a streak that other answers end without touching it.
+func (c *Counters) countServerError(r *Record) {
+	more := c.more.Load()
+	if answered := c.answered(more); more.answeredThen.Swap(answered) != answered {
+		more.streak.Store(0)
+	}
+	if more.streak.Add(1); r.Cause == CauseNone && c == r.RouteCounters {
+		c.Fail(r) // the pod's own answer
+	}
+}
+
+// answered counts the exchanges with a status below 500, and may wrap around.
+func (c *Counters) answered(more *moreCounters) uint32 {
+	n := c.usual.Load()
+	for class := 1; class < 5; class++ {
+		n += more.fresh[class].Load() + more.reused[class].Load()
+	}
+	return uint32(n)
+}
+
+// ErrorStreak returns how many of the latest exchanges in a row got a 5xx.
+func (c *Counters) ErrorStreak() int {
+	if more := c.more.Load(); more != nil && more.answeredThen.Load() == c.answered(more) {
+		return int(more.streak.Load())
+	}
+	return 0
 }
 
 func (c *Counters) countTrouble(r *Record) {

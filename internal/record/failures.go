@@ -31,7 +31,8 @@ type Failures struct {
 
 // Failure describes the first of a run of exchanges that failed alike.
 type Failure struct {
-	At     netio.Instant
+	At netio.Instant
+	// Cause is CauseNone for a 5xx of the pod's own.
 	Cause  Cause
 	Count  int
 	Status int

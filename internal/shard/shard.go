@@ -2,6 +2,7 @@
 package shard
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -108,4 +109,24 @@ func (s *Shard) FiltersNamespaces() bool { return s.NamespaceLabels != nil }
 // SelectsNamespace reports whether a namespace's labels put it in the shard.
 func (s *Shard) SelectsNamespace(set map[string]string) bool {
 	return s.NamespaceLabels == nil || s.NamespaceLabels.Matches(labels.Set(set))
+}
+
+// String names the settings that select, and is empty if none does.
+func (s *Shard) String() string {
+	var parts []string
+	add := func(setting string, selector fmt.Stringer) {
+		if selector != nil {
+			parts = append(parts, setting+" "+cmp.Or(selector.String(), "*"))
+		}
+	}
+	add("ROUTE_LABELS", s.RouteLabels)
+	if add("ROUTE_FIELDS", s.RouteFields); s.Projects {
+		add("PROJECT_LABELS", s.NamespaceLabels)
+	} else {
+		add("NAMESPACE_LABELS", s.NamespaceLabels)
+	}
+	if s.Namespace != "" {
+		parts = append(parts, "--namespace "+s.Namespace)
+	}
+	return strings.Join(parts, ", ")
 }

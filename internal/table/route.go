@@ -40,6 +40,20 @@ type Route struct {
 // NeedsPods is false for a route that only opens ports, or answers everything itself.
 func (r *Route) NeedsPods() bool { return len(r.Rules) > 0 && !r.Answers }
 
+// PathMatch returns "exact" or "prefix" if a route with one path does not compare it by segments.
+func (r *Route) PathMatch() string {
+	for i := range r.Rules {
+		switch r.Rules[i].PathKind {
+		case PathExact:
+			return "exact"
+		case PathByCondition:
+			return "prefix"
+		case PathSegments:
+		}
+	}
+	return ""
+}
+
 // HostCertificate is what a handshake presents for a server name.
 type HostCertificate struct {
 	// Scope, Host and Priority are as in a [Rule].

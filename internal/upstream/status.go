@@ -98,6 +98,8 @@ type Totals struct {
 	// Zones counts the endpoints now in each zone and state, once however many
 	// routes share them, and by the worst of their probes.
 	Zones map[string][States]int
+	// Up divides those of each zone that are up by their latest contact.
+	Up map[string][health.Failed + 1]int
 	// Open and Idle count connections.
 	Open, Idle int
 }
@@ -108,6 +110,7 @@ func (r *Registry) Totals() Totals {
 	t := Totals{
 		Retries: r.retries.Load(), SecondDials: r.secondDials.Load(), Replays: r.replays.Load(), ReplaysDenied: r.replaysDenied.Load(),
 		ProbesPassed: h.ProbesPassed.Load(), ProbesFailed: h.ProbesFailed.Load(), Surpluses: r.surpluses.Load(), Zones: map[string][States]int{},
+		Up: map[string][health.Failed + 1]int{},
 	}
 	for state := range h.Changes {
 		t.Changes[state] = h.Changes[state].Load()
@@ -117,6 +120,10 @@ func (r *Registry) Totals() Totals {
 			inZone := t.Zones[ref.Spec.Zone]
 			inZone[state]++
 			t.Zones[ref.Spec.Zone] = inZone
+			if up := t.Up[ref.Spec.Zone]; state == healthcheck.Up {
+				up[ref.Contact()]++
+				t.Up[ref.Spec.Zone] = up
+			}
 			open, idle, _ := e.Pool.Usage()
 			t.Open, t.Idle = t.Open+open, t.Idle+idle
 		}

@@ -39,8 +39,8 @@ type Chain struct {
 	// Names are the leaf's DNS names in lower case, wildcards included, or
 	// its common name if it has none.
 	Names []string
-	// NotAfter is when the leaf expires.
-	NotAfter time.Time
+	// The leaf is valid from NotBefore until NotAfter.
+	NotBefore, NotAfter time.Time
 	// Digest identifies the certificates of [Input.Certificate], however the
 	// text was laid out and whatever else it held.
 	Digest [32]byte
@@ -125,10 +125,10 @@ func (r *reader) chain(cert, key, ca *field) (*Chain, error) {
 func newChain(own, issuers []*x509.Certificate, key crypto.Signer) *Chain {
 	ders := rawCertificates(slices.Concat(own, issuers))
 	return &Chain{
-		TLS:      &tls.Certificate{Certificate: ders, PrivateKey: key},
-		Names:    names(own[0]),
-		NotAfter: own[0].NotAfter,
-		Digest:   digest(ders[:len(own)]),
+		TLS:       &tls.Certificate{Certificate: ders, PrivateKey: key},
+		Names:     names(own[0]),
+		NotBefore: own[0].NotBefore, NotAfter: own[0].NotAfter,
+		Digest: digest(ders[:len(own)]),
 	}
 }
 

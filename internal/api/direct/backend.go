@@ -66,7 +66,11 @@ func (e *entry) readClients(allow, deny routespec.Names) {
 		return cmp.Or(list, new(allowlist.List)).Prefixes
 	}
 	allowed, denied := prefixes("allow", allow), prefixes("deny", deny)
+	var written string
 	if len(denied) > 0 {
+		if written = fmt.Sprintf("deny %.200s", strings.Join(deny, " ")); allow != nil {
+			written = fmt.Sprintf("allow %.200s, %s", strings.Join(allow, " "), written)
+		}
 		var rest netipx.IPSetBuilder
 		for _, p := range allowed {
 			rest.AddPrefix(p)
@@ -80,7 +84,7 @@ func (e *entry) readClients(allow, deny routespec.Names) {
 		set, _ := rest.IPSet() // every prefix is valid
 		allowed = set.Prefixes()
 	}
-	e.settings.Policy.Allowlist = &allowlist.List{Prefixes: allowed, Status: 403}
+	e.settings.Policy.Allowlist = &allowlist.List{Prefixes: allowed, Status: 403, Written: written}
 }
 
 func (e *entry) admitsNobody() bool {

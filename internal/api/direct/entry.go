@@ -247,7 +247,9 @@ func routeEntry(r routespec.Route, certificates []string, defaults *annotations.
 	if e.match = strings.TrimPrefix(e.choice("match", r.Match, "segments", "prefix", "exact"), "segments"); e.match != "" && r.Path == "" {
 		e.fail("match", "needs a path")
 	}
-	e.name = *e.as(e.hosts[0])
+	if e.name = *e.as(e.hosts[0]); len(e.hosts) > 1 || isDeep(e.hosts[0]) {
+		e.name.Hosts = e.hosts
+	}
 	fallback := routeName(strings.Replace(e.name.Host, anyHost, "any", 1), r.Path)
 	if e.match != "" {
 		fallback += "." + e.match

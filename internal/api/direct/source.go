@@ -43,6 +43,16 @@ type Source struct {
 	next chan *plan
 	// again leads from an address to the trackers of its names.
 	again atomic.Pointer[map[netip.Addr][]chan struct{}]
+	// problems is replaced whole.
+	problems atomic.Pointer[[]object.Problem]
+}
+
+// Problems returns the files that cannot be read now, and the names that do not resolve.
+func (s *Source) Problems() []object.Problem {
+	if problems := s.problems.Load(); problems != nil {
+		return *problems
+	}
+	return nil
 }
 
 // NewSource returns a Source with an empty Spec.
@@ -87,7 +97,7 @@ type run struct {
 	incoming chan answer
 	// answers holds each name's last good answer, or nil if all have failed.
 	answers map[string][]netip.Addr
-	failing map[string]bool
+	failing map[string]error
 
 	watcher *watch.Watcher
 	touched chan struct{}
@@ -98,7 +108,7 @@ type run struct {
 func (s *Source) Run(ctx context.Context, sink object.Sink) error {
 	r := &run{
 		Source: s, sink: sink, trackers: map[string]*tracker{}, incoming: make(chan answer),
-		answers: map[string][]netip.Addr{}, failing: map[string]bool{}, touched: make(chan struct{}, 1),
+		answers: map[string][]netip.Addr{}, failing: map[string]error{}, touched: make(chan struct{}, 1),
 	}
 	defer r.group.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -116,12 +126,13 @@ func (s *Source) Run(ctx context.Context, sink object.Sink) error {
 		case <-r.touched:
 			r.reload(r.wanted, r.wanted.material)
 		case a := <-r.incoming:
-			if !r.note(a) {
+			if was := len(r.failing); !r.note(a) && len(r.failing) == was {
 				continue
 			}
 		}
 		r.indexTrackers()
 		r.publish()
+		r.problems.Store(new(r.wanted.problems(r.failing)))
 	}
 }
 
@@ -174,17 +185,18 @@ func (r *run) note(a answer) bool {
 	old, known := r.answers[a.name]
 	log := r.config.Log.With(zap.String("name", a.name))
 	if a.err != nil {
-		if !r.failing[a.name] {
+		if r.failing[a.name] == nil {
 			log.Warn("cannot resolve a name; its last addresses, if any, stay in use", zap.Stringers("addresses", old), zap.Error(a.err))
 		}
-		r.answers[a.name], r.failing[a.name] = old, true
+		r.answers[a.name], r.failing[a.name] = old, a.err
 		return !known
 	}
 	changed := !slices.Equal(old, a.ips)
-	if changed || r.failing[a.name] {
+	if changed || r.failing[a.name] != nil {
 		log.Info("resolved a name", zap.Stringers("addresses", a.ips))
 	}
-	r.answers[a.name], r.failing[a.name] = a.ips, false
+	r.answers[a.name] = a.ips
+	delete(r.failing, a.name)
 	return changed
 }
 
@@ -244,25 +256,40 @@ func Read(ctx context.Context, spec routespec.Spec, config Config) ([]object.Eve
 	if err != nil {
 		return nil, nil, err
 	}
-	origins := p.names()
-	names := slices.Sorted(maps.Keys(origins))
+	names := slices.Sorted(maps.Keys(p.names()))
 	found := make([]answer, len(names))
 	var group sync.WaitGroup
 	for i, name := range names {
 		group.Go(func() { found[i] = lookup(ctx, net.DefaultResolver, name) })
 	}
 	group.Wait()
-	var problems []object.Problem
-	for _, c := range spec.Certificates {
-		if err := p.pairFaults[c.Name]; err != nil && !slices.ContainsFunc(spec.Routes, func(r routespec.Route) bool { return r.Certificate == c.Name }) {
-			problems = append(problems, object.Problem{Origin: c.At().Origin, Message: err.Error()})
-		}
-	}
-	answers := map[string][]netip.Addr{}
+	answers, failing := map[string][]netip.Addr{}, map[string]error{}
 	for _, a := range found {
 		if answers[a.name] = a.ips; a.err != nil {
-			problems = append(problems, object.Problem{Origin: origins[a.name], Warning: true, Message: a.err.Error()})
+			failing[a.name] = a.err
 		}
 	}
-	return p.events(answers), problems, nil
+	return p.events(answers), p.problems(failing), nil
+}
+
+// problems returns the faults that no route's verdict tells of.
+func (p *plan) problems(unresolved map[string]error) (all []object.Problem) {
+	for _, c := range p.spec.Certificates {
+		switch err := p.pairFaults[c.Name]; {
+		case err == nil:
+		case p.pairs[c.Name] != nil:
+			all = append(all, object.Problem{
+				Origin: c.At().Origin, Key: object.Key{Kind: object.Secret, Name: c.Name}, Kept: true, Message: err.Error() + "; the last good version is serving",
+			})
+		case !slices.ContainsFunc(p.spec.Routes, func(r routespec.Route) bool { return r.Certificate == c.Name }):
+			all = append(all, object.Problem{Origin: c.At().Origin, Message: err.Error()})
+		}
+	}
+	if len(unresolved) > 0 {
+		origins := p.names()
+		for _, name := range slices.Sorted(maps.Keys(unresolved)) {
+			all = append(all, object.Problem{Origin: origins[name], Warning: true, Message: unresolved[name].Error()})
+		}
+	}
+	return all
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/compile/claim"
 	"github.com/zonerouter/zonerouter/internal/filter/everyday"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -29,8 +30,10 @@ type API struct {
 func (a *API) Apply(c *compile.Compiler, e *object.Event) {
 	switch id := (table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}); {
 	case e.Key.Kind != object.Route:
-	case e.Deleted || !a.Admission.Selects(e.Route):
+	case e.Deleted:
 		c.Set(id, nil)
+	case !a.Admission.Selects(e.Route): // Only files deliver these.
+		c.Set(id, &compile.Spec{Outside: true, Claims: []claim.Terms{{Host: a.Admission.Host(e.Route)}}})
 	default:
 		s := a.parse(id, e)
 		spec := &compile.Spec{Lower: s.lower}

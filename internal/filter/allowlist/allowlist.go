@@ -18,12 +18,16 @@ type List struct {
 	Prefixes []netip.Prefix
 	// Status is what the others get. With zero the router hangs up.
 	Status int
+	// Written is what the operator wrote, where Prefixes had to be worked out.
+	Written string
 }
 
 // Describe implements a filter.
 func (l *List) Describe() (name, text string) {
 	const most = 8
 	switch text = strings.Trim(fmt.Sprint(l.Prefixes[:min(len(l.Prefixes), most)]), "[]"); {
+	case l.Written != "":
+		text = l.Written
 	case len(l.Prefixes) == 0:
 		text = "admits no one, since it has no valid entry"
 	case len(l.Prefixes) > most:

@@ -1,6 +1,10 @@
 package explain
 
-import "github.com/zonerouter/zonerouter/internal/record"
+import (
+	"cmp"
+
+	"github.com/zonerouter/zonerouter/internal/record"
+)
 
 //go:generate go test -run TestTroubleshootingPage -update
 
@@ -13,8 +17,12 @@ type Advice struct {
 // Advise returns the advice for a cause.
 func Advise(c record.Cause) Advice { return Advice{causes[c].meaning, causes[c].fix} }
 
+// causeName gives a name to the pod's own 5xx too, which is no failure of the router's.
+func causeName(c record.Cause) string { return cmp.Or(c.String(), "pod_error") }
+
 // causes is also the table in docs/troubleshooting.md.
 var causes = [record.Causes]struct{ sees, meaning, fix string }{
+	record.CauseNone: {"", "The pod itself answered with a 5xx.", "See the pod's own log."},
 	record.CauseEmptyConnection: {
 		"400, 408 or nothing", "The client connected and sent nothing.",
 		"This is usually a load balancer's TCP probe. Set ROUTER_HTTP_IGNORE_PROBES to leave those out.",

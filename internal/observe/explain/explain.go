@@ -6,11 +6,13 @@
 package explain
 
 import (
+	"crypto/x509"
 	"fmt"
 	"net/http"
 	"slices"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/finding"
 	"github.com/zonerouter/zonerouter/internal/observe/live"
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/record"
@@ -43,6 +45,8 @@ type Report struct {
 	Outcome Outcome `json:"outcome"`
 	// Fails means that the client gets an error, or will unless a pod recovers.
 	Fails bool `json:"fails"`
+	// Uncertain means that it may fail all the same, for a reason that Notes gives.
+	Uncertain bool `json:"uncertain,omitempty"`
 	// Status is set when the router answers.
 	Status   int    `json:"status,omitempty"`
 	Location string `json:"location,omitempty"`
@@ -51,6 +55,8 @@ type Report struct {
 	Fix      string `json:"fix,omitempty"`
 	// Notes qualify the summary.
 	Notes []string `json:"notes,omitempty"`
+	// Findings are the faults in the router's input that may be the cause. The route has its own.
+	Findings []finding.Finding `json:"findings,omitempty"`
 
 	// Listener is the port of the Gateway that the request comes to, if it does.
 	Listener string `json:"listener,omitempty"`
@@ -64,10 +70,20 @@ type Report struct {
 
 // Certificate is what the handshake presents.
 type Certificate struct {
-	Default  bool      `json:"default"`
-	Names    []string  `json:"names"`
-	NotAfter time.Time `json:"notAfter"`
-	ALPN     []string  `json:"alpn,omitempty"`
+	Default   bool      `json:"default"`
+	Names     []string  `json:"names"`
+	Issuer    string    `json:"issuer,omitempty"`
+	NotBefore time.Time `json:"notBefore"`
+	NotAfter  time.Time `json:"notAfter"`
+	ALPN      []string  `json:"alpn,omitempty"`
+}
+
+func describeCertificate(c *table.Certificate, isDefault bool) *Certificate {
+	described := &Certificate{Default: isDefault, Names: c.Names, NotBefore: c.NotBefore, NotAfter: c.NotAfter}
+	if leaf, err := x509.ParseCertificate(c.TLS.Certificate[0]); err == nil {
+		described.Issuer = leaf.Issuer.String()
+	}
+	return described
 }
 
 // Explain answers a query. The error is about the query alone.
@@ -79,21 +95,19 @@ func Explain(router *live.Router, q Query) (*Report, error) {
 	r := &Report{Request: probe.Request.Method + " " + url, Client: probe.Client.Addr().String()}
 	sent := *probe.Request // the trace edits it
 	trace := router.Proxy.Trace(probe)
-	if r.Summary, r.Fix = whyClosed(router, probe, trace.Listener); r.Summary != "" {
+	if r.Summary, r.Fix = whyClosed(router, probe, &trace); r.Summary != "" {
 		r.Outcome, r.Fails = Closed, true
 		return r, nil
 	}
 	if trace.Listener != nil {
 		r.Listener = trace.Listener.Scope
 	}
+	judge, host := router.Judge(), hostOf(&sent)
 	if trace.Route != nil {
-		r.Route = describe(router, trace.Route.ID, trace.Rule)
+		r.Route = describe(router, judge, trace.Route.ID, trace.Rule)
 		if n := len(trace.Rule.Targets); n > 1 {
 			r.Notes = append(r.Notes, fmt.Sprintf("The rule shares its requests among %d backends. This is one of them, drawn by weight.", n))
 		}
-	}
-	if trace.Certificate != nil {
-		r.describeHandshake(router, &trace, probe)
 	}
 	r.Others = others(router, &trace, probe.Secure, &sent)
 
@@ -107,24 +121,38 @@ func Explain(router *live.Router, q Query) (*Report, error) {
 		r.Outcome, r.Status = Answered, trace.Status
 		r.Summary = fmt.Sprintf("The router answers %s: this is its own health path.", statusText(r.Status))
 	default:
-		r.forward(&trace, probe)
+		r.forward(&trace, probe, router.Offline)
 	}
+	r.weigh(router, judge, &trace, host)
+	if trace.Certificate != nil {
+		r.judgeHandshake(router, judge, &trace, probe)
+	}
+	r.Uncertain = r.Uncertain && !r.Fails
 	return r, nil
 }
 
-// whyClosed returns nothing if the router listens where the probe dials.
-func whyClosed(router *live.Router, probe proxy.Probe, at *table.Listener) (summary, fix string) {
+// weigh gives the outcome its cause, where the findings have one.
+func (r *Report) weigh(router *live.Router, judge *live.Judge, trace *proxy.Trace, host string) {
 	switch {
-	case at != nil && !router.Offline && !router.Proxy.Listening(at.Address):
-		return fmt.Sprintf("The router cannot listen on %s for the %s.", at.Address, at.Scope), "Its log says why. It tries again every few seconds."
-	case at != nil:
-	case probe.Gateway != table.ID{}:
-		return fmt.Sprintf("This router serves no %s with the port %d for this scheme.", called(probe.Gateway), probe.Dialled.Port()),
-			"See the Gateway's status, or \"zonerouter check\"."
-	case probe.Secure && router.NoHTTPS || !probe.Secure && router.NoHTTP:
-		return "The router does not listen for this scheme.", "Open the port with --http-port or --https-port."
+	case trace.Cause == record.CauseNoRoute:
+		atGateway := r.Fix
+		if r.whyNoRoute(router, judge, host); trace.Listener != nil && r.Findings == nil {
+			r.Fix = atGateway
+		}
+	case r.Route == nil:
+	case r.Cause == record.CauseNoEndpoint.String():
+		r.whyNoEndpoint(judge)
 	}
-	return "", ""
+	if r.Route == nil {
+		return
+	}
+	for _, f := range r.Route.Findings {
+		if f.Code == finding.EditRefused {
+			r.Caution("The last good version is serving, since an edit is refused. %s", f)
+		} else if f.Fails && !r.Fails && len(trace.Rule.Targets) > 1 {
+			r.Caution("Another of its backends may fail: %s.", f.Message)
+		}
+	}
 }
 
 // refuseAtGateway replaces the advice that holds for the router's own ports only.
@@ -161,7 +189,7 @@ func (r *Report) refuse(cause record.Cause, status int) {
 	}
 }
 
-func (r *Report) forward(trace *proxy.Trace, probe proxy.Probe) {
+func (r *Report) forward(trace *proxy.Trace, probe proxy.Probe, offline bool) {
 	route := trace.Route
 	choice, ok := trace.Backend.WouldPick(trace.Cookie, probe.Client.Addr())
 	if !ok {
@@ -174,16 +202,17 @@ func (r *Report) forward(trace *proxy.Trace, probe proxy.Probe) {
 	} else {
 		r.Outcome = Relayed
 		r.Summary = fmt.Sprintf("The %s relays the TLS connection, unopened, to %s.", called(route.ID), destination(&choice))
-		if trace.Certificate != nil {
+		if route.Termination == table.TCP {
+			r.Summary = fmt.Sprintf("The %s relays the connection to %s.", called(route.ID), destination(&choice))
+		} else if trace.Certificate != nil {
 			r.Summary = fmt.Sprintf("The %s ends the TLS, and relays what is inside to %s.", called(route.ID), destination(&choice))
 		}
 	}
 	if trace.Cookie != "" && !choice.Pinned {
 		r.Notes = append(r.Notes, "The sticky cookie names no usable pod, so the client gets a new one.")
 	}
-	if !choice.Up() {
-		r.Summary = fmt.Sprintf("The %s has no healthy pod. It tries one that is %s, so expect a failure.", called(route.ID), choice.State)
-		r.Fails, r.Fix = true, Advise(record.CauseConnectFailed).Fix
+	if !offline {
+		r.judgePods(trace, &choice)
 	}
 	if slices.ContainsFunc(trace.Rule.Filters, func(f table.Filter) bool { name, _ := f.Describe(); return name == "rate limit" }) {
 		r.Notes = append(r.Notes, "This assumes that the client is within the route's rate limits.")
@@ -194,10 +223,7 @@ func destination(choice *upstream.Choice) string {
 	if !choice.Certain {
 		return "one of its pods"
 	}
-	text := choice.Endpoint.Addr.String()
-	if pod := choice.Endpoint.Pod; pod != "" {
-		text = "the pod " + pod + " at " + text
-	}
+	text := live.Pod{EndpointStatus: choice.EndpointStatus}.Name()
 	switch {
 	case choice.Pinned:
 		text += ", which its cookie names"
@@ -205,22 +231,6 @@ func destination(choice *upstream.Choice) string {
 		text += ", by the client's address"
 	}
 	return text
-}
-
-func (r *Report) describeHandshake(router *live.Router, trace *proxy.Trace, probe proxy.Probe) {
-	c := trace.Certificate
-	r.Certificate = &Certificate{
-		Default: trace.DefaultCertificate, Names: c.Names, NotAfter: c.NotAfter, ALPN: trace.ALPN,
-	}
-	if time.Now().After(r.Certificate.NotAfter) {
-		r.Notes = append(r.Notes, "The certificate has expired, so clients that verify it will refuse it.")
-	}
-	if probe.SNI != "" && !table.Covers(c, probe.SNI) {
-		r.Notes = append(r.Notes, "The certificate does not name "+probe.SNI+", so clients that verify it will refuse it.")
-	}
-	if router.RequiresClientCertificate && trace.Listener == nil {
-		r.Notes = append(r.Notes, "The handshake fails unless the client presents a valid certificate.")
-	}
 }
 
 func headLines(request *message.Request, choice *upstream.Choice) []string {

@@ -38,10 +38,9 @@ func others(router *live.Router, trace *proxy.Trace, secure bool, request *messa
 			far = append(far, Other{NameOf(v), why})
 		}
 	}
-	host := strings.ToLower(strings.TrimSuffix((&url.URL{Host: request.Host}).Hostname(), "."))
-	verdicts := router.Compiler.Verdicts()
-	for _, v := range verdicts {
-		if !v.Admitted && asksFor(v, host) {
+	host := hostOf(request)
+	for _, v := range router.Compiler.Verdicts() {
+		if !v.Admitted && v.AsksFor(host) {
 			add(v, fmt.Sprintf("it is refused (%s): %s", v.Reason, v.Message))
 		}
 	}
@@ -55,16 +54,12 @@ func others(router *live.Router, trace *proxy.Trace, secure bool, request *messa
 			add(v, whyNot(candidate, winner, secure, request.Path()))
 		}
 	}
-	if all := append(near, far...); len(all) > 0 || trace.Route != nil { //nolint:gocritic // near is not used again.
-		return all[:min(len(all), maxOthers)]
-	}
-	return similarHost(verdicts, host)
+	all := slices.Concat(near, far)
+	return all[:min(len(all), maxOthers)]
 }
 
-func asksFor(v *compile.Verdict, host string) bool {
-	return v.Host == host || v.Wildcard && table.Parent(v.Host) == table.Parent(host) || slices.ContainsFunc(v.Hosts, func(own string) bool {
-		return own == host || strings.HasPrefix(own, "*.") && strings.HasSuffix(host, own[1:])
-	})
+func hostOf(request *message.Request) string {
+	return strings.ToLower(strings.TrimSuffix((&url.URL{Host: request.Host}).Hostname(), "."))
 }
 
 // whyNotItsRules is whyNot where rules have more to them than a host and a path.
@@ -100,6 +95,8 @@ func whyNot(loser, winner proxy.Candidate, secure bool, path string) string {
 		return "a passthrough route takes the whole connection by its server name"
 	case !coversPath(loser.Rule.Path, path):
 		return fmt.Sprintf("its path %s does not cover %s", loser.Rule.Path, path)
+	case loser.Rule.PathKind == table.PathExact && loser.Rule.Path != path:
+		return fmt.Sprintf("it matches exactly %s, and not %s", loser.Rule.Path, path)
 	case secure && loser.Termination == table.Plain:
 		return "it has no spec.tls, so it is served over plain HTTP only"
 	case secure && loser.Termination == table.Passthrough:
@@ -142,5 +139,5 @@ func similarHost(verdicts []*compile.Verdict, host string) []Other {
 	if i < 0 {
 		return nil
 	}
-	return []Other{{NameOf(verdicts[i]), "its host is spelt differently"}}
+	return []Other{{NameOf(verdicts[i]), "its host is spelt differently, if this is the one that you meant"}}
 }

@@ -33,6 +33,9 @@ func policies(route *table.Route, backends []*table.Backend) []Policy {
 	if len(route.Rules) == 0 {
 		return l
 	}
+	if match := route.PathMatch(); match != "" {
+		l.add("match", "%s", match)
+	}
 	rule := &route.Rules[0]
 	l.addFilters(rule.Filters)
 	for _, backend := range backends {

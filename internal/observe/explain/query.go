@@ -93,7 +93,9 @@ func (q Query) probe() (p proxy.Probe, cleanURL string, err error) {
 	}
 	p.Dialled = netip.AddrPortFrom(netip.IPv4Unspecified(), uint16(port))
 	// RFC 6066, 3: no address, and no trailing dot.
-	if _, err := netip.ParseAddr(parts.Hostname()); err != nil && p.Secure {
+	if ip, err := netip.ParseAddr(parts.Hostname()); err == nil {
+		p.Dialled = netip.AddrPortFrom(ip, uint16(port))
+	} else if p.Secure {
 		p.SNI = strings.ToLower(parts.Hostname())
 	}
 	return p, scheme + "://" + authority + target, nil

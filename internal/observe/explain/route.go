@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/finding"
 	"github.com/zonerouter/zonerouter/internal/observe/live"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -24,7 +25,7 @@ type Name struct {
 	Kind      string `json:"kind,omitempty"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
-	// Host starts with "*." for a wildcard.
+	// Host starts with "*." for a wildcard, or "**." for one of any depth.
 	Host      string   `json:"host"`
 	MoreHosts []string `json:"moreHosts,omitempty"`
 	Path      string   `json:"path,omitempty"`
@@ -34,15 +35,12 @@ type Name struct {
 
 // NameOf returns the name of a verdict's route.
 func NameOf(v *compile.Verdict) Name {
-	n := Name{Kind: v.ID.Kind, Namespace: v.ID.Namespace, Name: v.ID.Name, Host: v.Host, Path: v.Path}
+	n := Name{Kind: v.ID.Kind, Namespace: v.ID.Namespace, Name: v.ID.Name, Host: v.WrittenHost(), Path: v.Path}
 	if !v.Auxiliary {
 		n.Termination = v.Termination.String()
 	}
 	if len(v.Hosts) > 1 {
 		n.MoreHosts = v.Hosts[1:]
-	}
-	if v.Wildcard {
-		n.Host = table.WildcardOver(v.Host)
 	}
 	return n
 }
@@ -62,6 +60,10 @@ type Route struct {
 	Reason   string   `json:"reason,omitempty"`
 	Message  string   `json:"message,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Findings are all that is wrong with it, its refusal and its warnings included.
+	Findings []finding.Finding `json:"findings,omitempty"`
+	// Certificates are those that its hosts present.
+	Certificates []*Certificate `json:"certificates,omitempty"`
 
 	Policies []Policy `json:"policies,omitempty"`
 	// RouterZone is empty when it is not known.
@@ -134,7 +136,7 @@ func FailuresOf(c *record.Counters) (all []Failure) {
 			f.Pod = f.Endpoint.String()
 		}
 		all = append(all, Failure{
-			Time: f.At.Time().UTC(), Cause: f.Cause.String(), Count: f.Count, Status: f.Status, Client: f.Client.String(),
+			Time: f.At.Time().UTC(), Cause: causeName(f.Cause), Count: f.Count, Status: f.Status, Client: f.Client.String(),
 			Request: strings.TrimSpace(f.Method + " " + f.Host + f.Path), Pod: f.Pod, Detail: f.Detail, Advice: Advise(f.Cause),
 		})
 	}
@@ -142,10 +144,12 @@ func FailuresOf(c *record.Counters) (all []Failure) {
 }
 
 // Describe returns a route of the shard, or nil if there is no such route.
-func Describe(router *live.Router, id table.ID) *Route { return describe(router, id, nil) }
+func Describe(router *live.Router, id table.ID) *Route {
+	return describe(router, router.Judge(), id, nil)
+}
 
 // describe leaves out what is not of the rule, if one is given and the route is of a kind that has several.
-func describe(router *live.Router, id table.ID, rule *table.Rule) *Route {
+func describe(router *live.Router, judge *live.Judge, id table.ID, rule *table.Rule) *Route {
 	v := router.Compiler.Verdict(id)
 	if v == nil {
 		return nil
@@ -154,14 +158,13 @@ func describe(router *live.Router, id table.ID, rule *table.Rule) *Route {
 	for _, warning := range v.Warnings {
 		r.Warnings = append(r.Warnings, warning.String())
 	}
+	r.Findings, _ = judge.Route(v)
 	route, backends := router.Compiler.Served(id)
 	served, ok := router.Proxy.Route(id)
 	if route == nil || !ok {
 		return r
 	}
-	for _, address := range router.ClosedPorts(route) {
-		r.Warnings = append(r.Warnings, "the router cannot listen on "+address+"; its log says why")
-	}
+	r.addCertificates(router, route)
 	if v.Auxiliary {
 		r.Policies = listeners(route)
 		return r
@@ -180,6 +183,29 @@ func describe(router *live.Router, id table.ID, rule *table.Rule) *Route {
 		r.addLeaving(served.Backends)
 	}
 	return r
+}
+
+// maxCertificates bounds those of one route that are listed.
+const maxCertificates = 8
+
+func (r *Route) addCertificates(router *live.Router, route *table.Route) {
+	var seen []*table.Certificate
+	add := func(c *table.Certificate, own bool) {
+		if c != nil && len(seen) < maxCertificates && !slices.Contains(seen, c) {
+			seen, r.Certificates = append(seen, c), append(r.Certificates, describeCertificate(c, !own))
+		}
+	}
+	for _, c := range route.Certificates {
+		add(c.Certificate, true)
+	}
+	if route.Termination != table.Edge && route.Termination != table.Reencrypt {
+		return
+	}
+	for i := range route.Rules {
+		if rule := &route.Rules[i]; rule.Serves&table.Secure != 0 && rule.Scope == "" {
+			add(router.Proxy.Presents(rule.Host))
+		}
+	}
 }
 
 // addLeaving lists the pods that have left the route, until their connections end.
@@ -210,7 +236,10 @@ func (r *Route) addPods(endpoints []upstream.EndpointStatus, offline bool) {
 	}
 	for _, e := range endpoints {
 		pod := Pod{Name: e.Endpoint.Pod, Address: e.Endpoint.Addr.String(), Service: e.Service, Zone: e.Endpoint.Zone, Share: e.Share}
+		judged := live.PodOf(e)
 		switch {
+		case judged.Fault != "":
+			pod.Note = judged.Fault
 		case e.Cause != nil:
 			pod.Note = e.Cause.Error()
 		case e.Drained:
@@ -221,7 +250,7 @@ func (r *Route) addPods(endpoints []upstream.EndpointStatus, offline bool) {
 			pod.Note = "backup"
 		}
 		if !offline {
-			pod.Health, pod.Traffic = e.State.String(), TrafficOf(e.Counters)
+			pod.Health, pod.Traffic = judged.Health, TrafficOf(e.Counters)
 		}
 		r.Pods = append(r.Pods, pod)
 	}

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/finding"
 	"github.com/zonerouter/zonerouter/internal/proxy"
+	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 )
@@ -20,8 +22,16 @@ type Router struct {
 	// Offline marks a router that was put together only to be asked about, and
 	// so knows nothing of health or traffic.
 	Offline bool
-	// NoHTTP and NoHTTPS say that a port is off.
-	NoHTTP, NoHTTPS bool
+	// InCluster says that its routes are a cluster's, and Shard by what it selects them, if it does.
+	InCluster bool
+	Shard     string
+	// Ports returns those that lead to its HTTP and HTTPS ports, its own first. One that is off has none.
+	Ports func() (http, https []int)
+	// Problems returns what is wrong with its input now.
+	Problems func() []object.Problem
+	// DefaultCertificate may return nil. SelfSigned says that the router has made it.
+	DefaultCertificate func() *table.Certificate
+	SelfSigned         bool
 	// RequiresClientCertificate says that a handshake fails without one.
 	RequiresClientCertificate bool
 
@@ -31,14 +41,12 @@ type Router struct {
 	Unready func() error
 	// Stale says how long its watch of the cluster has been broken.
 	Stale func() time.Duration
-	// DefaultCertificate may return nil.
-	DefaultCertificate func() *table.Certificate
 }
 
-// ClosedPorts returns the addresses that a Gateway should listen on, and the router has been unable to open.
+// ClosedPorts returns the addresses that a route should listen on, and the router has been unable to open.
 func (r *Router) ClosedPorts(route *table.Route) (addresses []string) {
 	for _, l := range route.Listeners {
-		if l.BySite && !r.Offline && !r.Proxy.Listening(l.Address) {
+		if !r.Offline && !r.Proxy.Listening(l.Address) {
 			addresses = append(addresses, l.Address)
 		}
 	}
@@ -49,5 +57,6 @@ func (r *Router) ClosedPorts(route *table.Route) (addresses []string) {
 type Compiler interface {
 	Verdicts() []*compile.Verdict
 	Verdict(table.ID) *compile.Verdict
-	Served(table.ID) (*table.Route, []*table.Backend)
+	Outside(host string) []table.ID
+	finding.Compiler
 }

@@ -83,7 +83,7 @@ func (s *snapshot) writeRoutes(t *text) {
 		r := &s.routes[i]
 		if failures := r.route.Counters.Failures(); failures != nil {
 			for cause := range record.Causes {
-				if n := failures.Count(cause); n > 0 {
+				if n := failures.Count(cause); n > 0 && cause.Failure() {
 					t.sample(float64(n), r.name, labels("cause", cause.String()))
 				}
 			}
@@ -133,6 +133,13 @@ func (s *snapshot) writeControl(t *text, verdicts []*compile.Verdict) {
 		t.sample(float64(counts[verdict]), labels("verdict", verdict))
 	}
 	t.single("zonerouter_routes_with_warnings", "gauge", "Routes with an annotation or field that does not do what it seems to.", float64(warned))
+	var refused, kept float64
+	for _, p := range s.router.Problems() {
+		refused, kept = refused+bit(!p.Warning && !p.Kept), kept+bit(p.Kept)
+	}
+	t.family("zonerouter_input_errors", "gauge", "Faults in manifests, the config file and the files that it names, by what is serving in their place.")
+	t.sample(refused, `serving="nothing"`)
+	t.sample(kept, `serving="last_good"`)
 	t.single("zonerouter_ready", "gauge", "1 while the readiness probe passes.", bit(s.router.Unready() == nil))
 	t.single("zonerouter_watch_stale_seconds", "gauge", "How long the watch of the cluster has been broken; 0 while it works.", s.router.Stale().Seconds())
 	t.family("zonerouter_apply_duration_seconds", "histogram", "From learning of a change until it is served.")

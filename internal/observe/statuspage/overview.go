@@ -10,15 +10,19 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
+	"github.com/zonerouter/zonerouter/internal/finding"
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
+	"github.com/zonerouter/zonerouter/internal/observe/live"
 	"github.com/zonerouter/zonerouter/internal/observe/metrics"
 	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/upstream/health"
 )
 
-// Zones and failovers beyond these numbers are not shown.
+// Zones, failovers and findings beyond these numbers are not shown.
 const (
 	maxZones     = 16
 	maxFailovers = 64
+	maxFindings  = 20
 )
 
 // overview is the router as a whole. Its counts run from the router's start.
@@ -32,6 +36,9 @@ type overview struct {
 	Stale   float64 `json:"staleSeconds"`
 	CutOff  bool    `json:"cutOff"`
 	Demo    bool    `json:"demo"`
+	// Findings are those about its input, the errors first, of which there are FindingCount.
+	Findings     []finding.Finding `json:"findings"`
+	FindingCount int               `json:"findingCount"`
 
 	Connections  int    `json:"connections"`
 	Requests     uint64 `json:"requests"`
@@ -81,6 +88,9 @@ func (a *api) overview(*http.Request) (*overview, *refusal) {
 	o.Connections, _ = router.Proxy.Connections()
 	o.Zone, _ = router.Registry.Locality()
 	o.Zones = a.zones(summary)
+	found := router.Judge().Input()
+	slices.SortStableFunc(found, func(a, b finding.Finding) int { return strings.Compare(a.Severity, b.Severity) })
+	o.Findings, o.FindingCount = found[:min(len(found), maxFindings)], len(found)
 	if err := router.Unready(); err != nil {
 		o.Unready = err.Error()
 	}
@@ -119,12 +129,20 @@ func (a *api) zones(summary *metrics.Summary) []*zone {
 			named(z.Name).Sent[record.Crossing(reason).String()] = n
 		}
 	}
-	for name, states := range a.Router.Registry.Totals().Zones {
-		for state, n := range states {
+	totals := a.Router.Registry.Totals()
+	for name, states := range totals.Zones {
+		count := func(word string, n int) {
 			if n > 0 && (byName[name] != nil || len(byName) < maxZones) {
-				named(name).Pods[healthcheck.State(state).String()] = n
+				named(name).Pods[word] = n
 			}
 		}
+		for state := healthcheck.Up + 1; int(state) < len(states); state++ {
+			count(state.String(), states[state])
+		}
+		up := totals.Up[name]
+		count(healthcheck.Up.String(), up[health.Reached])
+		count(live.Untried, up[health.Untried])
+		count(live.Failing, up[health.Failed])
 	}
 	if a.Demo != nil {
 		for _, name := range a.Demo.Failed() {

@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/finding"
 	"github.com/zonerouter/zonerouter/internal/observe/explain"
+	"github.com/zonerouter/zonerouter/internal/observe/live"
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -23,19 +25,24 @@ const (
 
 // routeList is one page of the routes that a search finds.
 type routeList struct {
-	Total  int        `json:"total"`
-	Found  int        `json:"found"`
-	Routes []routeRow `json:"routes"`
+	Total int `json:"total"`
+	Found int `json:"found"`
+	// Refused counts those of Total that are not admitted.
+	Refused int        `json:"refused"`
+	Routes  []routeRow `json:"routes"`
 }
 
 type routeRow struct {
 	explain.Name
 	// Reason is empty for an admitted route.
-	Reason   string           `json:"reason"`
-	Warnings int              `json:"warnings"`
-	Pods     int              `json:"pods"`
-	PodsUp   int              `json:"podsUp"`
-	Traffic  *explain.Traffic `json:"traffic"`
+	Reason      string           `json:"reason"`
+	Warnings    int              `json:"warnings"`
+	Pods        int              `json:"pods"`
+	PodsUp      int              `json:"podsUp"`
+	PodsUntried int              `json:"podsUntried"`
+	Traffic     *explain.Traffic `json:"traffic"`
+	// Worst is the finding that matters most, if any is a problem.
+	Worst *finding.Finding `json:"worst,omitempty"`
 }
 
 // match is a route that was found. Its live part is zero if it is refused.
@@ -45,8 +52,8 @@ type match struct {
 	rate    int
 }
 
-// routes takes q (words that must all occur), problems=true, sort=traffic,
-// offset and limit. The order is otherwise by namespace and name.
+// routes takes q (words that must all occur), problems=true, refused=true,
+// sort=traffic, offset and limit. The order is otherwise by namespace and name.
 func (a *api) routes(r *http.Request) (*routeList, *refusal) {
 	offset, err := strconv.Atoi(cmp.Or(r.FormValue("offset"), "0"))
 	if err != nil || offset < 0 {
@@ -61,41 +68,63 @@ func (a *api) routes(r *http.Request) (*routeList, *refusal) {
 		return nil, badRequest(fmt.Sprintf("a search has at most %d words", maxWords))
 	}
 
-	verdicts := a.Router.Compiler.Verdicts()
+	verdicts, judge := a.Router.Compiler.Verdicts(), a.Router.Judge()
+	judge.Brief = true
 	matches := a.find(verdicts, words)
+	if r.FormValue("refused") == "true" {
+		matches = slices.DeleteFunc(matches, func(m match) bool { return m.verdict.Admitted })
+	}
 	if r.FormValue("problems") == "true" {
-		matches = slices.DeleteFunc(matches, func(m match) bool { return !a.hasProblem(m) })
+		matches = slices.DeleteFunc(matches, func(m match) bool {
+			found, _ := judge.Route(m.verdict)
+			return !slices.ContainsFunc(found, finding.Finding.Problem)
+		})
 	}
 	if r.FormValue("sort") == "traffic" {
 		slices.SortStableFunc(matches, func(a, b match) int { return cmp.Compare(b.rate, a.rate) })
 	}
 	list := &routeList{Total: len(verdicts), Found: len(matches), Routes: []routeRow{}}
+	for _, v := range verdicts {
+		if !v.Admitted {
+			list.Refused++
+		}
+	}
 	matches = matches[min(offset, len(matches)):]
 	for _, m := range matches[:min(limit, len(matches))] {
-		row := routeRow{Name: explain.NameOf(m.verdict), Reason: string(m.verdict.Reason), Warnings: len(m.verdict.Warnings)}
-		if m.live.Route != nil {
-			row.PodsUp, row.Pods = countPods(m.live)
-			row.Warnings += len(a.Router.ClosedPorts(m.live.Route))
-			if !m.verdict.Auxiliary {
-				row.Traffic = explain.TrafficOf(m.live.Counters)
-			}
-		}
-		list.Routes = append(list.Routes, row)
+		list.Routes = append(list.Routes, rowOf(judge, m))
 	}
 	return list, nil
 }
 
+func rowOf(judge *live.Judge, m match) routeRow {
+	found, pods := judge.Route(m.verdict)
+	row := routeRow{Name: explain.NameOf(m.verdict), Reason: string(m.verdict.Reason), Pods: pods.All, PodsUp: pods.Up, PodsUntried: pods.Untried}
+	if worst, ok := finding.Worst(found); ok {
+		row.Worst = &worst
+	}
+	for _, f := range found {
+		if f.Problem() && f.Code != row.Reason {
+			row.Warnings++
+		}
+	}
+	if m.live.Route != nil && !m.verdict.Auxiliary {
+		row.Traffic = explain.TrafficOf(m.live.Counters)
+	}
+	return row
+}
+
 func (a *api) find(verdicts []*compile.Verdict, words []string) (matches []match) {
+	var terms []term
+	for _, word := range words {
+		terms = append(terms, termOf(word))
+	}
 	if len(words) == 0 {
 		matches = make([]match, 0, len(verdicts))
 	}
 	now := netio.Now()
 	for _, v := range verdicts {
-		if len(words) > 0 {
-			text := strings.ToLower(v.ID.Kind + " " + v.ID.String() + " " + v.Host + v.Path + " " + strings.Join(v.Hosts, " ") + " " + v.Termination.String() + " " + string(v.Reason))
-			if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) {
-				continue
-			}
+		if !finds(terms, a.Router, v) {
+			continue
 		}
 		m := match{verdict: v}
 		if m.live, _ = a.Router.Proxy.Route(v.ID); m.live.Route != nil {
@@ -104,26 +133,4 @@ func (a *api) find(verdicts []*compile.Verdict, words []string) (matches []match
 		matches = append(matches, m)
 	}
 	return matches
-}
-
-func (a *api) hasProblem(m match) bool {
-	switch {
-	case !m.verdict.Admitted || len(m.verdict.Warnings) > 0:
-		return true
-	case m.live.Route == nil:
-		return !m.verdict.Auxiliary
-	case a.Router.ClosedPorts(m.live.Route) != nil:
-		return true
-	}
-	up, all := countPods(m.live)
-	return up < all || all == 0 && m.live.NeedsPods()
-}
-
-func countPods(route proxy.LiveRoute) (up, all int) {
-	for _, e := range route.AppendEndpoints(nil) {
-		if all++; e.Up() {
-			up++
-		}
-	}
-	return up, all
 }

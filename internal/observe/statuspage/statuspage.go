@@ -114,7 +114,10 @@ func (a *api) explain(r *http.Request) (*explain.Report, *refusal) {
 		return nil, badRequest(err.Error())
 	}
 	if err := a.Router.Unready(); err != nil {
-		report.Notes = append(report.Notes, "The router is not ready: "+err.Error()+".")
+		report.Caution("The router is not ready: %v.", err)
+	}
+	if stale := a.Router.Stale(); stale > 0 {
+		report.Caution("The router's watch of the cluster has been broken for %s, so its routes and pods may be out of date.", stale.Round(time.Second))
 	}
 	return report, nil
 }

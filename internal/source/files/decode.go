@@ -126,8 +126,7 @@ func (p *parser) decode(d *document, n *yamldoc.Node, kind object.Kind) {
 	for _, fault := range r.faults[:min(len(r.faults), 10)] {
 		faults = append(faults, fault.Error())
 	}
-	d.refused = append(d.refused, r.key)
-	d.report(r.faults[0].Line, false, "%s is refused: %s", describe(r.key), strings.Join(faults, "; "))
+	d.refuse(n, kind, r.faults[0].Line, "%s is refused: %s", describe(r.key), strings.Join(faults, "; "))
 }
 
 func pack[T any, P interface {

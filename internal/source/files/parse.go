@@ -91,9 +91,15 @@ func (p *parser) parseFile(path string, docs []yamldoc.Document, old *file) *fil
 		for _, o := range f.objects {
 			delete(keep, o.key)
 		}
+		kept := map[object.Key]bool{}
 		for _, o := range old.objects {
 			if keep[o.key] {
-				f.objects = append(f.objects, o)
+				f.objects, kept[o.key] = append(f.objects, o), true
+			}
+		}
+		for i := range f.problems {
+			if p := &f.problems[i]; kept[p.Key] {
+				p.Kept, p.Message = true, p.Message+"; the last good version is serving"
 			}
 		}
 	}
@@ -136,6 +142,14 @@ func (d *document) report(line int, warning bool, format string, args ...any) {
 	d.problems = append(d.problems, object.Problem{
 		Origin: object.Origin{File: d.origin.File, Line: line}, Warning: warning, Message: fmt.Sprintf(format, args...),
 	})
+}
+
+// refuse reports an object that is there but invalid.
+func (d *document) refuse(n *yamldoc.Node, kind object.Kind, line int, format string, args ...any) {
+	d.report(line, false, format, args...)
+	p := &d.problems[len(d.problems)-1]
+	p.Key, p.Host = keyOf(n, kind), strings.ToLower(yamldoc.Text(n, "spec", "host"))
+	d.refused = append(d.refused, p.Key)
 }
 
 // apiVersions lists the versions that are read of each kind, the current one first.
@@ -196,8 +210,7 @@ func (p *parser) parseObject(d *document, n *yamldoc.Node, kind, version string)
 		// Other groups have kinds of these names, as Knative has.
 		group, _, _ := strings.Cut(accepted[0], "/")
 		if _, near := nearmiss.Closest(version, accepted); near || !strings.Contains(version, "/") || strings.HasPrefix(version, group) || version == "extensions/v1beta1" {
-			d.refused = append(d.refused, keyOf(n, object.Kind(kind)))
-			d.report(yamldoc.LineOf(n, "apiVersion"), false, "apiVersion: a %s needs %s, not %.60q", kind, accepted[0], version)
+			d.refuse(n, object.Kind(kind), yamldoc.LineOf(n, "apiVersion"), "apiVersion: a %s needs %s, not %.60q", kind, accepted[0], version)
 		}
 	default:
 		d.checkStranger(n, kind, version)
@@ -211,8 +224,7 @@ func (d *document) checkStranger(n *yamldoc.Node, kind, version string) {
 	line := yamldoc.LineOf(n, "kind")
 	for _, known := range slices.Sorted(maps.Keys(apiVersions())) {
 		if hint := nearmiss.Hint(kind, []string{string(known)}); hint != "" && slices.Contains(apiVersions()[known], version) {
-			d.refused = append(d.refused, keyOf(n, known))
-			d.report(line, false, "kind: %s has no %q%s", version, kind, hint)
+			d.refuse(n, known, line, "kind: %s has no %q%s", version, kind, hint)
 			return
 		}
 	}

@@ -30,8 +30,9 @@ func (f *file) broken(problems []object.Problem) *file {
 		return &file{problems: problems}
 	}
 	if len(f.objects) > 0 {
-		problems[0].Message += "; the file's last good contents stay in use"
-		problems[0].Kept = true
+		// The fault that holds the whole file back is an error of no one object.
+		p := &problems[max(0, slices.IndexFunc(problems, func(p object.Problem) bool { return !p.Warning && p.Key == object.Key{} }))]
+		p.Kept, p.Message = true, p.Message+"; the file's last good contents stay in use"
 	}
 	return &file{objects: f.objects, whole: f.whole, docs: f.docs, problems: problems}
 }
@@ -146,7 +147,7 @@ func (s *store) noteDuplicates(key object.Key, claims []placed) {
 	var problems []object.Problem
 	for i := 1; i < len(claims); i++ {
 		problems = append(problems, object.Problem{
-			Origin:  claims[i].origin,
+			Origin: claims[i].origin, Key: key,
 			Message: fmt.Sprintf("%s in %s is ignored: it is also defined at %s", describe(key), claims[i].origin.File, claims[0].origin),
 		})
 	}

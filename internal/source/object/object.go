@@ -88,4 +88,7 @@ type Problem struct {
 	Message string
 	// Kept means that an earlier version stays in use, which a new process would not find.
 	Kept bool
+	// Key names the object at fault, and Host its host, as far as they are known.
+	Key  Key
+	Host string
 }

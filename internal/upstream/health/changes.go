@@ -1,6 +1,7 @@
 package health
 
 import (
+	"errors"
 	"net/netip"
 	"slices"
 	"sync"
@@ -89,6 +90,9 @@ func (w *worker) post(add func()) {
 // RefreshSoon has the worker refresh g.
 func (t *Tracker) RefreshSoon(g Group) { t.post(func() { t.stale[g] = struct{}{} }) }
 
+// ErrOnTrial is the cause of a return that only the passing of time has brought about.
+var ErrOnTrial = errors.New("its ejection has run out")
+
 // Announce counts and logs a change of health, and has the groups follow it.
 func (e *Endpoint) Announce(from, to healthcheck.State, at netio.Instant, cause error) {
 	t := e.tracker
@@ -153,9 +157,12 @@ func (t *Tracker) renewLog() {
 }
 
 func (t *Tracker) report(c change) {
-	ref, _ := c.endpoint.Describe()
+	ref, worst := c.endpoint.Describe()
 	if ref == nil || max(c.from, c.to) <= healthcheck.Suspect {
 		return
+	}
+	if c.to == healthcheck.Up && (errors.Is(c.cause, ErrOnTrial) || worst >= healthcheck.Ejected) {
+		return // It has not recovered, or not in the eyes of another probe.
 	}
 	f := Failover{
 		Time: c.at.Time(), Namespace: c.endpoint.Namespace, Service: ref.Group().Service(),

@@ -191,10 +191,24 @@ func (e *Endpoint) Describe() (ref *Ref, worst healthcheck.State) {
 	return e.refs[0], worst
 }
 
+// Contact is how the latest probe or dial of an endpoint went.
+type Contact uint8
+
+// The contacts. Of two, the greater tells more.
+const (
+	Untried Contact = iota
+	Reached
+	Failed
+)
+
+// Contact is the worst that the endpoint's own monitor and that of ref know of.
+func (r *Ref) Contact() Contact { return r.Status(0).Contact }
+
 // Status is an endpoint's health, as one group sees it.
 type Status struct {
-	State healthcheck.State
-	// Cause says why State is not Up. It may quote the endpoint.
+	State   healthcheck.State
+	Contact Contact
+	// Cause says why State is not Up, or else why Contact failed. It may quote the endpoint.
 	Cause error
 	// ProbeFailures counts the probes that failed while it was not yet down, and
 	// LastProbe is how long the latest took.
@@ -215,7 +229,10 @@ func (r *Ref) Status(now netio.Instant) (s Status) {
 		}
 		if state := m.load(); state > s.State {
 			s.State, s.Cause = state, m.cause
+		} else if m.contact == Failed && s.Cause == nil {
+			s.Cause = m.cause
 		}
+		s.Contact = max(s.Contact, m.contact)
 		downtime := m.downtime
 		if m.downSince != 0 {
 			downtime += max(now.Sub(m.downSince), 0)

@@ -35,6 +35,9 @@ type monitor struct {
 	demands []demand
 	// asked stands for one probe out of turn.
 	asked, stopped bool
+	contact        Contact
+	// onTrial means that its ejection has run out, and it has not been reached since.
+	onTrial bool
 
 	failures  uint64
 	lastProbe time.Duration
@@ -139,11 +142,25 @@ func (m *monitor) apply(event healthcheck.Event, cause error) {
 	}
 	now, from := netio.Now(), m.machine.State()
 	to := m.machine.Apply(event, time.Duration(now))
+	switch event {
+	case healthcheck.ProbePassed, healthcheck.Connected:
+		if m.contact = Reached; m.onTrial && to == healthcheck.Up && from == to {
+			e.tracker.post(func() { e.tracker.changes = append(e.tracker.changes, change{e, healthcheck.Ejected, to, now, nil}) })
+		}
+		m.onTrial = false
+	case healthcheck.ProbeFailed, healthcheck.ConnectFailed:
+		m.contact, m.cause = Failed, cause
+	default:
+	}
 	if to == from {
 		return
 	}
 	m.state.Store(uint32(to))
-	m.cause = cause
+	if m.onTrial = from == healthcheck.Ejected && to == healthcheck.Up && m.contact == Failed; m.onTrial {
+		cause = ErrOnTrial
+	} else {
+		m.cause = cause
+	}
 	switch wasOut, isOut := from >= healthcheck.Ejected, to >= healthcheck.Ejected; {
 	case isOut && !wasOut:
 		m.downSince = now

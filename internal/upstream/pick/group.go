@@ -299,7 +299,7 @@ func (g *group) rankMembers(now netio.Instant) (ranks []Rank, anyOutlier bool) {
 	for i := range g.members {
 		m, r := &g.members[i], &g.members[i].server.record
 		if r.Out() && g.service.learn().Expire(r, now) {
-			m.announce(now)
+			m.announce(now, health.ErrOnTrial)
 		}
 		m.tier.Store(uint32(g.tierOf(m.Spec)))
 		// An outlier stays in a picker by source, so that its own clients can try it.

@@ -184,15 +184,17 @@ func (s *Sample) observe(now netio.Instant, failed bool) {
 		return
 	}
 	if m.group.service.learn().Observe(&m.server.record, s.Sample, now, failed) {
-		m.announce(now)
+		m.announce(now, nil)
 	}
 }
 
-// announce follows an ejection or a return.
-func (m *Member) announce(now netio.Instant) {
+// announce follows an ejection, or a return with its cause.
+func (m *Member) announce(now netio.Instant, returned error) {
 	from, to, cause := healthcheck.Ejected, healthcheck.Up, m.group.service.learn().Cause(&m.server.record)
 	if cause != nil {
 		from, to = to, from
+	} else {
+		cause = returned
 	}
 	m.group.changed()
 	m.Endpoint.Announce(from, to, now, cause)

@@ -151,15 +151,15 @@ func TestAllowlists(t *testing.T) {
 		want         string
 		warnings     []string
 	}{
-		{false, "192.0.2.1", "", "&{[192.0.2.1/32] 0}", nil},
-		{false, "", "192.0.2.2", "&{[192.0.2.2/32] 0}", nil},
-		{false, "192.0.2.1", "192.0.2.2", "&{[192.0.2.1/32] 0}", []string{"NoEffect ip_whitelist"}},
-		{false, "192.0.2.1\n", "", "&{[192.0.2.1/32] 0}", []string{"Differs admits everyone"}},
-		{false, "192.0.2.1, 192.0.2.2", "", "&{[192.0.2.1/32 192.0.2.2/32] 0}", []string{"Differs other clients"}},
-		{false, "192.0.2.1 junk", "", "&{[192.0.2.1/32] 0}", []string{`BadValue skips "junk"`}},
-		{false, "junk", "", "&{[] 0}", []string{"BadValue no one", "Differs admits everyone"}},
+		{false, "192.0.2.1", "", "&{[192.0.2.1/32] 0 }", nil},
+		{false, "", "192.0.2.2", "&{[192.0.2.2/32] 0 }", nil},
+		{false, "192.0.2.1", "192.0.2.2", "&{[192.0.2.1/32] 0 }", []string{"NoEffect ip_whitelist"}},
+		{false, "192.0.2.1\n", "", "&{[192.0.2.1/32] 0 }", []string{"Differs admits everyone"}},
+		{false, "192.0.2.1, 192.0.2.2", "", "&{[192.0.2.1/32 192.0.2.2/32] 0 }", []string{"Differs other clients"}},
+		{false, "192.0.2.1 junk", "", "&{[192.0.2.1/32] 0 }", []string{`BadValue skips "junk"`}},
+		{false, "junk", "", "&{[] 0 }", []string{"BadValue no one", "Differs admits everyone"}},
 		{true, "junk", "", "<nil>", []string{"BadValue everyone is admitted"}},
-		{true, "192.0.2.1\n", "192.0.2.2", "&{[192.0.2.2/32] 0}", nil},
+		{true, "192.0.2.1\n", "192.0.2.2", "&{[192.0.2.2/32] 0 }", nil},
 	} {
 		got := Parse(annotated("ip_allowlist", c.list, "ip_whitelist", c.former), passthrough, &Defaults{StockAllowlists: c.stock})
 		want(t, fmt.Sprint(got.Policy.Allowlist), c.want)

@@ -1,16 +1,15 @@
 // Package audit says what a router would make of a set of objects, before it
 // is given any traffic.
 //
-// The verdicts are the compiler's own. The audit adds what admission ignores
-// and an operator would still want to know: missing services, certificates
-// that run out, NetworkPolicies in the way, and changes from the stock router.
+// The verdicts are the compiler's own, and most findings those of package finding.
+// The audit adds what a running router does not read: NetworkPolicies in the way,
+// and changes from the stock router.
 package audit
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	routev1 "github.com/openshift/api/route/v1"
@@ -22,9 +21,10 @@ import (
 	"github.com/zonerouter/zonerouter/internal/api/ingress"
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/filter/allowlist"
+	"github.com/zonerouter/zonerouter/internal/finding"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
-	"github.com/zonerouter/zonerouter/internal/verdict"
 )
 
 // Input is a router's settings and all that it would read. [Input.ReadFiles]
@@ -72,10 +72,10 @@ type auditor struct {
 	*Input
 	report   Report
 	compiler *compile.Compiler
+	judge    *finding.Judge
 
-	routes       map[table.ID]*routev1.Route
-	services     map[table.ID]*service
-	serviceNames map[string][]string
+	routes   map[table.ID]*routev1.Route
+	services map[table.ID]*service
 	// origins are those of the Ingresses in files.
 	origins map[object.Key]object.Origin
 	// holders counts the admitted routes that have each certificate.
@@ -89,8 +89,6 @@ type auditor struct {
 type service struct {
 	// object is nil if there are only endpoints.
 	object *corev1.Service
-	// ports are those of its endpoints, as a route would name them.
-	ports []string
 }
 
 // subject is a route under audit. served and backend are nil unless it is admitted.
@@ -107,7 +105,7 @@ func Run(in *Input) *Report {
 		Input: in, compiler: compile.New(in.Compile),
 		report: Report{Routes: []Route{}, Findings: append([]Finding{}, in.findings...)},
 		routes: map[table.ID]*routev1.Route{}, services: map[table.ID]*service{},
-		serviceNames: map[string][]string{}, holders: map[[32]byte]int{},
+		holders:   map[[32]byte]int{},
 		certified: map[string]bool{}, relayed: map[string]bool{}, origins: map[object.Key]object.Origin{},
 	}
 	a.index()
@@ -118,12 +116,16 @@ func Run(in *Input) *Report {
 	}
 	changes, _ := a.compiler.Flush()
 	for _, c := range changes {
+		for _, own := range c.Route.Certificates {
+			if own.Certificate != nil && own.Scope == "" {
+				a.certified[own.Host] = true
+			}
+		}
 		if c.ID.Kind != "" {
 			continue
 		}
 		if own := c.Route.Certificate(); own != nil {
 			a.holders[own.Digest]++
-			a.certified[servedName(c.Route)] = true
 		} else if c.Route.Termination == table.Passthrough {
 			a.relayed[servedName(c.Route)] = true
 		}
@@ -133,9 +135,15 @@ func Run(in *Input) *Report {
 			a.certified[servedName(route)] = true
 		}
 	}
+	a.judge = &finding.Judge{
+		Compiler: a.compiler, Now: in.Now, DefaultCertificate: in.DefaultCertificate, InCluster: in.live,
+		Certified: func(host string) bool { return a.certified[host] || a.certified[table.WildcardOver(host)] },
+	}
 	a.problems("BadInput", in.Problems)
 	a.problems("EndpointDropped", a.compiler.Problems())
-	a.checkDefaultCertificate()
+	for _, f := range a.judge.Input() {
+		a.report.Findings = append(a.report.Findings, Finding{Severity: f.Severity, Code: f.Code, Message: f.Message})
+	}
 	for _, v := range a.compiler.Verdicts() {
 		if v.ID.Kind != "" {
 			a.checkKind(v)
@@ -148,8 +156,7 @@ func Run(in *Input) *Report {
 		a.checkVerdict(s)
 		a.compareStatus(s)
 		if v.Admitted && len(s.served.Rules) > 0 {
-			a.checkServices(s)
-			a.checkCertificates(s)
+			a.checkPodTrust(s)
 			a.checkPolicies(s)
 			a.compareBehaviour(s)
 		}
@@ -163,7 +170,7 @@ func (a *auditor) index() {
 	serviceOf := func(namespace, name string) *service {
 		id := table.ID{Namespace: namespace, Name: name}
 		if a.services[id] == nil {
-			a.services[id], a.serviceNames[namespace] = &service{}, append(a.serviceNames[namespace], name)
+			a.services[id] = &service{}
 		}
 		return a.services[id]
 	}
@@ -181,19 +188,9 @@ func (a *auditor) index() {
 		case e.Service != nil:
 			serviceOf(e.Key.Namespace, e.Key.Name).object = e.Service
 		case e.EndpointSlice != nil:
-			s := serviceOf(e.Key.Namespace, e.EndpointSlice.Labels[discoveryv1.LabelServiceName])
-			for _, p := range e.EndpointSlice.Ports {
-				if p.Port != nil {
-					s.addPort(*cmp.Or(p.Name, new("")), *p.Port)
-				}
-			}
+			serviceOf(e.Key.Namespace, e.EndpointSlice.Labels[discoveryv1.LabelServiceName])
 		case e.Endpoints != nil:
-			s := serviceOf(e.Key.Namespace, e.Key.Name)
-			for _, subset := range e.Endpoints.Subsets {
-				for _, p := range subset.Ports {
-					s.addPort(p.Name, p.Port)
-				}
-			}
+			serviceOf(e.Key.Namespace, e.Key.Name)
 		}
 	}
 }
@@ -212,11 +209,7 @@ func placeOf(origin object.Origin) Place { return Place(origin) }
 
 func (a *auditor) problems(code string, problems []object.Problem) {
 	for _, p := range problems {
-		f := Finding{Severity: Error, Code: code, Place: placeOf(p.Origin), Message: p.Message}
-		if p.Warning {
-			f.Severity = Warning
-		}
-		a.report.Findings = append(a.report.Findings, f)
+		a.report.Findings = append(a.report.Findings, Finding{Severity: finding.OfProblem(p).Severity, Code: code, Place: placeOf(p.Origin), Message: p.Message})
 	}
 }
 
@@ -224,20 +217,56 @@ func (a *auditor) problems(code string, problems []object.Problem) {
 func (a *auditor) find(s subject, severity, code, field, format string, args ...any) {
 	origin := s.Origin
 	if a.locate != nil {
-		origin = a.locate(keyOf(s.ID), origin, field)
+		origin = a.locate(finding.KeyOf(s.ID), origin, field)
 	}
 	a.report.Findings = append(a.report.Findings, Finding{
 		Severity: severity, Code: code, Route: Title(s.ID), Place: placeOf(origin), Message: fmt.Sprintf(format, args...),
 	})
 }
 
+func (a *auditor) add(s subject, found ...finding.Finding) {
+	for _, f := range found {
+		a.find(s, f.Severity, f.Code, f.Field, "%s", f.Message)
+	}
+}
+
+// judgeRoute records the findings that a running router has too, and returns [Route.Fails].
+func (a *auditor) judgeRoute(s subject) (fails string) {
+	found := a.judge.Route(s.Verdict)
+	if !s.Admitted && s.ID.Kind == "" {
+		a.locateRefusal(s, &found[0])
+	}
+	a.add(s, found...)
+	if worst, _ := finding.Worst(found); worst.Fails && s.Admitted {
+		return worst.Code
+	}
+	return ""
+}
+
+// locateRefusal gives a Route's refusal its field, and the flag that would help.
+func (a *auditor) locateRefusal(s subject, f *finding.Finding) {
+	switch f.Field = "spec.host"; s.Reason {
+	case admit.NoHostValue:
+		if a.live && s.object.Spec.Subdomain == "" {
+			f.Message += "; --hostname-template would give it one"
+		} else {
+			f.Message += "; --router-domain would give it one"
+		}
+	case admit.ExtendedValidationFailed:
+		f.Field = "spec.tls"
+	case admit.ExternalCertificateValidationFailed, admit.ExternalCertificateGetFailed:
+		f.Field = "spec.tls.externalCertificate"
+	}
+}
+
 func (a *auditor) checkVerdict(s subject) {
 	r := Route{
 		Namespace: s.ID.Namespace, Name: s.ID.Name, Place: placeOf(s.Origin),
 		Host: s.Host, Path: s.Path, Wildcard: s.Wildcard, Termination: s.Termination.String(),
-		Admitted: s.Admitted, Reason: string(s.Reason), Message: s.Message,
+		Admitted: s.Admitted, Reason: string(s.Reason), Message: s.Message, Hosts: s.Hosts, Fails: a.judgeRoute(s),
 	}
 	if s.Admitted {
+		r.Match, r.Clients = s.served.PathMatch(), clientsOf(s.served)
 		r.Balance = s.backend.Algorithm.String()
 		for _, service := range s.backend.Services {
 			r.Services = append(r.Services, Service{service.Name, service.Weight, countReady(service)})
@@ -245,39 +274,19 @@ func (a *auditor) checkVerdict(s subject) {
 		for _, l := range s.served.Listeners {
 			r.Listen = l.Address
 		}
-	} else {
-		field, advice := "spec.host", ""
-		switch s.Reason {
-		case admit.NoHostValue:
-			advice = "; --router-domain would give it one"
-			if a.live && s.object.Spec.Subdomain == "" {
-				advice = "; --hostname-template would give it one"
-			}
-		case admit.ExtendedValidationFailed:
-			field = "spec.tls"
-		case admit.ExternalCertificateValidationFailed, admit.ExternalCertificateGetFailed:
-			field = "spec.tls.externalCertificate"
-		}
-		a.find(s, Error, r.Reason, field, "not admitted: %s%s", s.Message, advice)
 	}
 	a.report.Routes = append(a.report.Routes, r)
+}
 
-	for _, w := range s.Warnings {
-		severity := Warning
-		switch w.Kind {
-		case verdict.Closed, verdict.NotObtained:
-			severity = Error
-		case verdict.Awaited:
-			severity = Note
-		}
-		// An allowlist that starts to work locks somebody out.
-		if w.Kind == verdict.Differs && !strings.Contains(w.Field, "/ip_") {
-			if severity = Difference; s.Direct {
-				continue
+func clientsOf(route *table.Route) string {
+	for _, rule := range route.Rules {
+		for _, f := range rule.Filters {
+			if list, ok := f.(*allowlist.List); ok {
+				return list.Written
 			}
 		}
-		a.find(s, severity, string(w.Kind), fieldOf(w), "%s", w)
 	}
+	return ""
 }
 
 func (a *auditor) sum() {

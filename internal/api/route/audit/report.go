@@ -1,6 +1,10 @@
 package audit
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/zonerouter/zonerouter/internal/finding"
+)
 
 // Report is the outcome of an audit. Its JSON form is what check prints.
 type Report struct {
@@ -88,7 +92,7 @@ type Route struct {
 	Place
 	// Host is the effective host. A TCP listener has Listen instead.
 	Host string `json:"host,omitempty"`
-	// Hosts lists them all, where there are several.
+	// Hosts lists them all, where there are several or Host cannot spell one.
 	Hosts       []string `json:"hosts,omitempty"`
 	Listen      string   `json:"listen,omitempty"`
 	Path        string   `json:"path,omitempty"`
@@ -98,6 +102,11 @@ type Route struct {
 	// Reason and Message say why it is not admitted.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
+	// Fails is the code of the finding, if any, for which clients of an admitted route get errors.
+	Fails string `json:"fails,omitempty"`
+	// Match is the config file's key of that name, and Clients its allow and deny where it has the latter.
+	Match   string `json:"match,omitempty"`
+	Clients string `json:"clients,omitempty"`
 	// Move says how an Ingress fares, compared with ingress-nginx.
 	Move string `json:"move,omitempty"`
 	// Balance and Services are set when it is.
@@ -134,12 +143,8 @@ type Finding struct {
 
 // The severities of a finding.
 const (
-	// Error means that something is not served, or that clients will fail.
-	Error = "error"
-	// Warning means that something is ignored, missing or about to fail.
-	Warning = "warning"
-	// Difference means that the stock router, or ingress-nginx, behaves otherwise, by design.
-	Difference = "difference"
-	// Note is what may surprise, although it is as it was.
-	Note = "note"
+	Error      = finding.Error
+	Warning    = finding.Warning
+	Difference = finding.Difference
+	Note       = finding.Note
 )
