@@ -9,10 +9,13 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
@@ -23,6 +26,8 @@ import (
 type browser struct {
 	t   *testing.T
 	ctx context.Context
+	// failedLoads excuses those on the console.
+	failedLoads atomic.Bool
 }
 
 func openBrowser(t *testing.T, url string) *browser {
@@ -38,16 +43,17 @@ func openBrowser(t *testing.T, url string) *browser {
 		stopChromium()
 		console.Wait()
 	})
-	messages := chromedp.Console(ctx)
+	b, messages := &browser{t: t, ctx: ctx}, chromedp.Console(ctx)
 	console.Go(func() {
 		for message, err := range messages {
 			if err != nil {
 				return
 			}
-			t.Errorf("console: %s", message)
+			if text := fmt.Sprint(message); !b.failedLoads.Load() || !strings.Contains(text, "Failed to load resource") {
+				t.Errorf("console: %s", text)
+			}
 		}
 	})
-	b := &browser{t, ctx}
 	b.do(chromedp.EmulateViewport(1440, 900), chromedp.Navigate(url))
 	return b
 }
@@ -71,18 +77,41 @@ func (b *browser) evaluate(expression string) string {
 }
 
 func element(selector string) string {
+	if selector == ":focus" { // which matches nothing in a window that has had no input yet
+		return "document.activeElement"
+	}
 	return "document.querySelector(" + strconv.Quote(selector) + ")"
 }
 
 // await waits until an element's visible text matches a pattern.
 func (b *browser) await(selector, pattern string) {
 	b.t.Helper()
-	testkit.Eventually(b.t, func() error {
-		if text := b.evaluate(element(selector) + "?.innerText"); !regexp.MustCompile("(?s)" + pattern).MatchString(text) {
-			return fmt.Errorf("%s shows %q, want %s", selector, text, pattern)
-		}
-		return nil
-	})
+	testkit.Eventually(b.t, func() error { return b.shows(selector, pattern) })
+}
+
+func (b *browser) shows(selector, pattern string) error {
+	if text := b.evaluate(element(selector) + "?.innerText"); !regexp.MustCompile("(?s)" + pattern).MatchString(text) {
+		return fmt.Errorf("%s shows %q, want %s", selector, text, pattern)
+	}
+	return nil
+}
+
+func (b *browser) want(expression, value string) {
+	b.t.Helper()
+	if got := b.evaluate(expression); got != value {
+		b.t.Errorf("%.90s\nis %q, want %q", expression, got, value)
+	}
+}
+
+func (b *browser) expectFailedLoads() { b.failedLoads.Store(true) }
+
+// sendToken does what an authenticating proxy in front of the page would.
+func (b *browser) sendToken(token string) {
+	b.t.Helper()
+	headers := network.SetExtraHTTPHeadersParams{Headers: network.Headers{"Authorization": "Bearer " + token}}
+	if _, err := chromedp.Call(b.ctx, network.SetExtraHTTPHeaders, headers); err != nil {
+		b.t.Fatal(err)
+	}
 }
 
 func (b *browser) focus(selector string) {
@@ -103,19 +132,26 @@ func (b *browser) setScheme(scheme string) {
 	}
 }
 
-// photograph saves the page, light and dark, if $TEST_SCREENSHOTS names a folder.
-func (b *browser) photograph(name string) {
+// inspect checks the contrast in both schemes, and the layout on a phone. It saves
+// a picture of each if $TEST_SCREENSHOTS names a folder.
+func (b *browser) inspect(name string) {
 	b.t.Helper()
-	dir := os.Getenv("TEST_SCREENSHOTS")
-	if dir == "" {
-		return
-	}
 	for _, scheme := range []string{"dark", "light"} {
 		b.setScheme(scheme)
+		b.want(readFile(b.t, "testdata/contrast.js"), "")
+		b.photograph(name + "-" + scheme)
+	}
+	b.do(chromedp.EmulateViewport(375, 740))
+	b.want(readFile(b.t, "testdata/broken.js"), "")
+	b.photograph(name + "-phone")
+	b.do(chromedp.EmulateViewport(1440, 900))
+}
+
+func (b *browser) photograph(name string) {
+	b.t.Helper()
+	if dir := os.Getenv("TEST_SCREENSHOTS"); dir != "" {
 		picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-		if err != nil {
-			b.t.Fatal(err)
-		}
-		testkit.WriteFile(b.t, filepath.Join(dir, name+"-"+scheme+".png"), string(picture))
+		testkit.Must(b.t, err)
+		testkit.WriteFile(b.t, filepath.Join(dir, name+".png"), string(picture))
 	}
 }

@@ -20,6 +20,7 @@ func TestStatusPage(t *testing.T) {
 	d := startDemo(t)
 	b := openBrowser(t, "http://"+d.Admin+"/")
 	failAndRestoreAZone(b)
+	loseEveryZone(b)
 	followColourScheme(b)
 	explainARequest(b)
 	keepTextAsText(b, d)
@@ -32,7 +33,7 @@ func failAndRestoreAZone(b *browser) {
 	const most, aboutHalf = `^(9\d|>99|100)%$`, `^[3-6]\d%$`
 	b.await("#state", "^Ready$")
 	b.await(zone("a", ".figure"), most)
-	b.photograph("local")
+	b.inspect("local")
 
 	b.do(chromedp.Click(zone("a", "button")))
 	b.await(zone("a", ".figure"), "^0%$")
@@ -42,13 +43,28 @@ func failAndRestoreAZone(b *browser) {
 	b.await(zone("a", "p"), "lost")
 	b.await("#failovers", "Zone a · 2 pods")
 	b.await("#causes", "No request has failed")
-	b.photograph("failover")
+	b.inspect("failover")
 
 	// The button has kept the focus through those refreshes.
 	b.await(":focus", "^Restore zone a$")
 	b.press(kb.Enter)
 	b.await("#failovers", "back")
 	b.await(zone("a", ".why"), "stays in the zone")
+}
+
+func loseEveryZone(b *browser) {
+	press := func(label string) {
+		for _, name := range []string{"a", "b", "c"} {
+			b.await(zone(name, "button"), label)
+			b.do(chromedp.Click(zone(name, "button")))
+		}
+	}
+	press("^Fail")
+	b.await("#state", "^Traffic fails: every zone is lost$")
+	b.await("#tiles", `Kept in zone\s+–`)
+	b.inspect("all-lost")
+	press("^Restore")
+	b.await("#state", "^Ready$")
 }
 
 func followColourScheme(b *browser) {
@@ -65,12 +81,12 @@ func explainARequest(b *browser) {
 	b.focus(`#explain [name="url"]`)
 	b.press("https://shop.localhost/cart" + kb.Enter)
 	b.await("#explanation", "The route default/shop sends it.*GET /cart HTTP/1.1.*x-forwarded-proto: https.*default certificate")
-	b.photograph("explain")
+	b.inspect("explain")
 
 	b.focus("#explanation a")
 	b.press(kb.Enter)
 	b.await("#route", "default/shop.*Admitted.*sticky cookie.*Zone a.*Recent failures")
-	b.photograph("route")
+	b.inspect("route")
 	b.press(kb.Tab + kb.Enter)
 	b.await("#routes", "default/shop")
 }
@@ -87,7 +103,7 @@ func keepTextAsText(b *browser, d *demo) {
 	if images := b.evaluate(`document.querySelectorAll("main img").length`); images != "0" {
 		b.t.Errorf("%s images were made of a route's text", images)
 	}
-	b.photograph("odd")
+	b.inspect("odd")
 	b.evaluate(`location.hash = "#/"`)
 }
 

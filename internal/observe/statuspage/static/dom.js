@@ -68,8 +68,22 @@ export function table(titles, rows) {
   const align = titles.map((title) => (title.startsWith('>') ? 'number' : ''));
   return tag('table',
     tag('thead', tag('tr', ...titles.map((title, i) => tag(`th.${align[i]}`, title.replace('>', ''))))),
-    tag('tbody', ...rows.map((row) => tag('tr', ...row.map((cell, i) => tag(`td.${align[i]}`, ...[cell].flat()))))));
+    tag('tbody', ...rows.map((row) => tag('tr', ...row.map((cell, i) =>
+      el(`td.${align[i]}`, { 'data-title': titles[i].replace('>', '') }, ...[cell].flat()))))));
 }
 
 /** @type {(pairs: [string, Child][]) => Element} */
 export const facts = (pairs) => tag('dl', ...pairs.flatMap(([name, value]) => (value ? [tag('dt', name), tag('dd', value)] : [])));
+
+/**
+ * Lets a name wrap after a dot or a slash, and not within a word.
+ * @type {(text: string) => Child[]}
+ */
+export const breakable = (text) => text.split(/(?<=[./])/).flatMap((part, i) => [i > 0 && tag('wbr'), part]);
+
+/** @type {(finding: import('./api.js').Finding) => string} */
+export const findingTone = ({ severity, fails }) => (fails || severity === 'error' ? 'bad' : severity === 'warning' ? 'warn' : '');
+
+/** @type {(finding: import('./api.js').Finding) => Element} */
+export const findingBox = (finding) =>
+  tag(`p.verdict.${findingTone(finding)}`, tag('strong', finding.code), ' ', finding.origin && tag('code', `${finding.origin} `), finding.message);

@@ -35,7 +35,7 @@ export const ago = (time) => `${span((Date.now() - Date.parse(time)) / 1000)} ag
 export const sum = (values) => values.reduce((a, b) => a + b, 0);
 
 /** @type {(health: string) => string} */
-export const healthTone = (health) => (health === 'up' ? 'good' : ['suspect', 'busy'].includes(health) ? 'warn' : 'bad');
+export const healthTone = (health) => (health === 'up' ? 'good' : health === 'untried' ? 'unknown' : ['suspect', 'busy'].includes(health) ? 'warn' : 'bad');
 
 /** @type {string[]} */
 const zonesSeen = [];

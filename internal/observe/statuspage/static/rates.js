@@ -10,6 +10,7 @@ import { sum } from './format.js';
  * @property {number} at The router's uptime at its end.
  * @property {number} requests Per second, as are errors and the zones' figures.
  * @property {number} errors
+ * @property {number} unrouted The requests for which there was no route.
  * @property {number} connections
  * @property {number | undefined} p99 In milliseconds.
  * @property {Map<string, {rate: number, reasons: [string, number][]}>} zones
@@ -40,6 +41,9 @@ export function record(now) {
   while (steps.length > 1 && steps[1].at < now.uptimeSeconds - memory) steps.shift();
 }
 
+/** @type {(overview: Overview) => number} */
+const unrouted = ({ causes }) => causes?.find(({ name }) => name === 'no_route')?.count ?? 0;
+
 /** @type {(before: Overview, now: Overview) => Omit<Step, 'p99'>} */
 function between(before, now) {
   const seconds = now.uptimeSeconds - before.uptimeSeconds;
@@ -60,6 +64,7 @@ function between(before, now) {
     at: now.uptimeSeconds,
     requests: (now.requests - before.requests) / seconds,
     errors: (now.serverErrors - before.serverErrors) / seconds,
+    unrouted: (unrouted(now) - unrouted(before)) / seconds,
     connections: now.connections,
     zones,
     sent: sum([...zones.values()].map(({ rate }) => rate)),

@@ -25,18 +25,23 @@ const maxSquares = 12;
 
 /** @param {Overview} overview */
 export function showZones(overview) {
+  byId('map').hidden = !hasZones(overview);
+  if (byId('map').hidden) return;
   const zones = (overview.zones ?? []).filter((zone, _, all) => all.length === 1 || matters(zone));
   const step = steps.at(-1);
   const shares = zones.map(({ name }) => (step?.sent ? (step.zones.get(name)?.rate ?? 0) / step.sent : 0));
-  show(byId('zones'), ...zones.map((zone, i) => card(overview, zone, shares[i])), !zones.length && tag('li.empty', 'No route has a pod yet.'));
+  show(byId('zones'), ...zones.map((zone, i) => card(overview, zone, shares[i])), !zones.length && tag('li.empty', 'No route has a pod.'));
   show(byId('origin'), tag('p.quiet', 'This router'), figure(step ? amount(step.sent) : '–', '/s'),
     overview.zone ? pill(zoneTone(overview.zone), zoneName(overview.zone)) : pill('', 'Zone unknown'));
   if (byId('streams').clientWidth) showStreams(zones, shares);
   showHistory(zones);
 }
 
+/** @type {(overview: Overview) => boolean} */
+export const hasZones = ({ zones }) => !!zones?.some(({ name }) => name);
+
 /** @type {(zone: Zone) => boolean} */
-const isLost = (zone) => Object.keys(zone.pods).length > 0 && Object.keys(zone.pods).every((health) => healthTone(health) === 'bad');
+export const isLost = (zone) => Object.keys(zone.pods).length > 0 && Object.keys(zone.pods).every((health) => healthTone(health) === 'bad');
 
 /**
  * Stray pods without a zone, and a zone that has none left, are drawn only while they get traffic.
