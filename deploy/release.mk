@@ -13,7 +13,7 @@ binaries = $(1:%=$(DIST)/bin/%/zonerouter) $(patsubst %,$(DIST)/bin/%/zonerouter
 build_release = GOOS=$(*D) GOARCH=$(*F) go build -ldflags '-s -w -X main.release=$(VERSION)' -o $@
 pack = .tools/pack -version '$(VERSION)' -date '$(SOURCE_DATE_EPOCH)' -dist '$(DIST)'
 
-.PHONY: dist image push vet-pack always
+.PHONY: dist image push lint-pack always
 
 dist: .tools/pack $(call binaries,$(PLATFORMS)) ## Build archives, .deb and .rpm into dist/ (PLATFORMS=linux/amd64)
 	$(pack) dist $(PLATFORMS)
@@ -33,6 +33,7 @@ $(DIST)/bin/%/zonerouter-static: always
 .tools/pack: always
 	go build -C deploy/pack -o $(CURDIR)/$@ .
 
-lint: vet-pack
-vet-pack:
+lint: lint-pack
+lint-pack:
+	cd deploy/pack && $(GOLANGCI_LINT) run --config ../../.golangci.yml .
 	go vet -C deploy/pack .

@@ -177,7 +177,7 @@ func TestForwardAuth(t *testing.T) {
 		case "user=alice":
 			w.Header().Set("X-User", "alice for "+r.Header.Get("X-Original-Method")+" "+strings.Join(r.Header.Values("X-Original-Url"), ","))
 		case "user=banned":
-			http.Error(w, "go away", 403)
+			http.Error(w, "go away", http.StatusForbidden)
 		case "user=slow":
 			<-r.Context().Done()
 		case "user=broken":

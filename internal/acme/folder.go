@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/statedir"
 )
 
@@ -92,7 +93,7 @@ func (f *Folder) Watch(ctx context.Context, deliver func([]Entry), listed func(e
 		f.report(names...)
 		f.mu.Unlock()
 		listed(err)
-		sleep(ctx, rescanPause)
+		pause.For(ctx, rescanPause)
 	}
 }
 
@@ -158,14 +159,4 @@ func (f *Folder) mirror(e Entry) error {
 		return os.Remove(f.dir.Path(fileOf(e.Name)))
 	}
 	return nil
-}
-
-// sleep reports whether ctx has lasted.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

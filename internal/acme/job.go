@@ -9,6 +9,8 @@ import (
 
 	protocol "github.com/mholt/acmez/v3/acme"
 	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 const (
@@ -74,7 +76,7 @@ func (m *Manager) work(life context.Context, t task) error {
 	ctx, cancel := context.WithTimeout(held, jobTimeout)
 	var holding sync.WaitGroup
 	holding.Go(func() {
-		for sleep(ctx, leaseTime/3) {
+		for pause.For(ctx, leaseTime/3) {
 			_ = j.save(ctx, func(*Record) {}) // A failure ends ctx.
 		}
 	})

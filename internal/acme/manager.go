@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/statedir"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -234,7 +235,7 @@ func (m *Manager) Run(ctx context.Context) {
 	// busy has the payer of each record that is worked on, and resting those that have just been.
 	busy, resting, done := map[string]string{}, map[string]time.Time{}, make(chan task, maxJobs)
 	sweepAt := time.Now().Add(time.Hour)
-	for sleep(ctx, planPause) {
+	for pause.For(ctx, planPause) {
 		now := time.Now()
 		tasks, next := m.plan(now)
 		maps.DeleteFunc(resting, func(_ string, until time.Time) bool { return until.Before(now) })

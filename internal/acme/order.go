@@ -12,6 +12,8 @@ import (
 	"time"
 
 	protocol "github.com/mholt/acmez/v3/acme"
+
+	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 // spreadTime lets the other routers hear of a challenge that this one has.
@@ -41,7 +43,7 @@ func (j *job) order(ctx context.Context) (chain, key string, err error) {
 		}
 		if err == nil && order.Status != protocol.StatusValid {
 			if rested {
-				sleep(ctx, pollPause)
+				pause.For(ctx, pollPause)
 			}
 			order, err = client.GetOrder(ctx, account, order)
 		}
@@ -124,12 +126,12 @@ func (j *job) answer(ctx context.Context, account protocol.Account, offered []pr
 		return err
 	}
 	for j.page(j.name).Record.Order.Token != challenge.Token {
-		if !sleep(ctx, planPause) {
+		if !pause.For(ctx, planPause) {
 			return errors.New("the router has not heard back of the challenge that it saved")
 		}
 	}
 	if !j.cfg.Standalone {
-		sleep(ctx, spreadTime)
+		pause.For(ctx, spreadTime)
 	}
 	_, err = j.ca.client.InitiateChallenge(ctx, account, challenge)
 	return err

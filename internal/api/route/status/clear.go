@@ -11,6 +11,7 @@ import (
 	routev1 "github.com/openshift/api/route/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
@@ -46,7 +47,7 @@ func Clear(ctx context.Context, client *kube.Client, options ClearOptions, clear
 		if err := r.removeAll(ctx, routes); err != nil {
 			return err
 		}
-		if len(routes) > 1 && !sleep(ctx, rewriteTime) {
+		if len(routes) > 1 && !pause.For(ctx, rewriteTime) {
 			return ctx.Err()
 		}
 		if left, err = r.list(ctx, options.Namespace); err != nil {
@@ -113,7 +114,7 @@ func (r remover) removeAll(ctx context.Context, routes []*routev1.Route) error {
 		if i > 0 {
 			continue
 		}
-		sleep(ctx, rewriteTime)
+		pause.For(ctx, rewriteTime)
 		if now, err := r.client.FindRoute(ctx, route.Namespace, route.Name); err != nil {
 			return err
 		} else if now != nil && entryOf(now, r.name) != nil {

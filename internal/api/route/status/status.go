@@ -29,6 +29,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -204,7 +205,7 @@ func (w *Writer) Run(ctx context.Context) {
 
 	helpers.Go(func() {
 		defer w.queue.ShutDown()
-		for ok := true; ok; ok = sleep(ctx, w.cfg.Resync) {
+		for ok := true; ok; ok = pause.For(ctx, w.cfg.Resync) {
 			w.mu.Lock()
 			for id := range w.records {
 				w.enqueue(id)
@@ -226,20 +227,10 @@ func newQueue() workqueue.TypedRateLimitingInterface[table.ID] {
 	return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[table.ID](failurePause, time.Minute))
 }
 
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 func (w *Writer) reconcile(ctx context.Context, id table.ID) {
 	route, r := w.plan(id)
 	if route != nil && w.follower {
-		if !sleep(ctx, followerDelay+rand.N(followerDelay)) {
+		if !pause.For(ctx, followerDelay+rand.N(followerDelay)) {
 			return
 		}
 		route, r = w.plan(id)
@@ -290,7 +281,7 @@ func (w *Writer) retry(ctx context.Context, id table.ID, err error) {
 	}
 	w.queue.AddRateLimited(id)
 	if !ownFault {
-		sleep(ctx, failurePause)
+		pause.For(ctx, failurePause)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 // withdrawDeparted removes the entry of each route that is seen to leave the shard.
@@ -30,7 +31,7 @@ func (w *Writer) withdrawDeparted(ctx context.Context) {
 				w.cfg.Log.Warn("cannot withdraw the status of a route that has left the shard; trying again", zap.Stringer("route", id), zap.Error(err))
 			}
 			w.departed.AddRateLimited(id)
-			sleep(ctx, failurePause)
+			pause.For(ctx, failurePause)
 		}
 		w.departed.Done(id)
 	}
@@ -41,7 +42,7 @@ func (w *Writer) withdrawDeparted(ctx context.Context) {
 // replica that this one replaces to stop. If an entry comes back, another router
 // of this name still selects the route, and the sweep is left to its successor.
 func (w *Writer) sweep(ctx context.Context) {
-	for sleep(ctx, w.window()) {
+	for pause.For(ctx, w.window()) {
 		routes, err := w.outsiders().list(ctx, w.cfg.Shard.Namespace)
 		if err == nil {
 			err = w.outsiders().removeAll(ctx, routes)
