@@ -269,6 +269,16 @@ func TestExplainGivesTheCauseThatCheckKnows(t *testing.T) {
 	await(t, s.Router, explainPath("secure.test"), fails, `"cause":"pod_handshake","summary":"[^"]*stranger[^"]*unknown authority`)
 }
 
+func TestALoginThatExplainCannotTryIsNotAllClear(t *testing.T) {
+	t.Parallel()
+	pod, guard := NewPod(t, "blue"), NewPod(t, "guard")
+	guard.HandleFunc("/auth", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(401) })
+	s := startSite(t, "--config", fmt.Sprintf(`{apiVersion: zonerouter.io/v1, kind: RouterConfig,
+ routes: [{host: shop.test, to: "%s", forwardAuth: {url: "http://%s/auth"}}]}`, pod.Addr, guard.Addr))
+	s.Get("http://shop.test/").WantStatus(401)
+	await(t, s.Router, explainPath("shop.test"), doubtful, "passes the route's forward auth")
+}
+
 func TestAHostOfAnotherShardIsNoSlipOfTheFingers(t *testing.T) {
 	t.Parallel()
 	in := func(shard string) func(*routev1.Route) {

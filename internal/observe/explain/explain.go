@@ -9,7 +9,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/finding"
@@ -214,8 +213,15 @@ func (r *Report) forward(trace *proxy.Trace, probe proxy.Probe, offline bool) {
 	if !offline {
 		r.judgePods(trace, &choice)
 	}
-	if slices.ContainsFunc(trace.Rule.Filters, func(f table.Filter) bool { name, _ := f.Describe(); return name == "rate limit" }) {
-		r.Notes = append(r.Notes, "This assumes that the client is within the route's rate limits.")
+	for _, f := range trace.Rule.Filters {
+		switch name, _ := f.Describe(); name { // what a dry run lets through untried
+		case "rate limit":
+			r.Notes = append(r.Notes, "This assumes that the client is within the route's rate limits.")
+		case "basic auth", "JWT", "forward auth":
+			r.Caution("This assumes that the request passes the route's %s, since explain checks no credentials.", name)
+		case "client certificate":
+			r.Caution("This assumes that the client has whatever certificate the route asks for.")
+		}
 	}
 }
 

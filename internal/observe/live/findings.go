@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/upstream/health"
+	"github.com/zonerouter/zonerouter/internal/verdict"
 )
 
 // Judge adds to the findings of check what only a running router knows.
@@ -70,7 +72,7 @@ func (j *Judge) Route(v *compile.Verdict) (all []finding.Finding, pods Pods) {
 	for i := first; i < len(all) && failing == pods.All; i++ {
 		all[i].Severity, all[i].Fails = finding.Error, true
 	}
-	if _, explained := finding.Worst(all); pods.All == 0 && route.NeedsPods() && !explained {
+	if pods.All == 0 && route.NeedsPods() && !slices.ContainsFunc(all, func(f finding.Finding) bool { return f.Starves() || f.Code == string(verdict.NotServed) }) {
 		all = append(all, finding.Finding{Severity: finding.Warning, Code: finding.NoEndpoints, Fails: true, Message: "it has no address to send requests to"})
 	}
 	return all, pods

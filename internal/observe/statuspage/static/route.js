@@ -36,7 +36,7 @@ function routePage(route) {
       ...(route.findings ?? []).map(findingBox)),
     traffic && tag('div.tiles',
       tile('Requests', figure(amount(traffic.rate), '/s')), tile('In flight', figure(amount(traffic.inFlight))),
-      tile('Average response', figure(millis(traffic.responseMs))), tile('Requests so far', figure(amount(traffic.requests))),
+      tile('Average response', figure(traffic.responseMs ? millis(traffic.responseMs) : '–')), tile('Requests so far', figure(amount(traffic.requests))),
       tile('Server errors so far', figure(amount(traffic.serverErrors)))),
     !traffic && route.policies && panel('Policies', policies(route)),
     traffic && tag('div.columns', panel('Policies', policies(route)), zoned(route) && panel('Where new clients go', zoneShares(route))),

@@ -58,7 +58,7 @@ function toneOf(zone) {
 /** @type {(overview: Overview, zone: Zone, share: number) => Element} */
 function card(overview, zone, share) {
   const now = steps.at(-1)?.zones.get(zone.name);
-  const why = now?.reasons.slice(0, 2).map(([name]) => reasons[name] ?? name).join(', ');
+  const why = isLost(zone) ? 'tried as a last resort' : now?.reasons.slice(0, 2).map(([name]) => reasons[name] ?? name).join(', ');
   return el(`li.zone.${toneOf(zone)}`, { 'data-zone': zone.name },
     tag('p', tag('strong', zoneName(zone.name)), isLost(zone) ? pill('bad', 'lost') : zone.name !== '' && zone.name === overview.zone && pill('', 'local')),
     figure(percent(share)),
