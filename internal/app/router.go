@@ -50,6 +50,8 @@ type Router struct {
 	observer       *observe.Observer
 	// defaultCertificate is the proxy's, for its expiry.
 	defaultCertificate atomic.Pointer[table.Certificate]
+	// replaced says that a new process has taken over.
+	replaced atomic.Bool
 	// vetoes are further reasons for not being ready.
 	vetoes []func() error
 
@@ -186,7 +188,8 @@ var (
 
 // unready returns why the router should get no traffic, or nil.
 func (r *Router) unready() error {
-	if r.stopping.Err() != nil {
+	// A probe that was accepted just before an upgrade is asking about the successor too.
+	if r.stopping.Err() != nil && !r.replaced.Load() {
 		return errStopping
 	}
 	select {

@@ -29,6 +29,7 @@ func (r *Router) shutDown() {
 
 // retire ends this process's part of a service that another now carries on.
 func (r *Router) retire() {
+	r.replaced.Store(true)
 	ctx, cancel := context.WithTimeout(r.cutting, r.settings.State.UpgradeDrain)
 	defer cancel()
 	// When the service stops, this process has as long as the serving one.
