@@ -21,7 +21,10 @@ import (
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// A test's own server lingers for half a second after a body that it has not read.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("net/http.(*conn).closeWriteAndWait"))
+}
 
 func serve(t *testing.T, config *tls.Config, handler http.HandlerFunc) Probe {
 	server := httptest.NewUnstartedServer(handler)
