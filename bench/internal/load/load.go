@@ -53,6 +53,8 @@ type Plan struct {
 	Headers  []Header
 
 	Connections int
+	// Threads is how many an outside generator runs. Zero means one for each core.
+	Threads int
 	// Streams is how many requests share an HTTP/2 or HTTP/3 connection.
 	Streams int
 	// Close makes an HTTP/1.1 connection for each request.

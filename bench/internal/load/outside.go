@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,12 +64,17 @@ func (p Program) Find() (string, error) {
 	return path, nil
 }
 
-// Run carries out a plan, with its files in dir.
-func (p Program) Run(ctx context.Context, plan Plan, dir string) (*Tally, error) {
+// Run carries out a plan.
+func (p Program) Run(ctx context.Context, plan Plan) (*Tally, error) {
 	path, err := p.Find()
 	if err != nil {
 		return nil, err
 	}
+	dir, err := os.MkdirTemp("", "zonebench")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir) //nolint:errcheck // The figures are good even so.
 	file := filepath.Join(dir, p.Name+".input")
 	args, content := p.prepare(plan, file)
 	if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
@@ -110,7 +116,9 @@ func (p *Plan) url(authority string) string {
 	return "http://" + authority
 }
 
-func (p *Plan) threads() string { return strconv.Itoa(min(runtime.GOMAXPROCS(0), p.Connections)) }
+func (p *Plan) threads() string {
+	return strconv.Itoa(min(cmp.Or(p.Threads, runtime.GOMAXPROCS(0)), p.Connections))
+}
 
 const wrkScript = `local n = 0
 function request()

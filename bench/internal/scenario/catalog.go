@@ -65,6 +65,7 @@ var All = []Scenario{
 	{"passthrough-large", "TLS relayed, keep-alive, 1 MiB", false, throughput(large(passthrough), result.AtLeast(1))},
 
 	{"latency", "As plain, at half of HAProxy's top rate", true, latency},
+	{"hot", "As plain, with one route, on one thread and on two", false, hot},
 	{"routes", "As plain, with 100 to 100,000 routes", false, manyRoutes},
 	{"ingress", "As plain, through Routes and through Ingresses", false, asIngresses},
 	{"access-log", "As plain, with and without a JSON access log", false, accessLog},

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/zonerouter/zonerouter/bench/internal/child"
@@ -41,7 +42,45 @@ type reading struct {
 
 func (en *entrant) read() reading {
 	cpu, err := en.CPU()
+	if err == nil && en.beside != nil && en.beside != en.Instance {
+		var more child.Usage
+		more, err = en.beside.CPU()
+		cpu = child.Usage{Total: cpu.Total + more.Total, User: cpu.User + more.User, System: cpu.System + more.System}
+	}
 	return reading{time.Now(), cpu, en.stage.pods.Requests(), en.stage.pods.Connections(), err}
+}
+
+// threads returns how many the entrant has in all.
+func (en *entrant) threads() int {
+	if en.beside != nil {
+		return 2
+	}
+	return len(en.cores.proxy)
+}
+
+// generate carries out a plan with the entrant's generator, or with two if something is beside it.
+func (en *entrant) generate(ctx context.Context, plan load.Plan) (*load.Tally, error) {
+	run := load.Run
+	if en.program != nil {
+		run = en.program.Run
+	}
+	if en.beside == nil {
+		return run(ctx, plan)
+	}
+	plan.Threads = max(1, len(en.cores.load)/2)
+	second := plan
+	second.Addr = en.beside.Addr
+	var more *load.Tally
+	var moreErr error
+	var running sync.WaitGroup
+	running.Go(func() { more, moreErr = run(ctx, second) })
+	tally, err := run(ctx, plan)
+	running.Wait()
+	if err := cmp.Or(err, moreErr); err != nil {
+		return nil, err
+	}
+	tally.Add(more)
+	return tally, nil
 }
 
 // slack keeps the load going past the last reading, so that the closing of its
@@ -51,6 +90,9 @@ const slack = 100 * time.Millisecond
 // play loads a proxy for one turn. The counters are read while the load is in
 // full flow, so neither its start nor its end is in them.
 func (e *env) play(ctx context.Context, en *entrant, duration time.Duration) (turn, error) {
+	if err := child.Confine(en.cores.load); err != nil {
+		return turn{}, err
+	}
 	plan := en.plan
 	plan.Warmup, plan.Duration = e.Warmup, duration+slack
 	if en.program == nil || en.program.Interruptible {
@@ -64,11 +106,7 @@ func (e *env) play(ctx context.Context, en *entrant, duration time.Duration) (tu
 	before := en.read()
 	go func() {
 		defer close(ended)
-		if en.program != nil {
-			tally, loadErr = en.program.Run(loading, plan, e.dir)
-		} else {
-			tally, loadErr = load.Run(loading, plan)
-		}
+		tally, loadErr = en.generate(loading, plan)
 	}()
 	// wait lasts for d, and then until so many requests have been served.
 	wait := func(d time.Duration, since reading, least int) reading {

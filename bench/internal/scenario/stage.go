@@ -82,8 +82,11 @@ func (e *env) stage(w workload) (*stage, error) {
 type entrant struct {
 	name, kind string
 	*proxies.Instance
-	stage *stage
-	plan  load.Plan
+	cores cores
+	// beside, if set, takes the same load again at the same time, and its cost is counted in.
+	beside *proxies.Instance
+	stage  *stage
+	plan   load.Plan
 	// program makes its load; nil means the harness itself.
 	program *load.Program
 	turns   []turn
@@ -92,12 +95,16 @@ type entrant struct {
 
 // enter starts a proxy, checks its work, and has it serve every route once.
 func (e *env) enter(ctx context.Context, st *stage, p proxies.Proxy) (*entrant, error) {
-	instance, err := p.Start(ctx, st.Site, e.proxy)
+	return e.enterOn(ctx, st, p, e.cores)
+}
+
+func (e *env) enterOn(ctx context.Context, st *stage, p proxies.Proxy, on cores) (*entrant, error) {
+	instance, err := p.Start(ctx, st.Site, on.proxy)
 	if err != nil {
 		return nil, err
 	}
 	e.cleanups = append(e.cleanups, instance.Stop)
-	en := &entrant{name: p.Name, kind: p.Kind, Instance: instance, stage: st, plan: st.plan, tally: load.NewTally()}
+	en := &entrant{name: p.Name, kind: p.Kind, Instance: instance, cores: on, stage: st, plan: st.plan, tally: load.NewTally()}
 	en.plan.Addr = instance.Addr
 	if err = en.inspect(ctx); err == nil {
 		err = en.prime(ctx)

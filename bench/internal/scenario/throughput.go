@@ -13,6 +13,8 @@ import (
 // saturated is the percentage of its cores above which a proxy, not the load, sets the rate.
 const saturated = 90
 
+const cpuPerRequest = "CPU per request"
+
 var efficiency = measure{name: result.Efficiency, of: func(en *entrant) []float64 { return en.column(turn.efficiency) }}
 
 // throughput loads every proxy as hard as it can, and compares CPU per request.
@@ -55,11 +57,11 @@ func (e *env) race(ctx context.Context, entrants []*entrant, out *result.Outcome
 	}
 	var unsaturated []string
 	for _, en := range entrants {
-		en.record(out, "CPU per request", "µs", en.column(turn.cost)...)
+		en.record(out, cpuPerRequest, "µs", en.column(turn.cost)...)
 		en.record(out, "user", "µs", en.column(func(t turn) float64 { return t.microsEach(t.cpu.User) })...)
 		en.record(out, "system", "µs", en.column(func(t turn) float64 { return t.microsEach(t.cpu.System) })...)
 		en.record(out, "rate", "/s", en.column(turn.rate)...)
-		busy := en.column(func(t turn) float64 { return 100 * t.cpu.Total.Seconds() / t.elapsed.Seconds() / float64(e.Threads) })
+		busy := en.column(func(t turn) float64 { return 100 * t.cpu.Total.Seconds() / t.elapsed.Seconds() / float64(en.threads()) })
 		en.record(out, "busy", "%", busy...)
 		en.record(out, "dials per 1,000", "", en.column(func(t turn) float64 { return 1000 * float64(t.dials) / float64(t.requests) })...)
 		if result.Median(busy) < saturated {

@@ -1,0 +1,61 @@
+package scenario
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/zonerouter/zonerouter/bench/internal/proxies"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
+)
+
+// hot measures what two threads lose by sharing one route.
+//
+// Without spare cores, two threads share theirs with the load, and that alone
+// changes what a request costs. So the control is two processes of one thread,
+// side by side under the same load: they share the cores in the same way, and
+// nothing else. One thread with a core to itself is measured as well.
+func hot(ctx context.Context, e *env) (out result.Outcome, err error) {
+	one, err1 := divide(e.all, 1)
+	two, err2 := divide(e.all, 2)
+	s := plain
+	s.Routes, e.Threads = 1, 1
+	st, err := e.stage(keepAlive(s))
+	if err := cmp.Or(err1, err2, err); err != nil {
+		return out, err
+	}
+	left, right := two, two
+	left.proxy, right.proxy = two.proxy[:1], two.proxy[1:]
+
+	var entrants, threaded []*entrant
+	for _, p := range e.Proxies {
+		if p.Kind != proxies.Zonerouter && p.Kind != proxies.HAProxy {
+			continue
+		}
+		var started [4]*entrant
+		for i, on := range []cores{one, left, right, two} {
+			if started[i], err = e.enterOn(ctx, st, p, on); err != nil {
+				return out, err
+			}
+		}
+		alone, copies, threads := started[0], started[1], started[3]
+		copies.beside, threads.beside = started[2].Instance, threads.Instance
+		alone.name += ", one thread"
+		copies.name += ", two processes"
+		threads.name += ", two threads"
+		entrants, threaded = append(entrants, alone, copies, threads), append(threaded, threads)
+	}
+	e.chooseGenerator(entrants, &out)
+	if err := e.race(ctx, entrants, &out); err != nil {
+		return out, err
+	}
+	cost := measure{name: cpuPerRequest, of: func(en *entrant) []float64 { return en.column(turn.cost) }}
+	for i, en := range threaded {
+		var target *result.Target
+		if en.kind == proxies.Zonerouter {
+			target = result.AtMost(1.1)
+		}
+		out.Figures = append(out.Figures, cost.ratio(en, entrants[3*i+1], target), cost.ratio(en, entrants[3*i], nil))
+	}
+	compare(&out, threaded, efficiency, nil)
+	return out, nil
+}
