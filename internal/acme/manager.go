@@ -66,13 +66,6 @@ func NewManager(book *Book, store Store, dir *statedir.Dir, log *zap.Logger) (*M
 	}, err
 }
 
-func (m *Manager) signal() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
-}
-
 // SetVerdicts says which hosts are asked for. Nothing else ever causes an order.
 func (m *Manager) SetVerdicts(updates []compile.Update) {
 	m.wantsMu.Lock()
@@ -104,7 +97,7 @@ func (m *Manager) count(v *compile.Verdict, delta int) {
 			delete(m.wants, s)
 		}
 	}
-	m.signal()
+	pause.Wake(m.wake)
 }
 
 // Follow keeps the book current until ctx is done, as a source of the compiler's.
@@ -138,7 +131,7 @@ func (m *Manager) Follow(ctx context.Context, sink object.Sink) {
 			events = append(events, object.Event{Key: recordWatch(e.Name)})
 		}
 		sink.Apply(events...)
-		m.signal()
+		pause.Wake(m.wake)
 	}
 	m.store.Watch(ctx, deliver, func(err error) {
 		if err == nil && !m.listed.Load() {
@@ -146,7 +139,7 @@ func (m *Manager) Follow(ctx context.Context, sink object.Sink) {
 				deliver([]Entry{{Name: name.(string)}})
 			}
 			m.listed.Store(true)
-			m.signal()
+			pause.Wake(m.wake)
 		}
 		// An API server that is away is no news here, and will be back.
 		if err == nil || m.cfg.Standalone || apierrors.IsForbidden(err) {

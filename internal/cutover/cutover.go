@@ -14,6 +14,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/install"
 	"github.com/zonerouter/zonerouter/internal/install/swap"
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/source/kube"
 )
 
@@ -172,10 +173,8 @@ func (c *Cutover) await(ctx context.Context, limit time.Duration, try func() err
 			spoke, said = time.Now(), err.Error()
 			c.Say("Waiting: %s.", said)
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, pollInterval) {
 			return ctx.Err()
-		case <-time.After(pollInterval):
 		}
 	}
 }

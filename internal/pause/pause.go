@@ -1,4 +1,4 @@
-// Package pause waits for a time, unless the work is called off.
+// Package pause is for loops that rest between turns: it lets one wait, and wakes it.
 package pause
 
 import (
@@ -13,5 +13,13 @@ func For(ctx context.Context, d time.Duration) bool {
 		return false
 	case <-time.After(d):
 		return true
+	}
+}
+
+// Wake leaves a signal in a buffered channel, unless one is waiting there already.
+func Wake(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
 	}
 }

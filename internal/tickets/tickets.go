@@ -21,6 +21,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/statedir"
 )
 
@@ -131,9 +132,9 @@ func (k *Keys) Run(ctx context.Context, share Share) {
 	var saved Ring
 	var told string
 	for retry := firstRetry; ctx.Err() == nil; {
-		pause, err := tick, k.rotate(ctx, share, time.Now())
+		wait, err := tick, k.rotate(ctx, share, time.Now())
 		if err != nil {
-			pause, retry = retry, min(2*retry, tick)
+			wait, retry = retry, min(2*retry, tick)
 		}
 		if news := fmt.Sprint(err); share != nil && news != told && ctx.Err() == nil {
 			if told = news; err == nil {
@@ -148,10 +149,7 @@ func (k *Keys) Run(ctx context.Context, share Share) {
 				k.config.Log.Warn("cannot save the ticket keys", zap.Error(err))
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		pause.For(ctx, wait)
 	}
 }
 

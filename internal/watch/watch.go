@@ -24,6 +24,8 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 const (
@@ -114,10 +116,7 @@ func (w *Watcher) Again(path string) {
 	w.mu.Lock()
 	w.schedule(path, Quiet)
 	w.mu.Unlock()
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	pause.Wake(w.wake)
 }
 
 // Run calls changed with the paths that may have changed: watched ones as they

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 const (
@@ -64,9 +66,7 @@ func (s *Source) track(ctx context.Context, name string, answers chan<- answer, 
 			wait = min(wait, retryDelay)
 		}
 		due := time.After(wait)
-		select {
-		case <-time.After(min(wait, minGap)):
-		case <-ctx.Done():
+		if !pause.For(ctx, min(wait, minGap)) {
 			return
 		}
 		select {
@@ -83,10 +83,7 @@ func (s *Source) track(ctx context.Context, name string, answers chan<- answer, 
 func (s *Source) ConnectFailed(addr netip.AddrPort) {
 	if byAddress := s.again.Load(); byAddress != nil {
 		for _, again := range (*byAddress)[addr.Addr()] {
-			select {
-			case again <- struct{}{}:
-			default:
-			}
+			pause.Wake(again)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/watch"
@@ -159,12 +160,7 @@ func (r *run) adopt(ctx context.Context, p *plan) error {
 			return err
 		}
 		r.group.Go(func() {
-			r.watcher.Run(ctx, func([]string) {
-				select {
-				case r.touched <- struct{}{}:
-				default:
-				}
-			})
+			r.watcher.Run(ctx, func([]string) { pause.Wake(r.touched) })
 		})
 	}
 	return r.watcher.Set(files...)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/compile/status"
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/verdict"
@@ -68,7 +69,7 @@ func NewReporter(cfg ReporterConfig) *Reporter {
 		cfg: cfg, wake: make(chan struct{}, 1), verdicts: map[table.ID]*compile.Verdict{}, sent: map[table.ID]*compile.Verdict{},
 		routes: map[table.ID]*routeStatus{}, attached: map[listenerID]int32{}, uses: map[policyUse]int32{},
 	}
-	r.services = newServices(&r.cfg, r.signal)
+	r.services = &services{cfg: &r.cfg, changed: r.wake, exposed: map[table.ID]exposure{}}
 	r.direct = append(r.direct, patcher(r, classKind, func(o object.Object) v1.GatewayClassStatus { return o.(*v1.GatewayClass).Status }, mergeClass))
 	for _, kind := range routeKinds {
 		r.direct = append(r.direct, patcher(r, kind, readRoute, r.mergeRoute))
@@ -82,13 +83,6 @@ func NewReporter(cfg ReporterConfig) *Reporter {
 
 func patcher[S any](r *Reporter, kind object.Kind, read func(object.Object) S, merge func(*compile.Verdict, S) S) status.Writer {
 	return status.New(status.Config[S]{Kind: kind, Read: read, Merge: merge, Client: r.cfg.Client, Log: r.cfg.Log})
-}
-
-func (r *Reporter) signal() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
 }
 
 // Seen implements [status.Writer].
@@ -123,7 +117,7 @@ func (r *Reporter) SetVerdicts(updates []compile.Update) {
 		default:
 			r.verdicts[u.ID] = u.Verdict
 		}
-		r.signal()
+		pause.Wake(r.wake)
 	}
 }
 
@@ -163,10 +157,7 @@ func (r *Reporter) Run(ctx context.Context) {
 		if closed := r.sum(); closed {
 			recheck = time.After(portCheck)
 		}
-		select {
-		case <-time.After(sumPause):
-		case <-ctx.Done():
-		}
+		pause.For(ctx, sumPause)
 		select {
 		case <-r.wake:
 		case <-recheck:

@@ -30,6 +30,7 @@ import (
 	"k8s.io/utils/ptr"
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/verdict"
@@ -43,8 +44,8 @@ import (
 // only to the version that they have read, so that one write settles it for all.
 type services struct {
 	cfg *ReporterConfig
-	// changed is called when an exposure has.
-	changed func()
+	// changed is woken when an exposure has.
+	changed chan<- struct{}
 
 	mu      sync.Mutex
 	wanted  map[table.ID]*parentStatus
@@ -70,10 +71,6 @@ const (
 	// serviceSpread keeps the routers from all writing at the same moment.
 	serviceSpread = 200 * time.Millisecond
 )
-
-func newServices(cfg *ReporterConfig, changed func()) *services {
-	return &services{cfg: cfg, changed: changed, exposed: map[table.ID]exposure{}}
-}
 
 // serviceName follows the API's convention where that gives a valid name.
 func serviceName(g *parent) string {
@@ -169,7 +166,7 @@ func (s *services) sync(ctx context.Context, id table.ID) time.Duration {
 	}
 	if current := s.wanted[id]; current != nil && current.uid == g.uid && !reflect.DeepEqual(now, before) {
 		s.exposed[id] = now
-		s.changed()
+		pause.Wake(s.changed)
 	}
 	return again
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/gomodule/redigo/redis"
 	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 const (
@@ -76,10 +78,8 @@ func (s *Store) Run(ctx context.Context) {
 			s.seen.Store(routers)
 		}
 		s.up.Store(!failed)
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, beatInterval) {
 			return
-		case <-time.After(beatInterval):
 		}
 	}
 }

@@ -21,6 +21,8 @@ import (
 
 	collectorpb "go.opentelemetry.io/proto/slim/otlp/collector/trace/v1"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 // Collector says where spans go.
@@ -120,15 +122,13 @@ func (e *exporter) export(ctx context.Context, spans *collectorpb.ExportTraceSer
 	}
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 	defer cancel()
-	for pause := firstPause; ; pause *= 2 {
+	for wait := firstPause; ; wait *= 2 {
 		rejected, err := e.post(ctx, body)
 		failure, again := errors.AsType[passing](err)
 		if !again {
 			return rejected, err
 		}
-		select {
-		case <-time.After(max(failure.after, pause/2+rand.N(pause))):
-		case <-ctx.Done():
+		if !pause.For(ctx, max(failure.after, wait/2+rand.N(wait))) {
 			e.client.CloseIdleConnections() // the collector may be gone without a word
 			return 0, err
 		}
