@@ -233,11 +233,8 @@ func fromController[T any](path string, stdin io.Reader, read func([]yamldoc.Doc
 	if err == nil {
 		result, err = read(documents)
 	}
-	if line := yamldoc.Line(err); line > 0 {
-		path = fmt.Sprintf("%s:%d", path, line)
-	}
 	if err != nil {
-		return result, fmt.Errorf("%s: %w", path, err)
+		return result, yamldoc.InFile(path, err)
 	}
 	return result, nil
 }

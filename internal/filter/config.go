@@ -47,8 +47,13 @@ func (w *Words) UnmarshalNode(n *yamldoc.Node) error {
 	} else {
 		_, err = yamldoc.Decode(n, "", &items)
 	}
-	*w = strings.FieldsFunc(strings.Join(items, ","), func(r rune) bool { return r == ',' || r <= ' ' })
+	*w = SplitWords(strings.Join(items, ","))
 	return err
+}
+
+// SplitWords splits a text at its commas and blanks.
+func SplitWords(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r <= ' ' })
 }
 
 // Duration is written with its unit.

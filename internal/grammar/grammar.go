@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -51,10 +52,8 @@ func Time(s string) (time.Duration, error) {
 // oneOf returns the constant that s names, given the names in the order of
 // their constants.
 func oneOf[T ~uint8](s string, names ...string) (T, error) {
-	for i, name := range names {
-		if s == name {
-			return T(i), nil
-		}
+	if i := slices.Index(names, s); i >= 0 {
+		return T(i), nil
 	}
 	last := len(names) - 1
 	return 0, errors.New("expected " + strings.Join(names[:last], ", ") + " or " + names[last])
@@ -160,4 +159,15 @@ func ProbeCount(s string) (uint8, error) {
 		return uint8(n), nil
 	}
 	return 0, errors.New("expected a whole number from 1 to 100")
+}
+
+// Between returns a parser of the whole numbers from least to most.
+func Between(least, most int) func(string) (int, error) {
+	return func(s string) (int, error) {
+		n, err := strconv.Atoi(s)
+		if err != nil || n < least || n > most {
+			return 0, fmt.Errorf("expected a whole number from %d to %d", least, most)
+		}
+		return n, nil
+	}
 }

@@ -3,7 +3,6 @@ package handoff
 import (
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -61,18 +60,11 @@ type link struct {
 
 // newLink takes over fd.
 func newLink(fd int) (*link, error) {
-	file := os.NewFile(uintptr(fd), "link")
-	defer file.Close()
-	conn, err := net.FileConn(file)
+	conn, err := adopt[*net.UnixConn](fd)
 	if err != nil {
 		return nil, err
 	}
-	local, ok := conn.(*net.UnixConn)
-	if !ok {
-		conn.Close()
-		return nil, errors.New("that is no Unix socket")
-	}
-	return &link{UnixConn: local}, nil
+	return &link{UnixConn: conn}, nil
 }
 
 func socketPair(kind int) ([2]int, error) {

@@ -58,10 +58,10 @@ func (p *Process) upgrade(ctx context.Context, u Upgrade) (pid int, err error) {
 		err = context.Cause(ctx)
 	}
 	if err == nil {
-		err = p.handOver(l, next.pid, &loan, p.first && !supervised() && (u.Unasked || endsService()))
+		err = p.handOver(l, next.process.Pid, &loan, p.first && !supervised() && (u.Unasked || endsService()))
 	}
 	if err == nil {
-		return next.pid, nil
+		return next.process.Pid, nil
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
 		err = fmt.Errorf("the new process ended before it was ready%s", next.outcome())
@@ -76,7 +76,6 @@ func (p *Process) upgrade(ctx context.Context, u Upgrade) (pid int, err error) {
 
 // child is the new process.
 type child struct {
-	pid     int
 	process *os.Process
 	ended   chan *os.ProcessState
 }
@@ -91,7 +90,7 @@ func (p *Process) start(link *os.File) (*child, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("cannot start the new process: %w", err)
 	}
-	c := &child{pid: cmd.Process.Pid, process: cmd.Process, ended: make(chan *os.ProcessState, 1)}
+	c := &child{process: cmd.Process, ended: make(chan *os.ProcessState, 1)}
 	if cmd.SysProcAttr != nil {
 		close(c.ended) // Only its parent can wait for it.
 		return c, nil

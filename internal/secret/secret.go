@@ -34,13 +34,10 @@ func (v *Value) UnmarshalNode(n *yamldoc.Node) error {
 		Env  string `json:"env"`
 		File string `json:"file"`
 	}
-	unknown, err := yamldoc.Decode(n, "", &reference)
-	switch {
-	case err != nil:
+	if err := yamldoc.DecodeStrictly(n, &reference); err != nil {
 		return err
-	case len(unknown) > 0:
-		return unknown[0]
-	case (reference.Env == "") == (reference.File == ""):
+	}
+	if (reference.Env == "") == (reference.File == "") {
 		return errors.New("give either {env: NAME} or {file: PATH}")
 	}
 	*v = Value{Env: reference.Env, File: reference.File}

@@ -11,7 +11,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/secret"
 	"github.com/zonerouter/zonerouter/internal/settings/routespec"
-	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/yamldoc"
 )
 
@@ -35,7 +34,7 @@ func readFile(path string, rows []row) (file, error) {
 	}
 	root, err := readRoot(path)
 	if err != nil {
-		return file{}, placed(path, err)
+		return file{}, yamldoc.InFile(path, err)
 	}
 	// To the stock router, --config is a kubeconfig, which need not state its kind.
 	if kind := yamldoc.Text(root, "kind"); kind == "Config" || kind == "" && yamldoc.Get(root, "clusters") != nil {
@@ -43,14 +42,10 @@ func readFile(path string, rows []row) (file, error) {
 	}
 	f := file{path: path, entries: map[string]entry{}}
 	if err := f.read(root, rows); err != nil {
-		return file{}, placed(path, err)
+		return file{}, yamldoc.InFile(path, err)
 	}
 	f.direct, err = routespec.FromFile(root, path)
 	return f, err
-}
-
-func placed(path string, err error) error {
-	return fmt.Errorf("%s: %w", object.Origin{File: path, Line: yamldoc.Line(err)}, err)
 }
 
 func readRoot(path string) (*yamldoc.Node, error) {

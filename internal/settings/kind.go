@@ -125,12 +125,9 @@ func negated(field *bool) kind { return truth(field, false) }
 
 func truth(field *bool, meaning bool) kind {
 	return kind{shape: booleanShape, set: func(text string) error {
-		value, err := strconv.ParseBool(text)
-		if err != nil {
-			return errors.New("expected true or false")
-		}
+		value, err := grammar.Bool(text)
 		*field = value == meaning
-		return nil
+		return err
 	}}
 }
 
@@ -141,18 +138,8 @@ func onlyTrue(field *bool) kind {
 	return k
 }
 
-func between(least, most int) func(string) (int, error) {
-	return func(text string) (int, error) {
-		n, err := strconv.Atoi(text)
-		if err != nil || n < least || n > most {
-			return 0, fmt.Errorf("expected a whole number from %d to %d", least, most)
-		}
-		return n, nil
-	}
-}
-
 func integer(field *int, placeholder string, least, most int) kind {
-	return number(field, placeholder, between(least, most))
+	return number(field, placeholder, grammar.Between(least, most))
 }
 
 // orWord lets word stand for value.
@@ -170,7 +157,7 @@ func orWord(word string, value int, parse func(string) (int, error)) func(string
 }
 
 func port(field *int, least int) kind {
-	k := number(field, "PORT", orWord("off", Off, between(least, 65535)))
+	k := number(field, "PORT", orWord("off", Off, grammar.Between(least, 65535)))
 	k.choices = []string{"off"}
 	return k
 }
@@ -178,7 +165,7 @@ func port(field *int, least int) kind {
 // connectionLimit takes any variable that is not a number for auto, as the
 // stock router does.
 func connectionLimit(field *int) kind {
-	k := number(field, "N", orWord("auto", Auto, between(1, 1<<30)))
+	k := number(field, "N", orWord("auto", Auto, grammar.Between(1, 1<<30)))
 	k.fromVariable = func(text string) []string {
 		if _, err := strconv.Atoi(text); err != nil {
 			text = "auto"
@@ -259,7 +246,7 @@ func parsePrefix(text string) (netip.Prefix, error) {
 
 func parseHostPort(text string) (string, error) {
 	_, port, err := net.SplitHostPort(text)
-	if _, bad := between(0, 65535)(port); err != nil || bad != nil {
+	if _, bad := grammar.Between(0, 65535)(port); err != nil || bad != nil {
 		return "", errors.New("expected host:port, such as 127.0.0.1:1936")
 	}
 	return text, nil
@@ -319,7 +306,7 @@ func parseHeaderCapture(text string) (Capture, error) {
 
 func parseCookieCapture(text string) (Capture, error) {
 	name, length, _ := strings.Cut(text, ":")
-	n, err := between(1, 65535)(length)
+	n, err := grammar.Between(1, 65535)(length)
 	if err != nil || !httpguts.ValidHeaderFieldName(strings.TrimSuffix(name, "=")) {
 		return Capture{}, errors.New("expected the start of a cookie and a length up to 65535, such as session=:64")
 	}

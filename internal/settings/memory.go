@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/zonerouter/zonerouter/internal/budget"
+	"github.com/zonerouter/zonerouter/internal/grammar"
 )
 
 // Memory concerns the memory budget, and what one namespace may use.
@@ -50,7 +51,7 @@ func caps(field *budget.Caps) kind {
 		if !named {
 			count = text
 		}
-		n, err := between(0, 1<<30)(count)
+		n, err := grammar.Between(0, 1<<30)(count)
 		switch {
 		case err != nil:
 			return fmt.Errorf("%w, alone or after a namespace and =", err)

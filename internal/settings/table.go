@@ -327,7 +327,7 @@ func (s *Settings) adminRows() []row {
 		{"metrics-tls-curves", "ROUTER_METRICS_TLS_CURVES", "", text(&a.profile.Curves, "LIST"), "Key exchange groups there, joined by colons or commas."},
 		{"metrics-server-threshold", "ROUTER_METRICS_HAPROXY_SERVER_THRESHOLD", "500", integer(&a.ServerThreshold, "N", 0, 1<<30),
 			"With more endpoints than this, the haproxy_server series are left out."},
-		{"metrics-exported", "ROUTER_METRICS_HAPROXY_EXPORTED", "", list(&a.Exported, "COLUMN", between(0, 255)),
+		{"metrics-exported", "ROUTER_METRICS_HAPROXY_EXPORTED", "", list(&a.Exported, "COLUMN", grammar.Between(0, 255)),
 			"Numbers of the HAProxy statistics columns to export, instead of the usual ones."},
 		{"metrics-route-histograms", "ZONEROUTER_METRICS_ROUTE_HISTOGRAMS", "false", boolean(&a.RouteHistograms), "Keep a latency histogram for each route."},
 	}

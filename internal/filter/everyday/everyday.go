@@ -56,9 +56,9 @@ type Rules struct {
 // Kind is one field of [Rules].
 type Kind struct {
 	// Key is its name in the config file.
-	Key, Annotation, Doc string
-	Guard                bool
-	index                int
+	Key, Annotation string
+	Guard           bool
+	index           int
 }
 
 // Kinds are all of them.
@@ -67,7 +67,7 @@ var Kinds = func() (kinds []Kind) {
 		key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		_, guard := f.Tag.Lookup("guard")
 		dashed := strings.ToLower(regexp.MustCompile(`[A-Z]`).ReplaceAllString(key, "-$0"))
-		kinds = append(kinds, Kind{key, "zonerouter.io/" + dashed, f.Tag.Get("doc"), guard, f.Index[0]})
+		kinds = append(kinds, Kind{key, "zonerouter.io/" + dashed, guard, f.Index[0]})
 	}
 	return kinds
 }()
@@ -132,10 +132,7 @@ func (r *Rules) read(kind Kind, value string) error {
 	}
 	var one Rules
 	key := &yamldoc.Node{Kind: yaml.ScalarNode, Value: kind.Key}
-	unknown, err := yamldoc.Decode(&yamldoc.Node{Kind: yaml.MappingNode, Content: []*yamldoc.Node{key, node}}, "", &one)
-	if err == nil && len(unknown) > 0 {
-		err = unknown[0]
-	}
+	err := yamldoc.DecodeStrictly(&yamldoc.Node{Kind: yaml.MappingNode, Content: []*yamldoc.Node{key, node}}, &one)
 	if err == nil {
 		reflect.ValueOf(r).Elem().Field(kind.index).Set(reflect.ValueOf(one).Field(kind.index))
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/secret"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 )
@@ -38,7 +39,7 @@ func FromFlags(flags Flags) (Spec, error) {
 		if slash := strings.IndexByte(host, '/'); slash >= 0 {
 			host, r.Path = host[:slash], host[slash:]
 		}
-		r.Host, r.To = splitList(host), addresses(value[i+1:])
+		r.Host, r.To = filter.SplitWords(host), addresses(value[i+1:])
 		if slices.ContainsFunc(r.To, isHTTPS) {
 			r.CA.Value = secret.Value{File: flags.CAFile}.In(".")
 		}

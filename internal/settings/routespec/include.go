@@ -43,17 +43,14 @@ func FromFile(root *yamldoc.Node, path string) (Spec, error) {
 }
 
 func (s *Spec) include(path string) error {
-	placed := func(err error) error {
-		return fmt.Errorf("%s: %w", object.Origin{File: path, Line: yamldoc.Line(err)}, err)
-	}
 	docs, err := yamldoc.ReadFile(path)
 	if err != nil {
-		return placed(err)
+		return yamldoc.InFile(path, err)
 	}
 	for _, doc := range docs {
 		root, err := doc.Parse()
 		if err != nil {
-			return placed(err)
+			return yamldoc.InFile(path, err)
 		}
 		var keys struct {
 			APIVersion   ignored `json:"apiVersion"`
@@ -62,8 +59,8 @@ func (s *Spec) include(path string) error {
 			Listeners    ignored `json:"listeners"`
 			Certificates ignored `json:"certificates"`
 		}
-		if err := decodeStrictly(root, &keys); err != nil {
-			return placed(fmt.Errorf("%w; an included file holds only routes, listeners and certificates", err))
+		if err := yamldoc.DecodeStrictly(root, &keys); err != nil {
+			return yamldoc.InFile(path, fmt.Errorf("%w; an included file holds only routes, listeners and certificates", err))
 		}
 		more, err := fromFile(root, path)
 		if err != nil {

@@ -142,7 +142,7 @@ func (a *Addresses) UnmarshalNode(n *yamldoc.Node) error {
 		*a = addresses(n.Value)
 		return nil
 	}
-	return decodeStrictly(n, (*[]Address)(a))
+	return yamldoc.DecodeStrictly(n, (*[]Address)(a))
 }
 
 type addressFields Address
@@ -155,23 +155,11 @@ func (a Address) MarshalJSON() ([]byte, error) {
 	return json.Marshal(addressFields(a))
 }
 
-func decodeStrictly[T any](n *yamldoc.Node, into *T) error {
-	unknown, err := yamldoc.Decode(n, "", into)
-	if err == nil && len(unknown) > 0 {
-		return unknown[0]
-	}
-	return err
-}
-
 func addresses(text string) (all Addresses) {
-	for _, address := range splitList(text) {
+	for _, address := range filter.SplitWords(text) {
 		all = append(all, Address{Address: address})
 	}
 	return all
-}
-
-func splitList(text string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r <= ' ' })
 }
 
 // PEM is PEM text, or says where to find it.

@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/yamldoc"
 )
 
@@ -71,7 +72,7 @@ func FieldsOf(t reflect.Type) (fields []Field) {
 		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
 			_, short := f.Tag.Lookup("short")
 			_, required := f.Tag.Lookup("required")
-			fields = append(fields, Field{name, f.Tag.Get("doc"), splitList(f.Tag.Get("enum")), required, f.Type, short})
+			fields = append(fields, Field{name, f.Tag.Get("doc"), filter.SplitWords(f.Tag.Get("enum")), required, f.Type, short})
 		}
 	}
 	return fields

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/filter/retry"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/verdict"
@@ -50,7 +51,7 @@ func (p *parser) readBackend() {
 	p.Fallback = p.matching("default-backend", "", dnsName, "the name of a Service")
 
 	policy := &retry.Policy{Retries: min(cmp.Or(p.number("proxy-next-upstream-tries", 3, 0, 1000), 6)-1, 5)}
-	for _, condition := range split(p.text("proxy-next-upstream")) {
+	for _, condition := range filter.SplitWords(p.text("proxy-next-upstream")) {
 		if status, err := strconv.Atoi(strings.TrimPrefix(condition, "http_")); err == nil && status >= 400 && status <= 599 {
 			policy.Statuses = append(policy.Statuses, status)
 		}

@@ -175,7 +175,7 @@ func (p *parser) readForward() {
 		}
 		return parseURL(text)
 	})
-	f.Copy = take(p, "auth-response-headers", nil, func(text string) ([]string, error) { return filter.HeaderNames(split(text)) })
+	f.Copy = take(p, "auth-response-headers", nil, func(text string) ([]string, error) { return filter.HeaderNames(filter.SplitWords(text)) })
 	f.Set.Add("x-sent-from", "nginx-ingress-controller")
 	if to := take(p, "auth-request-redirect", "", checkValue); to != "" {
 		f.Set.Add("x-auth-request-redirect", to)

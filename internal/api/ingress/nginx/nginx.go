@@ -20,6 +20,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/api/ingress/step"
 	"github.com/zonerouter/zonerouter/internal/filter/bodylimit"
 	"github.com/zonerouter/zonerouter/internal/filter/sticky"
+	"github.com/zonerouter/zonerouter/internal/grammar"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/verdict"
@@ -199,24 +200,10 @@ func take[T any](p *parser, name string, preset T, parse func(string) (T, error)
 	return preset
 }
 
-func (p *parser) flag(name string, preset bool) bool {
-	return take(p, name, preset, func(text string) (bool, error) {
-		value, err := strconv.ParseBool(text)
-		if err != nil {
-			return false, errors.New("expected true or false")
-		}
-		return value, nil
-	})
-}
+func (p *parser) flag(name string, preset bool) bool { return take(p, name, preset, grammar.Bool) }
 
 func (p *parser) number(name string, preset, least, most int) int {
-	return take(p, name, preset, func(text string) (int, error) {
-		n, err := strconv.Atoi(text)
-		if err != nil || n < least || n > most {
-			return 0, fmt.Errorf("expected a whole number from %d to %d", least, most)
-		}
-		return n, nil
-	})
+	return take(p, name, preset, grammar.Between(least, most))
 }
 
 // choice returns one of the choices in its own case. The first is the preset.
@@ -260,10 +247,6 @@ func (p *parser) reference(name string, public bool) Reference {
 		}
 		return Reference{namespace, object}, nil
 	})
-}
-
-func split(text string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r <= ' ' })
 }
 
 // A pattern's cost for each byte of a path follows the size of its program.

@@ -22,7 +22,7 @@ const maxAliases = 100
 
 func (p *parser) readHosts() {
 	p.Aliases = take(p, "server-alias", nil, func(text string) ([]string, error) {
-		if aliases := split(strings.ToLower(text)); len(aliases) <= maxAliases {
+		if aliases := filter.SplitWords(strings.ToLower(text)); len(aliases) <= maxAliases {
 			return aliases, nil
 		}
 		return nil, fmt.Errorf("it may have %d names", maxAliases)
@@ -141,11 +141,11 @@ func (p *parser) readCORS() {
 		return
 	}
 	tokens := func(name, preset string) []string {
-		return take(p, name, split(preset), func(text string) ([]string, error) {
-			if slices.ContainsFunc(split(text), func(t string) bool { return !message.IsToken(t) }) {
+		return take(p, name, filter.SplitWords(preset), func(text string) ([]string, error) {
+			if slices.ContainsFunc(filter.SplitWords(text), func(t string) bool { return !message.IsToken(t) }) {
 				return nil, errors.New("expected names with commas between them")
 			}
-			return split(text), nil
+			return filter.SplitWords(text), nil
 		})
 	}
 	policy := &cors.Policy{
@@ -154,7 +154,7 @@ func (p *parser) readCORS() {
 		Headers: tokens("cors-allow-headers", "DNT,Keep-Alive,User-Agent,X-Requested-With,If-Modified-Since,Cache-Control,Content-Type,Range,Authorization"),
 		MaxAge:  time.Duration(p.number("cors-max-age", 1728000, 0, 1<<30)) * time.Second,
 	}
-	for _, text := range split(strings.ToLower(cmp.Or(p.text("cors-allow-origin"), "*"))) {
+	for _, text := range filter.SplitWords(strings.ToLower(cmp.Or(p.text("cors-allow-origin"), "*"))) {
 		if origin.MatchString(text) {
 			policy.Origins = append(policy.Origins, text)
 		} else {
