@@ -49,8 +49,8 @@ type class struct {
 	client netip.Addr
 	// login is the userlist that knows the client, if any.
 	login string
-	// relayed means that the bytes are not read as HTTP, and byName that they start with a ClientHello.
-	relayed, byName bool
+	// relayed means that the bytes are not read as HTTP.
+	relayed bool
 	// unknown has a bit for each subject that rules cannot see, or that an earlier one has changed.
 	unknown uint16
 }

@@ -31,6 +31,7 @@ type frontend struct {
 	*importer
 	*proxy
 	divisions
+	// relayed means that the bytes are not read as HTTP, and byName that they start with a ClientHello.
 	relayed, byName bool
 	ruleCount       int
 	targets         map[targetKey]target
@@ -193,7 +194,7 @@ func (f *frontend) convertBind(b *bind) ([]route, error) {
 
 // routesOf writes a route for each class that the routes before it would treat wrongly.
 func (f *frontend) routesOf(b *bind) (routes []route) {
-	c := class{bind: b, relayed: f.relayed, byName: f.byName, unknown: 1<<ofHello | 1<<isHello}
+	c := class{bind: b, relayed: f.relayed, unknown: 1<<ofHello | 1<<isHello}
 	if f.relayed {
 		if c.unknown |= 1<<ofHost | 1<<ofPath | 1<<ofLogin | 1<<isHTTP; f.byName {
 			c.unknown &^= 1<<ofHello | 1<<isHello

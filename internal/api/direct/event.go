@@ -17,8 +17,6 @@ type plan struct {
 	spec    routespec.Spec
 	entries []*entry
 	material
-	// unread has the faults of material, which harm only the routes that need it.
-	unread     error
 	zonePolicy table.ZonePolicy
 	httpsPort  int
 	// relayingScopes have a passthrough route for every host.
@@ -43,7 +41,7 @@ func newPlan(spec routespec.Spec, config *Config) (*plan, error) {
 			p.relayingScopes = append(p.relayingScopes, e.scopes...)
 		}
 	}
-	p.material, p.unread = load(spec.Certificates, entries, material{})
+	p.material, _ = load(spec.Certificates, entries, material{}) // It keeps its faults, which harm only the routes that need it.
 	return p, nil
 }
 

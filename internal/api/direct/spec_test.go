@@ -48,6 +48,12 @@ func mustText(t *testing.T, text string) routespec.Spec {
 	return spec
 }
 
+// unread returns the faults of a plan's certificates and CAs.
+func unread(p *plan) error {
+	_, err := load(p.spec.Certificates, p.entries, material{})
+	return err
+}
+
 // compiled returns what the router would serve, by name.
 func compiled(t *testing.T, spec routespec.Spec) map[string]table.Change {
 	t.Helper()
@@ -55,7 +61,7 @@ func compiled(t *testing.T, spec routespec.Spec) map[string]table.Change {
 	if err != nil {
 		t.Fatal(err)
 	}
-	testkit.Must(t, p.unread)
+	testkit.Must(t, unread(p))
 	c := compile.New(compile.Config{APIs: []compile.API{API{}}})
 	c.Apply(p.events(nil)...)
 	changes, _ := c.Flush()
@@ -256,7 +262,7 @@ func TestBadConfigFile(t *testing.T) {
 		spec, err := fromText(strings.Replace(everything, c.old, c.new, 1))
 		if err == nil {
 			p, _ := newPlan(spec, &Config{})
-			if err = p.unread; p.lower(p.entries[0], nil).Verdict.Reason == "" || p.lower(p.entries[1], nil).Verdict.Reason != "" {
+			if err = unread(p); p.lower(p.entries[0], nil).Verdict.Reason == "" || p.lower(p.entries[1], nil).Verdict.Reason != "" {
 				t.Errorf("%s: the fault is not that of its route alone", c.new)
 			}
 		}

@@ -259,9 +259,7 @@ func (r *route) describe(refusal verdict.Refusal, attachments []attachment) *com
 		}
 	}
 	if v.Hosts == nil {
-		for _, host := range r.hosts {
-			v.Hosts = append(v.Hosts, string(host))
-		}
+		v.Hosts = texts(r.hosts)
 	}
 	if v.Hosts != nil {
 		v.Host = v.Hosts[0]

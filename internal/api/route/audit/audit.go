@@ -14,7 +14,6 @@ import (
 
 	routev1 "github.com/openshift/api/route/v1"
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/zonerouter/zonerouter/internal/api/direct"
@@ -75,7 +74,7 @@ type auditor struct {
 	judge    *finding.Judge
 
 	routes   map[table.ID]*routev1.Route
-	services map[table.ID]*service
+	services map[table.ID]*corev1.Service
 	// origins are those of the Ingresses in files.
 	origins map[object.Key]object.Origin
 	// holders counts the admitted routes that have each certificate.
@@ -83,12 +82,6 @@ type auditor struct {
 	// certified holds the served names that some route has a certificate for,
 	// and relayed those of passthrough routes.
 	certified, relayed map[string]bool
-}
-
-// service is what is known under a Service's name.
-type service struct {
-	// object is nil if there are only endpoints.
-	object *corev1.Service
 }
 
 // subject is a route under audit. served and backend are nil unless it is admitted.
@@ -104,7 +97,7 @@ func Run(in *Input) *Report {
 	a := &auditor{
 		Input: in, compiler: compile.New(in.Compile),
 		report: Report{Routes: []Route{}, Findings: append([]Finding{}, in.findings...)},
-		routes: map[table.ID]*routev1.Route{}, services: map[table.ID]*service{},
+		routes: map[table.ID]*routev1.Route{}, services: map[table.ID]*corev1.Service{},
 		holders:   map[[32]byte]int{},
 		certified: map[string]bool{}, relayed: map[string]bool{}, origins: map[object.Key]object.Origin{},
 	}
@@ -167,13 +160,6 @@ func Run(in *Input) *Report {
 }
 
 func (a *auditor) index() {
-	serviceOf := func(namespace, name string) *service {
-		id := table.ID{Namespace: namespace, Name: name}
-		if a.services[id] == nil {
-			a.services[id] = &service{}
-		}
-		return a.services[id]
-	}
 	for _, e := range a.Events {
 		switch {
 		case e.Direct != nil:
@@ -186,11 +172,7 @@ func (a *auditor) index() {
 		case e.Namespace != nil && e.Key.Name == a.Router.home():
 			a.homeLabels = e.Namespace.Labels
 		case e.Service != nil:
-			serviceOf(e.Key.Namespace, e.Key.Name).object = e.Service
-		case e.EndpointSlice != nil:
-			serviceOf(e.Key.Namespace, e.EndpointSlice.Labels[discoveryv1.LabelServiceName])
-		case e.Endpoints != nil:
-			serviceOf(e.Key.Namespace, e.Key.Name)
+			a.services[table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}] = e.Service
 		}
 	}
 }
@@ -205,11 +187,9 @@ func standIn(l *direct.Lowered) *routev1.Route {
 	return r
 }
 
-func placeOf(origin object.Origin) Place { return Place(origin) }
-
 func (a *auditor) problems(code string, problems []object.Problem) {
 	for _, p := range problems {
-		a.report.Findings = append(a.report.Findings, Finding{Severity: finding.OfProblem(p).Severity, Code: code, Place: placeOf(p.Origin), Message: p.Message})
+		a.report.Findings = append(a.report.Findings, Finding{Severity: finding.OfProblem(p).Severity, Code: code, Place: Place(p.Origin), Message: p.Message})
 	}
 }
 
@@ -220,7 +200,7 @@ func (a *auditor) find(s subject, severity, code, field, format string, args ...
 		origin = a.locate(finding.KeyOf(s.ID), origin, field)
 	}
 	a.report.Findings = append(a.report.Findings, Finding{
-		Severity: severity, Code: code, Route: Title(s.ID), Place: placeOf(origin), Message: fmt.Sprintf(format, args...),
+		Severity: severity, Code: code, Route: Title(s.ID), Place: Place(origin), Message: fmt.Sprintf(format, args...),
 	})
 }
 
@@ -261,7 +241,7 @@ func (a *auditor) locateRefusal(s subject, f *finding.Finding) {
 
 func (a *auditor) checkVerdict(s subject) {
 	r := Route{
-		Namespace: s.ID.Namespace, Name: s.ID.Name, Place: placeOf(s.Origin),
+		Namespace: s.ID.Namespace, Name: s.ID.Name, Place: Place(s.Origin),
 		Host: s.Host, Path: s.Path, Wildcard: s.Wildcard, Termination: s.Termination.String(),
 		Admitted: s.Admitted, Reason: string(s.Reason), Message: s.Message, Hosts: s.Hosts, Fails: a.judgeRoute(s),
 	}

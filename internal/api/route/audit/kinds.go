@@ -19,7 +19,7 @@ func Title(id table.ID) string { return strings.TrimPrefix(id.Kind+" "+id.String
 func (a *auditor) checkKind(v *compile.Verdict) {
 	s := subject{Verdict: v}
 	r := Route{
-		Kind: v.ID.Kind, Namespace: v.ID.Namespace, Name: v.ID.Name, Place: placeOf(v.Origin), Host: v.Host, Path: v.Path,
+		Kind: v.ID.Kind, Namespace: v.ID.Namespace, Name: v.ID.Name, Place: Place(v.Origin), Host: v.Host, Path: v.Path,
 		Termination: v.Termination.String(), Admitted: v.Admitted, Reason: string(v.Reason), Message: v.Message,
 	}
 	if len(v.Hosts) > 1 {

@@ -118,10 +118,9 @@ func (a *auditor) checkPolicies(s subject) {
 }
 
 func (a *auditor) destinations(s subject, service table.Service) (all []destination) {
-	found := a.services[s.serviceID(service)]
 	var selected known
-	if found != nil && found.object != nil {
-		selected.labels = found.object.Spec.Selector
+	if found := a.services[s.serviceID(service)]; found != nil {
+		selected.labels = found.Spec.Selector
 	}
 	for _, e := range service.Endpoints {
 		d := destination{known: selected}

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/verdict"
 )
 
 // stockName is the name of the router that every OpenShift cluster has.
@@ -72,12 +73,7 @@ func (a *auditor) compareBehaviour(s subject) {
 }
 
 func (s subject) warnedOf(field string) bool {
-	for _, w := range s.Warnings {
-		if w.Field == field {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.Warnings, func(w verdict.Warning) bool { return w.Field == field })
 }
 
 func spansZones(s table.Service) bool {
