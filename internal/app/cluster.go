@@ -14,6 +14,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/drain"
 	"github.com/zonerouter/zonerouter/internal/observe/admin"
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/source/saved"
 )
@@ -115,9 +116,7 @@ func (r *Router) writeStatus(ctx context.Context, write func(context.Context)) {
 		case <-r.cluster.saved.Live():
 		case <-ctx.Done():
 		}
-		select {
-		case <-time.After(verdictDelay):
-		case <-ctx.Done():
+		if !pause.For(ctx, verdictDelay) {
 			return
 		}
 	}

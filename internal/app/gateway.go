@@ -14,6 +14,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/compile/status"
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
@@ -79,16 +80,9 @@ const reopenPause = 2 * time.Second
 // reopenListeners keeps trying the ports that were in use, and the addresses that
 // the host did not have yet.
 func (r *Router) reopenListeners(ctx context.Context) {
-	ticker := time.NewTicker(reopenPause)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			if err := r.proxy.ReopenListeners(); err != nil {
-				r.log.Debug("a listener is still closed", zap.Error(err))
-			}
+	for pause.For(ctx, reopenPause) {
+		if err := r.proxy.ReopenListeners(); err != nil {
+			r.log.Debug("a listener is still closed", zap.Error(err))
 		}
 	}
 }

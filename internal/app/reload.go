@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/internal/api/direct"
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/settings"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/watch"
@@ -30,10 +31,7 @@ type watched struct {
 // It also reopens the access log.
 func (r *Router) Reload() {
 	r.ReopenLogs()
-	select {
-	case r.hangups <- struct{}{}:
-	default:
-	}
+	pause.Wake(r.hangups)
 }
 
 // ReopenLogs lets go of an access log that has been rotated, as SIGUSR1 does.

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 // Cut ends a drain at once, now or when it begins.
@@ -34,11 +36,8 @@ func (r *Router) retire() {
 	defer cancel()
 	// When the service stops, this process has as long as the serving one.
 	defer context.AfterFunc(r.stopping, func() {
-		select {
-		case <-time.After(r.settings.Timeouts.Drain):
-			cancel()
-		case <-ctx.Done():
-		}
+		pause.For(ctx, r.settings.Timeouts.Drain)
+		cancel()
 	})()
 	r.drain(ctx, r.proxy.Retire)
 }

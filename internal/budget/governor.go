@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 // Config holds a [Governor]'s settings.
@@ -72,12 +74,7 @@ func (g *Governor) Stop() {
 }
 
 // Wake has the governor look at once. It never waits.
-func (g *Governor) Wake() {
-	select {
-	case g.wake <- struct{}{}:
-	default:
-	}
-}
+func (g *Governor) Wake() { pause.Wake(g.wake) }
 
 func (g *Governor) admits(t *Tenant) bool {
 	refused := g.refused.Load()

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
@@ -70,10 +71,7 @@ func (e *Engine) Synced() {
 
 func (e *Engine) signal() {
 	if e.unsynced <= 0 {
-		select {
-		case e.wake <- struct{}{}:
-		default:
-		}
+		pause.Wake(e.wake)
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/compile/status"
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/verdict"
@@ -67,10 +68,7 @@ func (w *eventWriter) SetVerdicts(updates []compile.Update) {
 			delete(w.unsent, u.ID)
 		}
 	}
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	pause.Wake(w.wake)
 }
 
 func faultsOf(v *compile.Verdict) (faults []verdict.Refusal) {
@@ -132,10 +130,7 @@ func (w *eventWriter) send(ctx context.Context, v *compile.Verdict) {
 		if err == nil {
 			err = w.client.Write(ctx, http.MethodPost, "/api/v1/namespaces/"+v.ID.Namespace+"/events", "application/json", body)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(eventPause):
-		}
+		pause.For(ctx, eventPause)
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return
 		}

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/percpu"
 	"github.com/zonerouter/zonerouter/internal/record"
 )
@@ -86,17 +87,10 @@ func (s *sink) commit(b *buffer, data []byte) {
 	b.lines++
 	b.mu.Unlock()
 	if before == 0 {
-		signal(s.pending)
+		pause.Wake(s.pending)
 	}
 	if before < batchSize && len(data) >= batchSize {
-		signal(s.full)
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+		pause.Wake(s.full)
 	}
 }
 
@@ -151,7 +145,7 @@ func (s *sink) flush(spare []byte) []byte {
 // next line to notice that. It may be called on a nil l.
 func (l *Logger) Reopen() {
 	for _, s := range l.sinks() {
-		signal(s.rotated)
+		pause.Wake(s.rotated)
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/watch"
 	"github.com/zonerouter/zonerouter/internal/yamldoc"
@@ -162,15 +163,8 @@ func (s *Source) Run(ctx context.Context, sink object.Sink) {
 			apply(func() []change { return s.refresh(paths, true) })
 		})
 	})
-	ticker := time.NewTicker(rescanInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			apply(s.rescan)
-		}
+	for pause.For(ctx, rescanInterval) {
+		apply(s.rescan)
 	}
 }
 

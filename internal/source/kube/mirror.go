@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
 
@@ -101,16 +102,14 @@ func (m *mirror) run(ctx context.Context) {
 // poll is run for a resource that cannot be watched.
 func (m *mirror) poll(ctx context.Context, interval time.Duration) {
 	for {
-		pause := interval
+		wait := interval
 		if _, err := m.list(ctx); err == nil {
 			m.note(true, nil)
 		} else {
-			pause = m.maxPause
+			wait = m.maxPause
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, wait) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 )
 
@@ -173,12 +174,7 @@ func (s *Source) newMirror(q query, deliver func([]change)) *mirror {
 	return &mirror{client: s.client, query: q, deliver: deliver, contactChanged: s.signal, maxPause: retryPause}
 }
 
-func (s *Source) signal() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
+func (s *Source) signal() { pause.Wake(s.wake) }
 
 // Run watches until ctx is done. It fails only before it has synced, and only
 // if waiting cannot help: for want of valid credentials, trust or any API of routes.

@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
@@ -193,10 +194,7 @@ func (s *Source) lookUp(p *pool, w *secretWatch) {
 		if s.lookedUp(p, w, found, err) {
 			return
 		}
-		select {
-		case <-time.After(retryPause):
-		case <-s.ctx.Done():
-		}
+		pause.For(s.ctx, retryPause)
 	}
 }
 

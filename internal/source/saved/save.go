@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/statedir"
 )
@@ -26,10 +27,7 @@ func (s *Source) Keep(ctx context.Context) {
 	}
 	for ctx.Err() == nil && !s.cfg.Dir.Frozen() {
 		written := s.Save(ctx)
-		select {
-		case <-time.After(max(s.cfg.Interval, time.Duration(written)*time.Second/bytesPerSecond)):
-		case <-ctx.Done():
-		}
+		pause.For(ctx, max(s.cfg.Interval, time.Duration(written)*time.Second/bytesPerSecond))
 	}
 }
 

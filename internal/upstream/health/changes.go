@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -81,10 +82,7 @@ func (w *worker) post(add func()) {
 	w.workMu.Lock()
 	add()
 	w.workMu.Unlock()
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	pause.Wake(w.wake)
 }
 
 // RefreshSoon has the worker refresh g.

@@ -7,6 +7,7 @@ import (
 	h2 "golang.org/x/net/http2"
 
 	"github.com/zonerouter/zonerouter/internal/budget"
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -232,7 +233,7 @@ func (c *conn) stall(s *stream) {
 
 func (c *conn) wakeStalled() {
 	for _, signal := range c.stalled {
-		nudge(signal)
+		pause.Wake(signal)
 	}
 	c.stalled = nil
 }

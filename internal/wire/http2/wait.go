@@ -4,6 +4,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -25,14 +26,7 @@ func (w *waiter) channel() chan struct{} {
 
 func (w *waiter) wake() {
 	if w.waiting {
-		nudge(w.signal)
-	}
-}
-
-func nudge(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
+		pause.Wake(w.signal)
 	}
 }
 
@@ -46,7 +40,7 @@ func (w *waiter) setAlarm(now, due netio.Instant) {
 		return
 	}
 	signal := w.channel()
-	w.timer = time.AfterFunc(due.Sub(now), func() { nudge(signal) })
+	w.timer = time.AfterFunc(due.Sub(now), func() { pause.Wake(signal) })
 }
 
 // silence is the state of one call's wait. The zero value has not begun.
