@@ -42,12 +42,9 @@ func (r *Router) openACME(engine *compile.Config) (start func(), err error) {
 		return nil, err
 	}
 	r.observer.Metrics.Register(manager)
-	others := engine.Verdicts
-	engine.Certifier, engine.Sources, engine.Verdicts = r.book, engine.Sources+1, func(updates []compile.Update) {
-		if manager.SetVerdicts(updates); others != nil {
-			others(updates)
-		}
-	}
+	r.takeVerdicts = append(r.takeVerdicts, manager.SetVerdicts)
+	engine.Certifier = r.book
+	engine.Sources++
 	return func() {
 		r.spawn(infallible(func(ctx context.Context) { manager.Follow(ctx, r.engine) }))
 		if r.cluster == nil {

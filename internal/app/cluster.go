@@ -81,10 +81,9 @@ func (r *Router) openCluster(config *Config, engine *compile.Config) (func(conte
 			Route: r.cluster.source.Route, Update: client.UpdateStatus, Client: client, Shard: r.settings.Admission.Shard,
 		})
 		r.cluster.source.SetRouteSeen(writer.RouteSeen)
-		engine.Verdicts = routesOnly(writer.SetVerdicts)
-		r.whileInCharge(func(ctx context.Context) { r.writeStatus(ctx, writer.Run) })
+		r.startWriter(writer.SetVerdicts, writer.Run)
 	}
-	sink := r.openWriters(config, engine)
+	sink := r.openWriters(config)
 
 	return func(ctx context.Context) error {
 		r.tasks.Go(func() {

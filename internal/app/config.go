@@ -13,6 +13,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/internal/api/direct"
+	"github.com/zonerouter/zonerouter/internal/api/gateway"
+	"github.com/zonerouter/zonerouter/internal/api/ingress"
 	"github.com/zonerouter/zonerouter/internal/api/ingress/nginx"
 	"github.com/zonerouter/zonerouter/internal/api/route"
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
@@ -56,7 +58,7 @@ func Configure(args, env []string) (*Config, error) {
 func (c *Config) compileConfig() compile.Config {
 	s := c.settings
 	return compile.Config{
-		APIs:          append([]compile.API{&route.API{Admission: admit.Options(s.Admission), Defaults: annotations.Defaults(s.Defaults)}, direct.API{}}, c.furtherAPIs()...),
+		APIs:          c.apis(),
 		Shard:         s.Admission.Shard,
 		ShareHosts:    s.Admission.ShareHosts,
 		AllowLoopback: s.Standalone,
@@ -75,4 +77,21 @@ func (c *Config) filesConfig() files.Config {
 		config.Domain = s.Admission.Domain
 	}
 	return config
+}
+
+// apis keep state, so each compiler needs new ones.
+func (c *Config) apis() []compile.API {
+	s := c.settings
+	admission, defaults := admit.Options(s.Admission), annotations.Defaults(s.Defaults)
+	apis := []compile.API{&route.API{Admission: admission, Defaults: defaults}, direct.API{}}
+	if !s.Ingress.Off {
+		apis = append(apis, ingress.New(ingress.Config{
+			Classes: s.Ingress.Classes, Classless: s.Ingress.Classless || s.Standalone, Annotations: c.ingressDefaults,
+			Admission: admission, Defaults: defaults,
+		}))
+	}
+	if s.Gateway.Controller != "" {
+		apis = append(apis, &gateway.API{Config: c.gatewayConfig()})
+	}
+	return apis
 }

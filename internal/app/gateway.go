@@ -12,8 +12,6 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/api/gateway"
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
-	"github.com/zonerouter/zonerouter/internal/compile"
-	"github.com/zonerouter/zonerouter/internal/compile/status"
 	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -56,23 +54,13 @@ func (c *Config) ownPorts() (all []netip.AddrPort) {
 	return all
 }
 
-func (c *Config) gatewayAPIs() []compile.API {
-	if c.settings.Gateway.Controller == "" {
-		return nil
-	}
-	return []compile.API{&gateway.API{Config: c.gatewayConfig()}}
-}
-
-func (r *Router) gatewayWriters(config *Config) []status.Writer {
+func (r *Router) gatewayReporter(config *Config) *gateway.Reporter {
 	s := r.settings
-	if s.Gateway.Controller == "" || !s.Cluster.UpdateStatus {
-		return nil
-	}
-	return []status.Writer{gateway.NewReporter(gateway.ReporterConfig{
+	return gateway.NewReporter(gateway.ReporterConfig{
 		Config: config.gatewayConfig(), Client: r.cluster.client, Log: r.log, Pod: s.Cluster.PodName,
 		Listening: func(address string) bool { return r.proxy.Listening(address) },
 		FirstPort: s.Gateway.Ports[0], LastPort: s.Gateway.Ports[1], ServiceType: corev1.ServiceType(s.Gateway.ServiceType),
-	})}
+	})
 }
 
 const reopenPause = 2 * time.Second

@@ -52,6 +52,8 @@ type Router struct {
 	defaultCertificate atomic.Pointer[table.Certificate]
 	// replaced says that a new process has taken over.
 	replaced atomic.Bool
+	// takeVerdicts are given each batch of verdicts, in this order.
+	takeVerdicts []func([]compile.Update)
 	// vetoes are further reasons for not being ready.
 	vetoes []func() error
 

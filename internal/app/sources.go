@@ -21,7 +21,7 @@ func (r *Router) openSources(config *Config) error {
 	s := r.settings
 	engine := config.compileConfig()
 	engine.Log, engine.Publish, engine.Sources = r.log, r.publish, 1
-	engine.Applied = r.observer.Metrics.Applied
+	engine.Applied, engine.Verdicts = r.observer.Metrics.Applied, r.passVerdicts
 
 	var feed func(context.Context) error
 	switch {
@@ -64,6 +64,12 @@ func (r *Router) openSources(config *Config) error {
 		r.spawn(feed)
 	}
 	return nil
+}
+
+func (r *Router) passVerdicts(updates []compile.Update) {
+	for _, take := range r.takeVerdicts {
+		take(updates)
+	}
 }
 
 // publish hands changes to the proxy. A TCP port that cannot be opened stops

@@ -1,29 +1,46 @@
 package app
 
 import (
+	"cmp"
 	"context"
-	"slices"
+	"strings"
 
+	"github.com/zonerouter/zonerouter/internal/api/ingress"
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/compile/status"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 )
 
-// openWriters starts furtherWriters, and returns the sink for the cluster's objects.
-func (r *Router) openWriters(config *Config, engine *compile.Config) object.Sink {
-	writers, others := r.furtherWriters(config), engine.Verdicts
-	engine.Verdicts = func(updates []compile.Update) {
-		if others != nil {
-			others(updates)
+// openWriters starts what writes to the cluster for Ingress and Gateway API, and returns the
+// sink for the cluster's objects.
+func (r *Router) openWriters(config *Config) object.Sink {
+	s, client := r.settings, r.cluster.client
+	if !s.Cluster.UpdateStatus {
+		return r.cluster.saved
+	}
+	var writers []status.Writer
+	if !s.Ingress.Off {
+		namespace, name, _ := strings.Cut(cmp.Or(s.Ingress.Service, s.Cluster.ServiceNamespace+"/"+s.Cluster.Name), "/")
+		from := ingress.Addresses{
+			Given: s.Ingress.Addresses, Hostname: s.Cluster.CanonicalHostname, Service: object.Key{Kind: object.Service, Namespace: namespace, Name: name},
 		}
-		for _, w := range writers {
-			w.SetVerdicts(updates)
-		}
+		writers = append(writers, ingress.NewStatusWriter(client, from, r.log))
+	}
+	if !s.Ingress.Off || s.ACME.On {
+		writers = append(writers, ingress.NewEventWriter(client))
+	}
+	if s.Gateway.Controller != "" {
+		writers = append(writers, r.gatewayReporter(config))
 	}
 	for _, w := range writers {
-		r.whileInCharge(func(ctx context.Context) { r.writeStatus(ctx, w.Run) })
+		r.startWriter(w.SetVerdicts, w.Run)
 	}
 	return shown{r.cluster.saved, writers}
+}
+
+func (r *Router) startWriter(take func([]compile.Update), run func(context.Context)) {
+	r.takeVerdicts = append(r.takeVerdicts, take)
+	r.whileInCharge(func(ctx context.Context) { r.writeStatus(ctx, run) })
 }
 
 // shown lets writers see events before a sink does, and so before their verdicts.
@@ -39,11 +56,4 @@ func (s shown) Apply(events ...object.Event) {
 		}
 	}
 	s.Sink.Apply(events...)
-}
-
-// routesOnly keeps the verdicts of other kinds from the writer of Routes.
-func routesOnly(take func([]compile.Update)) func([]compile.Update) {
-	return func(updates []compile.Update) {
-		take(slices.DeleteFunc(slices.Clone(updates), func(u compile.Update) bool { return u.ID.Kind != "" }))
-	}
 }

@@ -165,14 +165,6 @@ func (r *Refs) Watch(key object.Key) {
 	}
 }
 
-// Touch is [Compiler.Touch], with effect in this very flush. Routes must not go
-// on touching each other for ever.
-func (r *Refs) Touch(key object.Key) { r.compiler.Touch(key) }
-
-// Pending reports whether the route has asked for an object that is still being
-// fetched. What Lower returns is then ignored, and the route stays as it was.
-func (r *Refs) Pending() bool { return r.compiler.pending.has(r.route) }
-
 // lower judges a route, and subscribes it to what that took.
 func (c *Compiler) lower(r *route) (lowered Lowered) {
 	for _, s := range r.secrets {

@@ -53,10 +53,7 @@ type servicePort struct {
 }
 
 // ServicePort is one of a Service's own ports.
-type ServicePort struct {
-	Name, AppProtocol string
-	Number            int32
-}
+type ServicePort struct{ Name, AppProtocol string }
 
 // Found says how much of what a route names exists.
 type Found uint8
@@ -76,7 +73,7 @@ func (r *Refs) ServicePort(id table.ID, number int32, name string) (ServicePort,
 	}
 	for _, p := range s.info.ports {
 		if int32(p.number) == number || number == 0 && p.name == name {
-			return ServicePort{Name: p.name, AppProtocol: p.appProtocol, Number: int32(p.number)}, PortFound
+			return ServicePort{Name: p.name, AppProtocol: p.appProtocol}, PortFound
 		}
 	}
 	return ServicePort{}, NoPort

@@ -87,11 +87,3 @@ func nothingToServe(queries []query, absent func(i int) error) error {
 	}
 	return absent(slices.IndexFunc(queries, func(q query) bool { return q.resource == routes }))
 }
-
-// Has reports whether the cluster has a kind of Config.Kinds, or Routes, and lets the router read it.
-func (s *Source) Has(kind object.Kind) bool {
-	return slices.ContainsFunc(s.mirrors, func(m *mirror) bool {
-		state := m.state()
-		return m.query.kind == kind && state.synced && state.absent == nil
-	})
-}

@@ -141,7 +141,9 @@ func (w *Writer) SetVerdicts(updates []compile.Update) {
 	for _, u := range updates {
 		v, r := u.Verdict, w.records[u.ID]
 		switch {
-		// Only a route from the cluster has a status.
+		case u.ID.Kind != "": // It is no Route.
+			continue
+			// Only a route from the cluster has a status.
 		case v == nil || v.Direct || v.Origin.File != "":
 			if delete(w.records, u.ID); r != nil && w.departed != nil {
 				w.departed.Add(u.ID)
