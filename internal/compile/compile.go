@@ -79,8 +79,8 @@ type Compiler struct {
 	// waking says until when each service that was idled counts as such.
 	waking map[*service]time.Time
 
-	// doubts holds only the routes that have any.
-	doubts map[*route][]selected
+	// serviceProblems holds only the routes that have any.
+	serviceProblems map[*route][]selected
 
 	// fetching means that a Secret of which nothing is known will be heard of.
 	fetching bool

@@ -181,7 +181,7 @@ func (c *Compiler) lower(r *route) (lowered Lowered) {
 		}
 	}
 	c.pending.remove(r)
-	delete(c.doubts, r)
+	delete(c.serviceProblems, r)
 	if r.services, r.secrets, r.watched = nil, nil, nil; c.inShard(r) {
 		lowered = r.spec.Lower(&Refs{c, r})
 	}

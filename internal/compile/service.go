@@ -131,7 +131,7 @@ func (r *Refs) Service(id table.ID, sel Selection, policy *table.ZonePolicy, fal
 		fallback = table.ZoneLocal
 	}
 	v := s.view(sel)
-	r.noteDoubt(s, v)
+	r.noteServiceProblem(s, v)
 	return table.Service{Name: id.Name, Endpoints: v.endpoints, Idled: v.idled, ZonePolicy: *cmp.Or(policy, &fallback)}
 }
 

@@ -54,7 +54,7 @@ func (f Finding) String() string { return strings.TrimPrefix(f.Origin+": "+f.Mes
 // Compiler is a [compile.Engine] or a [compile.Compiler].
 type Compiler interface {
 	Served(table.ID) (*table.Route, []*table.Backend)
-	Doubts(table.ID) []compile.Doubt
+	ServiceProblems(table.ID) []compile.ServiceProblem
 	ServiceNames() map[string][]string
 }
 

@@ -34,8 +34,8 @@ func (j *Judge) appendServices(all []Finding, v *compile.Verdict, route *table.R
 	if v.ID.Kind == "" && !slices.ContainsFunc(main, func(s table.Service) bool { return s.Weight > 0 }) {
 		all = append(all, failure(Warning, NoWeight, "spec.to.weight", "every service has the weight 0, so only clients that hold a cookie are served"))
 	}
-	for _, d := range j.Compiler.Doubts(v.ID) {
-		f := j.ofDoubt(d)
+	for _, d := range j.Compiler.ServiceProblems(v.ID) {
+		f := j.ofServiceProblem(d)
 		switch i := slices.IndexFunc(main, func(s table.Service) bool { return s.Name == d.Service.Name }); {
 		case v.ID.Kind != "":
 			// Ingress and Gateway API report a missing Service or port themselves.
@@ -63,7 +63,7 @@ func (j *Judge) appendServices(all []Finding, v *compile.Verdict, route *table.R
 	return all
 }
 
-func (j *Judge) ofDoubt(d compile.Doubt) Finding {
+func (j *Judge) ofServiceProblem(d compile.ServiceProblem) Finding {
 	name, advice := d.Service.Name, ""
 	switch d.Why {
 	case compile.ServiceAbsent:

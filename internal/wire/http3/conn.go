@@ -34,7 +34,7 @@ type Conn struct {
 	// waste counts what caused work and no response, less the responses.
 	waste     int
 	idleSince netio.Instant
-	keeper
+	connTimer
 }
 
 // Addrs returns the client's address as the handshake proved it, and the one that it dialled.
@@ -67,7 +67,7 @@ func (c *Conn) Serve(handler message.Handler) {
 		c.fail(&violation{codeStreamCreation, "no room for the control stream"})
 		return
 	}
-	defer c.stopKeeping()
+	defer c.stopTimer()
 	c.tasks.Go(c.acceptUnidirectional)
 	for {
 		stream, err := c.quic.AcceptStream(context.Background())
@@ -97,7 +97,7 @@ func (c *Conn) admit(stream *quic.Stream) *downstream {
 	d.setReceiving(true)
 	c.streams[stream.StreamID()], c.nextID = d, stream.StreamID()+4
 	if c.tasks.Add(1); c.resting {
-		c.keep()
+		c.tick()
 	}
 	return d
 }

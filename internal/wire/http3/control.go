@@ -29,7 +29,7 @@ func (c *Conn) greet() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.control, c.idleSince = control, netio.Now()
-	c.keep()
+	c.tick()
 	return true
 }
 

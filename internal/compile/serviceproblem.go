@@ -15,8 +15,8 @@ type selected struct {
 	Selection
 }
 
-// Doubt is a service that gives a route no ready endpoint, or several ports of each pod.
-type Doubt struct {
+// ServiceProblem is a service that gives a route no ready endpoint, or several ports of each pod.
+type ServiceProblem struct {
 	Service table.ID
 	// Port is the one that the route asks for, if any.
 	Port string
@@ -29,7 +29,7 @@ type Doubt struct {
 	Dropped string
 }
 
-// Why is the reason for a [Doubt].
+// Why is the reason for a [ServiceProblem].
 type Why uint8
 
 // The reasons.
@@ -47,28 +47,28 @@ func hasReady(endpoints []table.Endpoint) bool {
 	return slices.ContainsFunc(endpoints, func(e table.Endpoint) bool { return !e.Terminating })
 }
 
-// noteDoubt remembers a selection that will need explaining, until the route is lowered again.
-func (r *Refs) noteDoubt(s *service, v view) {
-	c, doubtful := r.compiler, selected{s, v.Selection}
+// noteServiceProblem remembers a selection that will need explaining, until the route is lowered again.
+func (r *Refs) noteServiceProblem(s *service, v view) {
+	c, suspect := r.compiler, selected{s, v.Selection}
 	several := v.Port == "" && !v.ByName && s.info != nil && len(s.info.ports) > 1
-	if (several || !hasReady(v.endpoints)) && !slices.Contains(c.doubts[r.route], doubtful) {
-		if c.doubts == nil {
-			c.doubts = map[*route][]selected{}
+	if (several || !hasReady(v.endpoints)) && !slices.Contains(c.serviceProblems[r.route], suspect) {
+		if c.serviceProblems == nil {
+			c.serviceProblems = map[*route][]selected{}
 		}
-		c.doubts[r.route] = append(c.doubts[r.route], doubtful)
+		c.serviceProblems[r.route] = append(c.serviceProblems[r.route], suspect)
 	}
 }
 
-// Doubts says what is amiss with the services of a route.
-func (c *Compiler) Doubts(id table.ID) (doubts []Doubt) {
-	for _, sel := range c.doubts[c.route(id)] {
-		doubts = append(doubts, sel.service.doubt(sel.Selection))
+// ServiceProblems says what is amiss with the services of a route.
+func (c *Compiler) ServiceProblems(id table.ID) (problems []ServiceProblem) {
+	for _, sel := range c.serviceProblems[c.route(id)] {
+		problems = append(problems, sel.service.problem(sel.Selection))
 	}
-	return doubts
+	return problems
 }
 
-func (s *service) doubt(sel Selection) Doubt {
-	d := Doubt{Service: s.id, Port: sel.Port}
+func (s *service) problem(sel Selection) ServiceProblem {
+	d := ServiceProblem{Service: s.id, Port: sel.Port}
 	offer := func(names ...string) {
 		for _, name := range names {
 			if name != "" && name != "0" && !slices.Contains(d.Ports, name) {
@@ -158,11 +158,11 @@ func (c *Compiler) Outside(host string) (ids []table.ID) {
 	return slices.Compact(ids)
 }
 
-// Doubts is [Compiler.Doubts].
-func (e *Engine) Doubts(id table.ID) []Doubt {
+// ServiceProblems is [Compiler.ServiceProblems].
+func (e *Engine) ServiceProblems(id table.ID) []ServiceProblem {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.compiler.Doubts(id)
+	return e.compiler.ServiceProblems(id)
 }
 
 // ServiceNames is [Compiler.ServiceNames].

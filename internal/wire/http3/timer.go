@@ -9,9 +9,9 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
-// keeper is what a connection does by the clock: it keeps itself alive while it has
+// connTimer is what a connection does by the clock: it keeps itself alive while it has
 // requests, ends when it has long had none, and drains (RFC 9114, 5.2).
-type keeper struct {
+type connTimer struct {
 	timer *time.Timer
 	// resting means that the timer is set for the idle timeout, and stopped that it is set no more.
 	resting, stopped bool
@@ -56,12 +56,12 @@ func (c *Conn) Drain() {
 	defer c.mu.Unlock()
 	if c.phase == serving {
 		c.phase, c.phaseDue = awaiting, netio.Now().Add(announceTime)
-		c.keep()
+		c.tick()
 	}
 }
 
-// keep does what is due, and sets the timer. It needs c.mu.
-func (c *Conn) keep() {
+// tick does what is due, and sets the timer. It needs c.mu.
+func (c *Conn) tick() {
 	if c.control == nil || c.stopped {
 		return
 	}
@@ -88,7 +88,7 @@ func (c *Conn) keep() {
 	c.timer = time.AfterFunc(wait, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.keep()
+		c.tick()
 	})
 }
 
@@ -116,7 +116,7 @@ func (c *Conn) goAway(id uint64) {
 	_ = c.control.TryWriteAll(quicvarint.Append(appendFrameHeader(nil, frameGoAway, quicvarint.Len(id)), id))
 }
 
-func (c *Conn) stopKeeping() {
+func (c *Conn) stopTimer() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stopped = true
