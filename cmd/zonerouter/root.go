@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -30,13 +31,19 @@ Without flags it watches a cluster, and takes the stock router's variables.`,
 
   # A TCP balancer over two zones
   zonerouter --zone a --tcp :6443=192.0.2.1:6443@a,192.0.2.2:6443@b`,
-		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	flags := addSettings(root)
 	target := root.Flags().String("write-config", "", "Write every setting with its value in force to `PATH` (- for standard output), and exit.")
+	// Cobra's own flag is worded by a template. With text/template in a program, the
+	// linker keeps every exported method of every type that might be reflected on.
+	asksVersion := root.Flags().Bool("version", false, "version for zonerouter")
 	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *asksVersion {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), version())
+			return err
+		}
 		if *target != "" {
 			return writeConfig(cmd, flags, *target)
 		}
@@ -61,7 +68,6 @@ Without flags it watches a cluster, and takes the stock router's variables.`,
 		versionCommand(),
 		&cobra.Command{Use: "settings", Short: "Every flag and variable", Long: "Flag beats variable beats config file.\n" + settings.Help(true)},
 	)
-	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetUsageFunc(usage)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return settings.WithNearMiss(cmd.Flags(), err) })
 	return root
