@@ -10,6 +10,7 @@ import (
 	"sync"
 	"weak"
 
+	"github.com/zonerouter/zonerouter/internal/signer"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/tls/certs"
 )
@@ -54,7 +55,13 @@ func Chain(in certs.Input, strict bool) (*table.Certificate, error) {
 	if strict {
 		read = certs.Validate
 	}
-	return chains.get(func() (*table.Certificate, error) { return read(in) }, strict, in.Certificate, in.Key, in.CACertificate)
+	return chains.get(func() (*table.Certificate, error) {
+		chain, err := read(in)
+		if chain != nil {
+			chain.TLS.PrivateKey = signer.Pack(chain.TLS.PrivateKey)
+		}
+		return chain, err
+	}, strict, in.Certificate, in.Key, in.CACertificate)
 }
 
 // Authority is [Chain] for the CAs in a field. Text without a usable one trusts no one.

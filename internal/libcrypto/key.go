@@ -5,7 +5,6 @@ package libcrypto
 import (
 	"crypto"
 	"crypto/rsa"
-	"crypto/x509"
 	"fmt"
 	"runtime"
 	"slices"
@@ -70,15 +69,13 @@ type signingContext struct {
 // maxIdle bounds a key's memory, whatever schemes its clients ask for.
 var maxIdle = 2 * runtime.GOMAXPROCS(0)
 
-func (l *library) Load(private *rsa.PrivateKey) (signer.Key, error) {
-	der := x509.MarshalPKCS1PrivateKey(private)
-	defer clear(der)
+func (l *library) Load(der []byte, size int) (signer.Key, error) {
 	var pinner runtime.Pinner
 	pinner.Pin(&der[0])
 	defer pinner.Unpin()
 	// The library moves the cursor past the end, where no Go pointer may point.
 	cursor := uintptr(unsafe.Pointer(&der[0]))
-	k := &key{library: l, size: private.Size()}
+	k := &key{library: l, size: size}
 	err := l.try("loading the key", func() bool {
 		k.native = l.decodeKey(keyTypeRSA, 0, &cursor, len(der))
 		return k.native != 0

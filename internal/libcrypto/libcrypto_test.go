@@ -39,7 +39,7 @@ func newKey(t testing.TB, bits int) *rsa.PrivateKey {
 func load(t testing.TB, private *rsa.PrivateKey) signer.Key {
 	lib, err := Open()
 	testkit.Must(t, err)
-	key, err := lib.Load(private)
+	key, err := lib.Load(x509.MarshalPKCS1PrivateKey(private), private.Size())
 	testkit.Must(t, err)
 	t.Cleanup(key.Free)
 	return key

@@ -10,6 +10,7 @@ import (
 	"crypto/fips140"
 	"crypto/rsa"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"runtime"
@@ -22,8 +23,8 @@ import (
 
 // Library is a native implementation of RSA.
 type Library interface {
-	// Load copies a key into the library. The result does not refer to key.
-	Load(key *rsa.PrivateKey) (Key, error)
+	// Load copies a key, in PKCS #1 form, into the library. Its signatures have that size.
+	Load(der []byte, size int) (Key, error)
 	// Version is such as "OpenSSL 3.5.0".
 	Version() string
 }
@@ -58,75 +59,114 @@ func Describe() string {
 	return lib.Version()
 }
 
-// Certificate returns c, or if the library is to sign for it, a copy with a
-// stand-in for its key. Log is told once if the library refuses that key.
-func Certificate(c *tls.Certificate, log *zap.Logger) *tls.Certificate {
-	key, ok := c.PrivateKey.(*rsa.PrivateKey)
-	if !ok || key.N.BitLen() < minBits {
-		return c
+// Pack returns key, or if the library is to sign with it, a form that takes a
+// third of the memory. Either signs and decrypts by itself too.
+func Pack(key crypto.PrivateKey) crypto.PrivateKey {
+	if k, ok := key.(*rsa.PrivateKey); ok && suits(k) {
+		return pack(k)
 	}
-	lib, err := library()
-	if err != nil {
-		return c
-	}
-	served := *c
-	served.PrivateKey = &standIn{key, lib, log}
-	return &served
+	return key
 }
 
 // minBits is the least that Go signs with. All builds refuse the same keys.
 const minBits = 1024
 
+func suits(key *rsa.PrivateKey) bool {
+	_, err := library()
+	return err == nil && key.N.BitLen() >= minBits
+}
+
+// Certificate returns c, or if the library is to sign for it, a copy with a
+// stand-in for its key. Log is told once if the library refuses that key.
+func Certificate(c *tls.Certificate, log *zap.Logger) *tls.Certificate {
+	p, _ := c.PrivateKey.(*packed)
+	if key, ok := c.PrivateKey.(*rsa.PrivateKey); ok && suits(key) {
+		p = copyOf(key)
+	}
+	if p == nil {
+		return c
+	}
+	served := *c
+	served.PrivateKey = &standIn{p, log}
+	return &served
+}
+
+// packed is an RSA key that Go and the library each unpack when they first need it.
+type packed struct {
+	public rsa.PublicKey
+	der    []byte
+	inGo   func() (*rsa.PrivateKey, error)
+
+	load     sync.Once
+	native   Key
+	refusal  error
+	reported atomic.Bool
+}
+
+func pack(key *rsa.PrivateKey) *packed {
+	der := x509.MarshalPKCS1PrivateKey(key)
+	return &packed{public: key.PublicKey, der: der, inGo: sync.OnceValues(func() (*rsa.PrivateKey, error) { return x509.ParsePKCS1PrivateKey(der) })}
+}
+
+func (p *packed) Public() crypto.PublicKey { return &p.public }
+
+func (p *packed) Sign(random io.Reader, digest []byte, options crypto.SignerOpts) ([]byte, error) {
+	key, err := p.inGo()
+	if err != nil {
+		return nil, err
+	}
+	return key.Sign(random, digest, options)
+}
+
+func (p *packed) Decrypt(random io.Reader, message []byte, options crypto.DecrypterOpts) ([]byte, error) {
+	key, err := p.inGo()
+	if err != nil {
+		return nil, err
+	}
+	return key.Decrypt(random, message, options)
+}
+
 // standIn signs through the library. Decryption, for RSA key exchange, stays
 // with Go, which hides bad padding in constant time, as that exchange demands.
 type standIn struct {
-	*rsa.PrivateKey
-	library Library
-	log     *zap.Logger
+	*packed
+	log *zap.Logger
 }
 
 func (s *standIn) Sign(random io.Reader, digest []byte, options crypto.SignerOpts) ([]byte, error) {
-	defer runtime.KeepAlive(s.PrivateKey) // The copy is freed once this is unreachable.
-	c := copyOf(s.PrivateKey)
-	c.load.Do(func() {
-		if c.key, c.err = s.library.Load(s.PrivateKey); c.err == nil {
-			runtime.AddCleanup(s.PrivateKey, Key.Free, c.key)
+	defer runtime.KeepAlive(s.packed) // The library's copy is freed once this is unreachable.
+	s.load.Do(func() {
+		lib, _ := library() // Without one, nothing is packed.
+		if s.native, s.refusal = lib.Load(s.der, s.public.Size()); s.refusal == nil {
+			runtime.AddCleanup(s.packed, Key.Free, s.native)
 		}
 	})
-	refusal := c.err
+	refusal := s.refusal
 	if refusal == nil {
 		var signature []byte
-		if signature, refusal = c.key.Sign(digest, options); refusal == nil {
+		if signature, refusal = s.native.Sign(digest, options); refusal == nil {
 			return signature, nil
 		}
 	}
 	// A system's policy may forbid one hash only, so the next handshake tries again.
-	if !c.reported.Swap(true) {
-		s.log.Warn("libcrypto refuses an RSA key or its use, so Go signs instead", zap.Int("bits", s.N.BitLen()), zap.Error(refusal))
+	if !s.reported.Swap(true) {
+		s.log.Warn("libcrypto refuses an RSA key or its use, so Go signs instead", zap.Int("bits", s.public.N.BitLen()), zap.Error(refusal))
 	}
-	return s.PrivateKey.Sign(random, digest, options)
+	return s.packed.Sign(random, digest, options)
 }
 
-// nativeCopy is the library's copy of a key.
-type nativeCopy struct {
-	load     sync.Once
-	key      Key
-	err      error
-	reported atomic.Bool
-}
-
-// copies maps a weak.Pointer[rsa.PrivateKey] to its *nativeCopy. Keys are found
-// by identity, so no table of routes has to say when one has gone, and a
-// handshake that outlives its certificate still has the key.
+// copies maps a weak.Pointer[rsa.PrivateKey] to its *packed. Keys are found by
+// identity, so nobody has to say when one has gone, and a handshake that outlives
+// its certificate still has the key.
 var copies sync.Map
 
-func copyOf(key *rsa.PrivateKey) *nativeCopy {
+func copyOf(key *rsa.PrivateKey) *packed {
 	id := weak.Make(key)
-	c, known := copies.Load(id)
+	p, known := copies.Load(id)
 	if !known {
-		if c, known = copies.LoadOrStore(id, new(nativeCopy)); !known {
+		if p, known = copies.LoadOrStore(id, pack(key)); !known {
 			runtime.AddCleanup(key, func(id weak.Pointer[rsa.PrivateKey]) { copies.Delete(id) }, id)
 		}
 	}
-	return c.(*nativeCopy)
+	return p.(*packed)
 }

@@ -30,7 +30,7 @@ func (c *counting) Free()         { c.frees.Add(1) }
 
 func (*counting) Sign([]byte, crypto.SignerOpts) ([]byte, error) { return []byte("native"), nil }
 
-func (c *counting) Load(*rsa.PrivateKey) (Key, error) {
+func (c *counting) Load([]byte, int) (Key, error) {
 	c.loads.Add(1)
 	return c, c.refusal
 }
@@ -102,5 +102,24 @@ func TestGoSignsWithoutTheLibrary(t *testing.T) {
 	use(t, nil, errors.New("no such file"))
 	if c := withRSA(); Certificate(c, nil) != c || Describe() != "Go (no such file)" {
 		t.Errorf("signatures are by %s", Describe())
+	}
+}
+
+func TestAPackedKeyDoesAllThatTheKeyDid(t *testing.T) {
+	use(t, new(counting), nil)
+	c := withRSA()
+	public := c.Leaf.PublicKey.(*rsa.PublicKey)
+	c.PrivateKey = Pack(c.PrivateKey)
+	key := c.PrivateKey.(*packed)
+	if string(sign(t, c, nil)) != "native" || !public.Equal(key.Public()) {
+		t.Error("the library did not sign, or the public key differs")
+	}
+	signature, err := key.Sign(rand.Reader, digest[:], crypto.SHA256)
+	testkit.Must(t, errors.Join(err, rsa.VerifyPKCS1v15(public, crypto.SHA256, digest[:], signature)))
+	sealed, err := rsa.EncryptOAEP(sha256.New(), rand.Reader, public, []byte("secret"), nil)
+	testkit.Must(t, err)
+	opened, err := Certificate(c, nil).PrivateKey.(crypto.Decrypter).Decrypt(rand.Reader, sealed, &rsa.OAEPOptions{Hash: crypto.SHA256})
+	if string(opened) != "secret" {
+		t.Errorf("decrypted %q, %v", opened, err)
 	}
 }
