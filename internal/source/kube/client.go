@@ -17,6 +17,7 @@ import (
 	"time"
 
 	routev1 "github.com/openshift/api/route/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -178,6 +179,15 @@ func (c *Client) eachRoute(ctx context.Context, q query, visit func(*routev1.Rou
 // current. The rest must be as it was read: OpenShift stores the metadata too.
 func (c *Client) UpdateStatus(ctx context.Context, route *routev1.Route) error {
 	whole := *route
+	if tls := route.Spec.TLS; tls != nil && tls.Key == withheld {
+		stored, err := c.FindRoute(ctx, route.Namespace, route.Name)
+		if err != nil {
+			return err
+		} else if stored == nil {
+			return apierrors.NewNotFound(routev1.Resource(routes.plural), route.Name)
+		}
+		whole.Spec.TLS = stored.Spec.TLS // If that is a newer one, the write fails as a conflict.
+	}
 	whole.SetGroupVersionKind(routev1.GroupVersion.WithKind("Route"))
 	body, err := json.Marshal(&whole)
 	if err != nil {

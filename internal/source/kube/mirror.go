@@ -2,9 +2,11 @@ package kube
 
 import (
 	"context"
+	"hash/maphash"
 	"math"
 	"sync"
 	"time"
+	"unique"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -37,13 +39,26 @@ type mirror struct {
 
 	// work is held while the callbacks run, because a reflector that is told to
 	// stop does not wait for its list.
-	work     sync.Mutex
-	versions map[table.ID]string
+	work sync.Mutex
+	// versions holds hashes, since they are only ever compared.
+	versions map[shortID]uint64
 	listed   bool
 
 	mu      sync.Mutex
 	contact contact
 }
+
+// shortID is half the size of a [table.ID].
+type shortID struct {
+	namespace unique.Handle[string]
+	name      string
+}
+
+func shorten(id table.ID) shortID { return shortID{unique.Make(id.Namespace), id.Name} }
+
+var seed = maphash.MakeSeed()
+
+func versionOf(o metav1.Object) uint64 { return maphash.String(seed, o.GetResourceVersion()) }
 
 // contact is how a mirror stands with the API server.
 type contact struct {
@@ -120,11 +135,11 @@ func (m *mirror) list(ctx context.Context) (version string, err error) {
 	m.note(false, nil)
 
 	var changes []change
-	seen := make(map[table.ID]struct{}, len(m.versions))
+	seen := make(map[shortID]struct{}, len(m.versions))
 	version, err = m.client.list(ctx, m.query, func(o metav1.Object) {
 		c := changeOf(o)
-		seen[c.id] = struct{}{}
-		if m.versions[c.id] != o.GetResourceVersion() {
+		id := shorten(c.id)
+		if seen[id] = struct{}{}; m.versions[id] != versionOf(o) {
 			changes = append(changes, c)
 		}
 		if !m.listed && len(changes) == pageSize {
@@ -148,7 +163,7 @@ func (m *mirror) list(ctx context.Context) (version string, err error) {
 	}
 	for id := range m.versions {
 		if _, ok := seen[id]; !ok {
-			changes = append(changes, change{id: id})
+			changes = append(changes, change{id: table.ID{Namespace: id.namespace.Value(), Name: id.name}})
 		}
 	}
 	m.commit(changes)
@@ -158,13 +173,13 @@ func (m *mirror) list(ctx context.Context) (version string, err error) {
 
 func (m *mirror) commit(changes []change) {
 	if m.versions == nil {
-		m.versions = map[table.ID]string{}
+		m.versions = map[shortID]uint64{}
 	}
 	for _, c := range changes {
 		if c.object == nil {
-			delete(m.versions, c.id)
+			delete(m.versions, shorten(c.id))
 		} else {
-			m.versions[c.id] = c.object.GetResourceVersion()
+			m.versions[shorten(c.id)] = versionOf(c.object)
 		}
 	}
 	m.deliver(changes)

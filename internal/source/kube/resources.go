@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"unique"
 
 	projectv1 "github.com/openshift/api/project/v1"
 	routev1 "github.com/openshift/api/route/v1"
@@ -136,6 +137,7 @@ type change struct {
 }
 
 func changeOf(o metav1.Object) change {
+	o.SetNamespace(unique.Make(o.GetNamespace()).Value()) // one copy for all who keep it
 	return change{id: table.ID{Namespace: o.GetNamespace(), Name: o.GetName()}, object: o}
 }
 

@@ -2,6 +2,7 @@ package kube
 
 import (
 	routev1 "github.com/openshift/api/route/v1"
+	"hash/maphash"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/zonerouter/zonerouter/internal/source/object"
@@ -13,9 +14,20 @@ import (
 type storedRoute struct {
 	// encoded is protobuf, a fraction of the size of the Go value.
 	encoded []byte
+	// digest covers all but the status and the version.
+	digest uint64
 	// using is the Secret of the version that the compiler has. awaiting is the
 	// Secret of this version, if that is held back until the Secret is read.
 	using, awaiting *secretWatch
+}
+
+// withheld, as its key, marks a copy of a Route that lacks spec.tls.
+const withheld = "withheld"
+
+func encode(route *routev1.Route) []byte {
+	data, err := route.Marshal()
+	utilruntime.Must(err)
+	return data
 }
 
 func (r *storedRoute) decode() *routev1.Route {
@@ -24,7 +36,8 @@ func (r *storedRoute) decode() *routev1.Route {
 	return route
 }
 
-// Route returns a copy of the latest version of a Route, or nil.
+// Route returns a copy of the latest version of a Route, or nil. It may lack
+// spec.tls, which [Client.UpdateStatus] then fetches.
 func (s *Source) Route(id table.ID) *routev1.Route {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -57,12 +70,20 @@ func (s *Source) receiveRoute(id table.ID, route *routev1.Route) {
 	}
 	// The API server keeps its managed fields when an update leaves them out.
 	route.ManagedFields = nil
-	var err error
-	r.encoded, err = route.Marshal()
-	utilruntime.Must(err)
+	bare, kept := *route, *route
+	bare.ResourceVersion, bare.Status = "", routev1.RouteStatus{}
+	before := r.digest
+	r.digest = maphash.Bytes(seed, encode(&bare))
+	// Unless the compiler may need it again, a certificate is not worth keeping for a rare write.
+	if tls := route.Spec.TLS; tls != nil && tls.Key != "" && s.cfg.Admission.SecretName(route) == "" && !s.cfg.Admission.Shard.FiltersNamespaces() {
+		kept.Spec.TLS = &routev1.TLSConfig{Key: withheld}
+	}
+	r.encoded = encode(&kept)
 
 	if _, selected := s.namespaces[id.Namespace]; selected || !s.cfg.Admission.Shard.FiltersNamespaces() {
-		s.pass(id, r, route)
+		if r.digest != before {
+			s.pass(id, r, route)
+		}
 		if s.routeSeen != nil {
 			s.routeSeen(route)
 		}
