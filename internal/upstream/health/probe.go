@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
+	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/internal/wire/proxyproto"
 )
@@ -42,7 +43,7 @@ func (m *monitor) probe(ctx context.Context) (pause time.Duration) {
 
 	start, err := netio.Now(), errInconclusive
 	if wanted {
-		err = m.describeProbe().Run(ctx)
+		err = m.run(ctx)
 	}
 
 	e.mu.Lock()
@@ -65,6 +66,20 @@ func (m *monitor) probe(ctx context.Context) (pause time.Duration) {
 		m.apply(healthcheck.ProbeFailed, err)
 	}
 	return m.pause()
+}
+
+// run spares a bare connect, which is most probes, the timer of a [healthcheck.Probe].
+// The dial has a shorter limit of its own.
+func (m *monitor) run(ctx context.Context) error {
+	e := m.endpoint
+	if m.custom != nil || e.Trust != nil {
+		return m.describeProbe().Run(ctx)
+	}
+	conn, err := e.dialOwnProbe(ctx, e.Addr)
+	if err == nil {
+		conn.Close()
+	}
+	return err
 }
 
 func (m *monitor) describeProbe() healthcheck.Probe {
@@ -149,13 +164,17 @@ func (e *Endpoint) dialProbe(ctx context.Context, addr netip.AddrPort, silent fu
 		return nil, err
 	}
 	start := netio.Now()
-	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	for err = socket.Connected(start.Add(e.AckTimeout())); err == netio.ErrPending; {
-		if err = silent(start); err == nil {
-			err = socket.Connected(netio.Now().Add(WatchInterval))
+	// Most dials end at once. Only the others are worth the garbage of watching ctx.
+	if err = socket.Connected(start.Add(pool.Tick)); err == netio.ErrPending {
+		stop := context.AfterFunc(ctx, func() { socket.Close() })
+		for err = socket.Connected(start.Add(e.AckTimeout())); err == netio.ErrPending; {
+			if err = silent(start); err == nil {
+				err = socket.Connected(netio.Now().Add(WatchInterval))
+			}
 		}
+		stop()
 	}
-	if !stop() {
+	if ctx.Err() != nil {
 		err = errInconclusive
 	} else if err != nil && !OwnFault(err) {
 		e.tracker.ConnectFailed(e.Addr)
