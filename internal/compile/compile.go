@@ -23,6 +23,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/internal/compile/claim"
+	"github.com/zonerouter/zonerouter/internal/keyed"
 	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -66,15 +67,14 @@ type Compiler struct {
 	cfg Config
 
 	// routes is keyed by namespace first.
-	routes map[string]map[table.ID]*route
+	routes map[string]*keyed.Map[table.ID, *route]
 	// namespaces holds the selected ones, if the shard filters them.
 	namespaces map[string]struct{}
 	ledger     *claim.Ledger
 	secrets    map[object.Key]*secret
 	watchers   map[object.Key]*set[route]
-	services   map[table.ID]*service
-	// sliceOwners leads from an EndpointSlice's name to its service.
-	sliceOwners map[table.ID]*service
+	services   keyed.Map[table.ID, *service]
+	slices     keyed.Map[table.ID, *slice]
 
 	// waking says until when each service that was idled counts as such.
 	waking map[*service]time.Time
@@ -98,15 +98,13 @@ type Compiler struct {
 func New(cfg Config) *Compiler {
 	cfg.Log = cmp.Or(cfg.Log, zap.NewNop())
 	return &Compiler{
-		cfg:         cfg,
-		routes:      map[string]map[table.ID]*route{},
-		namespaces:  map[string]struct{}{},
-		ledger:      claim.NewLedger(cfg.ShareHosts),
-		secrets:     map[object.Key]*secret{},
-		watchers:    map[object.Key]*set[route]{},
-		services:    map[table.ID]*service{},
-		waking:      map[*service]time.Time{},
-		sliceOwners: map[table.ID]*service{},
+		cfg:        cfg,
+		routes:     map[string]*keyed.Map[table.ID, *route]{},
+		namespaces: map[string]struct{}{},
+		ledger:     claim.NewLedger(cfg.ShareHosts),
+		secrets:    map[object.Key]*secret{},
+		watchers:   map[object.Key]*set[route]{},
+		waking:     map[*service]time.Time{},
 	}
 }
 
@@ -146,8 +144,10 @@ func (c *Compiler) applyNamespace(name string, e *object.Event) {
 	default:
 		delete(c.namespaces, name)
 	}
-	for _, r := range c.routes[name] {
-		c.updateClaims(r)
+	if routes := c.routes[name]; routes != nil {
+		for r := range routes.All {
+			c.updateClaims(r)
+		}
 	}
 }
 
@@ -226,8 +226,8 @@ func (c *Compiler) Verdicts() []*Verdict { return sortVerdicts(c.unsortedVerdict
 // unsortedVerdicts returns a list for each namespace that has any.
 func (c *Compiler) unsortedVerdicts() (lists [][]*Verdict) {
 	for _, routes := range c.routes {
-		verdicts := make([]*Verdict, 0, len(routes))
-		for _, r := range routes {
+		verdicts := make([]*Verdict, 0, routes.Len())
+		for r := range routes.All {
 			if r.Verdict != nil {
 				verdicts = append(verdicts, r.Verdict)
 			}
@@ -268,8 +268,8 @@ func (c *Compiler) Served(id table.ID) (*table.Route, []*table.Backend) {
 // that routes name.
 func (c *Compiler) Problems() []object.Problem {
 	var problems []object.Problem
-	for _, id := range slices.SortedFunc(maps.Keys(c.services), compareIDs) {
-		if s := c.services[id]; !s.users.empty() {
+	for _, s := range slices.SortedFunc(c.services.All, func(a, b *service) int { return compareIDs(a.id, b.id) }) {
+		if !s.users.empty() {
 			problems = append(problems, s.problems()...)
 		}
 	}

@@ -6,7 +6,7 @@ const RestPerEndpoint, MaxRest = restPerEndpoint, maxRest
 
 // Held returns how many things of each kind the compiler remembers.
 func (c *Compiler) Held() []int {
-	return []int{len(c.routes), len(c.namespaces), len(c.secrets), len(c.services), len(c.sliceOwners)}
+	return []int{len(c.routes), len(c.namespaces), len(c.secrets), c.services.Len(), c.slices.Len()}
 }
 
 func (e *Engine) Resting() int {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/zonerouter/zonerouter/internal/compile/claim"
+	"github.com/zonerouter/zonerouter/internal/keyed"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/verdict"
@@ -64,7 +65,14 @@ type route struct {
 	Lowered
 }
 
-func (c *Compiler) route(id table.ID) *route { return c.routes[id.Namespace][id] }
+func (r *route) MapKey() table.ID { return r.id }
+
+func (c *Compiler) route(id table.ID) *route {
+	if routes := c.routes[id.Namespace]; routes != nil {
+		return routes.Get(id)
+	}
+	return nil
+}
 
 // Set replaces a route's spec. With nil it deletes the route.
 func (c *Compiler) Set(id table.ID, spec *Spec) {
@@ -74,17 +82,17 @@ func (c *Compiler) Set(id table.ID, spec *Spec) {
 			return
 		}
 		if c.routes[id.Namespace] == nil {
-			c.routes[id.Namespace] = map[table.ID]*route{}
+			c.routes[id.Namespace] = new(keyed.Map[table.ID, *route])
 		}
 		r = &route{id: id}
-		c.routes[id.Namespace][id] = r
+		c.routes[id.Namespace].Put(r)
 	}
 	r.spec = spec
 	c.updateClaims(r)
 }
 
 func (c *Compiler) forget(r *route) {
-	if delete(c.routes[r.id.Namespace], r.id); len(c.routes[r.id.Namespace]) == 0 {
+	if c.routes[r.id.Namespace].Delete(r.id); c.routes[r.id.Namespace].Len() == 0 {
 		delete(c.routes, r.id.Namespace)
 	}
 }
@@ -131,15 +139,15 @@ func (c *Compiler) updateClaims(r *route) {
 	if c.inShard(r) {
 		wanted = r.spec.Claims
 	}
-	if slices.EqualFunc(r.claims, wanted, func(held *claim.Claim, terms claim.Terms) bool { return held.Terms == terms }) {
+	if slices.EqualFunc(r.claims, wanted, func(held *claim.Claim, terms claim.Terms) bool { return *held.Terms == terms }) {
 		return
 	}
 	for _, held := range r.claims {
 		c.ledger.Withdraw(held)
 	}
 	r.claims = make([]*claim.Claim, len(wanted))
-	for i, terms := range wanted {
-		r.claims[i] = c.ledger.Add(terms)
+	for i := range wanted {
+		r.claims[i] = c.ledger.Add(&wanted[i])
 	}
 }
 

@@ -37,6 +37,8 @@ type service struct {
 	reported []object.Problem
 }
 
+func (s *service) MapKey() table.ID { return s.id }
+
 // serviceInfo is what matters of the Service itself.
 type serviceInfo struct {
 	prefersLocal, externalName bool
@@ -142,10 +144,10 @@ type view struct {
 }
 
 func (c *Compiler) service(id table.ID) *service {
-	s := c.services[id]
+	s := c.services.Get(id)
 	if s == nil {
 		s = &service{id: id}
-		c.services[id] = s
+		c.services.Put(s)
 	}
 	return s
 }
@@ -217,7 +219,7 @@ func (c *Compiler) reportOrDrop(s *service) {
 	if s.users.empty() {
 		s.views, s.reported, s.stale = nil, nil, false
 		if !s.exists() {
-			delete(c.services, s.id)
+			c.services.Delete(s.id)
 		}
 		return
 	}
@@ -295,7 +297,7 @@ func (s *service) idledEndpoints(sel Selection) (endpoints []table.Endpoint) {
 	for _, p := range s.info.ports {
 		// A route names the pod's port, which only targetPort leads back from.
 		if sel.selects(p.port) || !sel.ByName && p.target == sel.Port {
-			endpoints = append(endpoints, s.endpoint(address{ip: s.info.clusterIP}, p.port, sel))
+			endpoints = append(endpoints, s.endpoint(address{ip: s.info.clusterIP, place: placeOf(nil, nil)}, p.port, sel))
 		}
 	}
 	return endpoints
@@ -332,8 +334,8 @@ func (s *service) endpoint(a address, p port, sel Selection) table.Endpoint {
 	return table.Endpoint{
 		ID:          kind + colon + a.pod + ":" + s.id.Name + ":" + p.name + ":" + a.ip.String() + ":" + strconv.Itoa(int(p.number)),
 		Pod:         a.pod,
-		Zone:        a.zone,
-		Node:        a.node,
+		Zone:        a.place.Value().zone,
+		Node:        a.place.Value().node,
 		Addr:        netip.AddrPortFrom(a.ip.Unmap(), p.number),
 		H2C:         sel.H2C || p.h2c && sel.Clear,
 		Terminating: a.terminating,

@@ -131,9 +131,9 @@ func (s *service) exists() bool { return s.info != nil || len(s.sources()) > 0 }
 // ServiceNames returns the names of the services that exist, by namespace and in no order.
 func (c *Compiler) ServiceNames() map[string][]string {
 	names := map[string][]string{}
-	for id, s := range c.services {
+	for s := range c.services.All {
 		if s.exists() {
-			names[id.Namespace] = append(names[id.Namespace], id.Name)
+			names[s.id.Namespace] = append(names[s.id.Namespace], s.id.Name)
 		}
 	}
 	return names
@@ -143,7 +143,7 @@ func (c *Compiler) ServiceNames() map[string][]string {
 // far as the sources deliver those.
 func (c *Compiler) Outside(host string) (ids []table.ID) {
 	for _, routes := range c.routes {
-		for _, r := range routes {
+		for r := range routes.All {
 			if r.spec == nil || r.suspended || c.inShard(r) {
 				continue
 			}

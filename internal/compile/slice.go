@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/netip"
 	"slices"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -18,12 +19,16 @@ import (
 // slice is an EndpointSlice, or one subset of an Endpoints object: addresses
 // that serve the same ports.
 type slice struct {
+	// The name and the owner are those of an EndpointSlice.
 	name      string
+	owner     *service
 	ports     []port
 	addresses []address
 	// problem tells of the first address that was dropped, if any was.
 	problem *object.Problem
 }
+
+func (s *slice) MapKey() table.ID { return table.ID{Namespace: s.owner.id.Namespace, Name: s.name} }
 
 type port struct {
 	name   string
@@ -33,9 +38,16 @@ type port struct {
 
 // address is ready, or else terminating but still serving.
 type address struct {
-	ip              netip.Addr
-	pod, zone, node string
-	terminating     bool
+	ip          netip.Addr
+	pod         string
+	place       unique.Handle[place]
+	terminating bool
+}
+
+type place struct{ zone, node string }
+
+func placeOf(zone, node *string) unique.Handle[place] {
+	return unique.Make(place{ptr.Deref(zone, ""), ptr.Deref(node, "")})
 }
 
 // port returns a port that the router can use.
@@ -47,10 +59,11 @@ func (c *Compiler) port(name string, number int32, protocol corev1.Protocol, app
 
 func (c *Compiler) applySlice(id table.ID, e *object.Event) {
 	byName := func(s *slice, name string) int { return cmp.Compare(s.name, name) }
-	if s := c.sliceOwners[id]; s != nil {
+	if old := c.slices.Get(id); old != nil {
+		s := old.owner
 		i, _ := slices.BinarySearchFunc(s.slices, id.Name, byName)
 		s.slices = slices.Delete(s.slices, i, i+1)
-		delete(c.sliceOwners, id)
+		c.slices.Delete(id)
 		c.invalidate(s)
 	}
 	if e.Deleted {
@@ -62,14 +75,14 @@ func (c *Compiler) applySlice(id table.ID, e *object.Event) {
 	}
 	s := c.service(table.ID{Namespace: id.Namespace, Name: name})
 	i, _ := slices.BinarySearchFunc(s.slices, id.Name, byName)
-	s.slices = slices.Insert(s.slices, i, c.readSlice(e))
-	c.sliceOwners[id] = s
+	s.slices = slices.Insert(s.slices, i, c.readSlice(s, e))
+	c.slices.Put(s.slices[i])
 	c.invalidate(s)
 }
 
-func (c *Compiler) readSlice(e *object.Event) *slice {
+func (c *Compiler) readSlice(owner *service, e *object.Event) *slice {
 	in := e.EndpointSlice
-	out := &slice{name: e.Key.Name}
+	out := &slice{name: e.Key.Name, owner: owner}
 	if in.AddressType != discoveryv1.AddressTypeIPv4 && in.AddressType != discoveryv1.AddressTypeIPv6 {
 		out.report(e, "has the address type %q, and only IPv4 and IPv6 are used", in.AddressType)
 		return out
@@ -86,7 +99,7 @@ func (c *Compiler) readSlice(e *object.Event) *slice {
 		if ready || ptr.Deref(state.Terminating, false) && ptr.Deref(state.Serving, true) {
 			for _, ip := range endpoint.Addresses {
 				c.addAddress(out, e, ip, address{
-					pod: podName(endpoint.TargetRef), zone: ptr.Deref(endpoint.Zone, ""), node: ptr.Deref(endpoint.NodeName, ""), terminating: !ready,
+					pod: podName(endpoint.TargetRef), place: placeOf(endpoint.Zone, endpoint.NodeName), terminating: !ready,
 				})
 			}
 		}
@@ -109,7 +122,7 @@ func (c *Compiler) applyEndpoints(id table.ID, e *object.Event) {
 			}
 		}
 		for _, a := range subset.Addresses {
-			c.addAddress(out, e, a.IP, address{pod: podName(a.TargetRef), node: ptr.Deref(a.NodeName, "")})
+			c.addAddress(out, e, a.IP, address{pod: podName(a.TargetRef), place: placeOf(nil, a.NodeName)})
 		}
 		s.subsets = append(s.subsets, out)
 	}

@@ -7,6 +7,7 @@
 package ingress
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/api/route/admit"
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/keyed"
 	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
@@ -50,8 +52,8 @@ type API struct {
 
 	classes map[string]class
 	// ingresses holds those of other classes too, which may yet become the router's.
-	ingresses map[table.ID]*ingress
-	sites     map[siteKey]*site
+	ingresses keyed.Map[table.ID, *ingress]
+	sites     keyed.Map[siteKey, *site]
 	// copies lists, by Ingress, the Routes that OpenShift has made of it, and originals leads back.
 	copies    map[table.ID][]table.ID
 	originals map[table.ID]table.ID
@@ -71,10 +73,7 @@ type class struct {
 
 // New returns an API that has seen no object.
 func New(cfg Config) *API {
-	return &API{
-		cfg: cfg, classes: map[string]class{}, ingresses: map[table.ID]*ingress{}, sites: map[siteKey]*site{},
-		copies: map[table.ID][]table.ID{}, originals: map[table.ID]table.ID{},
-	}
+	return &API{cfg: cfg, classes: map[string]class{}, copies: map[table.ID][]table.ID{}, originals: map[table.ID]table.ID{}}
 }
 
 // Kinds returns what it needs of a cluster.
@@ -91,9 +90,9 @@ func (a *API) Annotations() nginx.Defaults { return a.cfg.Annotations }
 // Unserved returns the class of each Ingress that is left to another controller.
 func (a *API) Unserved() map[table.ID]string {
 	classes := map[table.ID]string{}
-	for id, in := range a.ingresses {
+	for in := range a.ingresses.All {
 		if !in.ours {
-			classes[id] = in.class
+			classes[in.id] = in.class
 		}
 	}
 	return classes
@@ -117,15 +116,28 @@ func (a *API) Apply(c *compile.Compiler, e *object.Event) {
 
 func (a *API) applyIngress(c *compile.Compiler, e *object.Event) {
 	id := table.ID{Kind: string(Kind), Namespace: e.Key.Namespace, Name: e.Key.Name}
-	if old := a.ingresses[id]; old != nil {
-		a.serve(c, old, false)
-		delete(a.ingresses, id)
-	}
+	var in *ingress
 	if !e.Deleted && a.cfg.Admission.Shard.Selects(shard.Fields{Namespace: id.Namespace, Name: id.Name}, e.Object.GetLabels()) {
-		in := a.parse(id, e)
-		a.ingresses[id] = in
+		in = a.parse(id, e)
+	}
+	if old := a.ingresses.Get(id); old != nil {
+		if in != nil && old.same(*in) {
+			return // as after a write of its status
+		}
+		a.serve(c, old, false)
+		a.ingresses.Delete(id)
+	}
+	if in != nil {
+		a.ingresses.Put(in)
 		a.serve(c, in, a.owns(in))
 	}
+}
+
+func (in *ingress) MapKey() table.ID { return in.id }
+
+func (in *ingress) same(next ingress) bool {
+	next.ours = in.ours
+	return reflect.DeepEqual(in, &next)
 }
 
 // serve puts an Ingress into service, or takes it out.
@@ -185,14 +197,14 @@ func (a *API) applyRoute(c *compile.Compiler, e *object.Event) {
 	if owner := metav1.GetControllerOfNoCopy(e.Route); owner != nil && owner.Kind == string(Kind) {
 		original := table.ID{Kind: string(Kind), Namespace: id.Namespace, Name: owner.Name}
 		a.originals[id], a.copies[original] = original, append(a.copies[original], id)
-		c.Suspend(id, a.ingresses[original] != nil && a.ingresses[original].ours)
+		c.Suspend(id, a.ingresses.Get(original) != nil && a.ingresses.Get(original).ours)
 	}
 }
 
 // Settle implements [compile.Settler].
 func (a *API) Settle(c *compile.Compiler) {
 	if a.classesChanged {
-		for _, in := range a.ingresses {
+		for in := range a.ingresses.All {
 			a.serve(c, in, a.owns(in))
 		}
 	}

@@ -102,7 +102,7 @@ func TestTheResultDependsOnlyOnTheObjects(t *testing.T) {
 		for key := range current {
 			compiler.Apply(object.Event{Key: key, Deleted: true})
 		}
-		if compiler.Flush(); len(api.sites)+len(api.ingresses)+api.served > 0 {
+		if compiler.Flush(); api.sites.Len()+api.ingresses.Len()+api.served > 0 {
 			t.Errorf("left behind: %+v", api)
 		}
 	}

@@ -136,7 +136,7 @@ func (l *lowering) settleClaims() (hosts []*held, first verdict.Refusal) {
 	for i := range l.hosts {
 		h := &l.hosts[i]
 		keys, claimed := l.api.keys(l.ingress, h), l.isClaimed(h)
-		won := &held{host: h, near: l.api.sites[keys[0]], wide: l.api.sites[keys[1]]}
+		won := &held{host: h, near: l.api.sites.Get(keys[0]), wide: l.api.sites.Get(keys[1])}
 		for j := range h.paths {
 			var refusal verdict.Refusal
 			if claimed {
@@ -169,7 +169,7 @@ func (l *lowering) settleClaims() (hosts []*held, first verdict.Refusal) {
 func (l *lowering) judgeCanary() {
 	v := l.verdict
 	for _, h := range l.hosts {
-		s := l.api.sites[siteKey{h.name, l.id.Namespace}]
+		s := l.api.sites.Get(siteKey{h.name, l.id.Namespace})
 		for i := range h.paths {
 			p := &h.paths[i]
 			isMain := func(m *ingress) bool { return m.Canary == nil && m.find(h.name, p) != nil }

@@ -24,6 +24,8 @@ type site struct {
 	shared
 }
 
+func (s *site) MapKey() siteKey { return s.key }
+
 type shared struct {
 	// secured means that some Ingress lists the host for TLS.
 	secured bool
@@ -47,10 +49,10 @@ func (a *API) updateSites(in *ingress) {
 	for i := range in.hosts {
 		keys := a.keys(in, &in.hosts[i])
 		for _, key := range slices.Compact(keys[:]) {
-			s := a.sites[key]
+			s := a.sites.Get(key)
 			if s == nil {
 				s = &site{key: key}
-				a.sites[key] = s
+				a.sites.Put(s)
 			}
 			if in.ours {
 				s.members = append(s.members, in)
@@ -67,7 +69,7 @@ func (a *API) updateSites(in *ingress) {
 // settleSite lowers all members again only if what they share has changed.
 func (a *API) settleSite(c *compile.Compiler, s *site) {
 	if s.dirty = false; len(s.members) == 0 {
-		delete(a.sites, s.key)
+		a.sites.Delete(s.key)
 		return
 	}
 	var now shared

@@ -31,7 +31,7 @@ func TestHeaderActions(t *testing.T) {
 		}, "BadValue.request[0] BadValue.request[2] Differs.response[0] "},
 		table.Passthrough: {warnings: "NoEffectspec.httpHeaders "},
 	} {
-		s, policy, warnings := &spec{verdict: compile.Verdict{Termination: kind}}, annotations.Policy{}, ""
+		s, policy, warnings := &spec{verdict: &compile.Verdict{Termination: kind}}, annotations.Policy{}, ""
 		s.readActions(given, &policy)
 		for _, w := range s.verdict.Warnings {
 			warnings += string(w.Kind) + strings.TrimPrefix(w.Field, "spec.httpHeaders.actions") + " "

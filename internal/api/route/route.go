@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 
 	routev1 "github.com/openshift/api/route/v1"
@@ -43,7 +44,7 @@ func (a *API) Apply(c *compile.Compiler, e *object.Event) {
 			if !e.Route.CreationTimestamp.IsZero() {
 				created = e.Route.CreationTimestamp.Unix()
 			}
-			spec.Claims = Claims(&s.verdict, created)
+			spec.Claims = Claims(s.verdict, created)
 		}
 		c.Set(id, spec)
 	}
@@ -53,11 +54,12 @@ func (a *API) Apply(c *compile.Compiler, e *object.Event) {
 // alone, without a look at any other object.
 type spec struct {
 	api *API
-	// verdict has the refusal that comes before ownership, if there is one.
-	verdict compile.Verdict
-	// route lacks its certificate, and backend its services.
+	// verdict has the refusal that comes before ownership, if there is one, and
+	// else admits the route. It is the one given out, unless other objects alter it.
+	verdict *compile.Verdict
+	// route lacks its certificate. Of backend, which is the one given out last, the services do not count.
 	route      *table.Route
-	backend    table.Backend
+	backend    *table.Backend
 	zonePolicy *table.ZonePolicy
 	targets    []target
 	// port is spec.port.targetPort, or empty for every port.
@@ -77,13 +79,13 @@ type target struct {
 
 func (a *API) parse(id table.ID, e *object.Event) *spec {
 	in := e.Route
-	s := &spec{api: a, targets: targetsOf(&in.Spec), verdict: compile.Verdict{
+	s := &spec{api: a, targets: targetsOf(&in.Spec), verdict: &compile.Verdict{
 		ID: id, UID: string(in.UID), Origin: e.Origin, Host: a.Admission.Host(in), Path: in.Spec.Path,
 		Wildcard: in.Spec.WildcardPolicy == routev1.WildcardPolicySubdomain,
 	}}
-	v := &s.verdict
+	v := s.verdict
 	screened := a.Admission.Screen(v.Host, in.Spec.WildcardPolicy)
-	v.Reason, v.Message = screened.Reason, screened.Message
+	v.Reason, v.Message, v.Admitted = screened.Reason, screened.Message, screened.Reason == ""
 	if in.Spec.Port != nil {
 		s.port = in.Spec.Port.TargetPort.String()
 	}
@@ -99,7 +101,7 @@ func (a *API) parse(id table.ID, e *object.Event) *spec {
 	v.Warnings = settings.Warnings
 	s.rules, s.faults = everyday.FromAnnotations(in.Annotations)
 	s.readActions(in.Spec.HTTPHeaders, &settings.Policy)
-	s.route, s.backend, s.zonePolicy = Lower(v, traits.Insecure, &settings.Policy), settings.Backend, settings.ZonePolicy
+	s.route, s.backend, s.zonePolicy = Lower(v, traits.Insecure, &settings.Policy), new(settings.Backend), settings.ZonePolicy
 
 	if in.Spec.TLS != nil {
 		s.tls = &tlsSpec{faults: faults, unverified: settings.Unverified, acme: settings.ACME != nil && *settings.ACME}
@@ -135,9 +137,9 @@ func targetsOf(spec *routev1.RouteSpec) []target {
 }
 
 func (s *spec) lower(refs *compile.Refs) compile.Lowered {
-	v, route := s.verdict, s.route
+	v, route := *s.verdict, s.route
 	if v.Reason != "" {
-		return compile.Lowered{Verdict: &v}
+		return compile.Lowered{Verdict: s.verdict}
 	}
 	// Ownership comes before certificates, so a route with a broken one keeps
 	// its host. Otherwise a bad rotation would hand it to another namespace.
@@ -162,11 +164,15 @@ func (s *spec) lower(refs *compile.Refs) compile.Lowered {
 		}}.Filters(s.rules, s.faults)
 		route, v.Warnings = WithFilters(route, filters), slices.Concat(warnings, v.Warnings)
 	}
-	return compile.Lowered{Verdict: &v, Route: route, Backends: backends}
+	lowered := compile.Lowered{Verdict: &v, Route: route, Backends: backends}
+	if s.backend = backends[0]; reflect.DeepEqual(&v, s.verdict) {
+		lowered.Verdict = s.verdict
+	}
+	return lowered
 }
 
 func (s *spec) backendOf(refs *compile.Refs, targets []target, port string) *table.Backend {
-	backend, v := s.backend, &s.verdict
+	backend, v := *s.backend, s.verdict
 	backend.Services = make([]table.Service, len(targets))
 	ports := compile.Selection{Port: port, Clear: v.Termination <= table.Edge}
 	for i, t := range targets {

@@ -29,7 +29,7 @@ type tlsSpec struct {
 }
 
 func (s *spec) readTLS(route *routev1.Route) {
-	in, t, v, strict := route.Spec.TLS, s.tls, &s.verdict, !s.api.Admission.SkipExtendedValidation
+	in, t, v, strict := route.Spec.TLS, s.tls, s.verdict, !s.api.Admission.SkipExtendedValidation
 	if !v.Termination.IsHTTP() {
 		return
 	}

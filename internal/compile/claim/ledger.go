@@ -29,7 +29,7 @@ type Terms struct {
 
 // Claim is a route's entry in a [Ledger].
 type Claim struct {
-	Terms
+	*Terms
 	// Refusal is the claim's standing as of the last [Ledger.Settle].
 	Refusal verdict.Refusal
 	// blocked is set on a wildcard that lost its parent domain.
@@ -101,7 +101,8 @@ func NewLedger(shareHosts bool) *Ledger {
 }
 
 // Add enters a claim, whose standing is known after the next [Ledger.Settle].
-func (l *Ledger) Add(terms Terms) *Claim {
+// The terms must not change afterwards.
+func (l *Ledger) Add(terms *Terms) *Claim {
 	c := &Claim{Terms: terms}
 	d := l.touch(c)
 	h := cmp.Or(d.hosts[c.Host], new(host))

@@ -15,7 +15,7 @@ import (
 func TestDeletingTheOldestCanEvict(t *testing.T) {
 	l := NewLedger(false)
 	add := func(namespace string, created int64) *Claim {
-		return l.Add(Terms{ID: table.ID{Namespace: namespace, Name: fmt.Sprint(created)}, Created: created, Host: "a.test", Path: fmt.Sprint("/", created)})
+		return l.Add(&Terms{ID: table.ID{Namespace: namespace, Name: fmt.Sprint(created)}, Created: created, Host: "a.test", Path: fmt.Sprint("/", created)})
 	}
 	a2, b1, a1 := add("a", 3), add("b", 2), add("a", 1)
 	l.Settle(func(*Claim) {})
@@ -73,7 +73,7 @@ func TestLedgerAgreesWithTheRules(t *testing.T) {
 				claims = slices.Delete(claims, i, i+1)
 			} else {
 				namespace := rapid.SampledFrom([]string{"red", "green", "blue"}).Draw(t, "namespace")
-				claims = append(claims, l.Add(Terms{
+				claims = append(claims, l.Add(&Terms{
 					ID:          table.ID{Namespace: namespace, Name: fmt.Sprint(namespace, step)},
 					Created:     rapid.Int64Range(0, 9).Draw(t, "created"),
 					UID:         rapid.SampledFrom([]string{"1", "2"}).Draw(t, "uid"),

@@ -43,7 +43,7 @@ type change struct {
 
 // Start starts the worker. Stop must follow.
 func (t *Tracker) Start() {
-	t.endpoints, t.stale, t.zones = map[Key]*Endpoint{}, map[Group]struct{}{}, map[zoneKey]zoneState{}
+	t.stale, t.zones = map[Group]struct{}{}, map[zoneKey]zoneState{}
 	t.wake, t.quit = make(chan struct{}, 1), make(chan struct{})
 	t.done.Go(t.run)
 }

@@ -5,7 +5,6 @@ package health
 
 import (
 	"iter"
-	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
+	"github.com/zonerouter/zonerouter/internal/keyed"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 	"github.com/zonerouter/zonerouter/internal/upstream/trust"
@@ -43,7 +43,7 @@ type Tracker struct {
 	cutOff cutOff
 
 	mu        sync.Mutex
-	endpoints map[Key]*Endpoint
+	endpoints keyed.Map[Key, *Endpoint]
 }
 
 // Key holds all that must agree before two routes share connections and health.
@@ -75,6 +75,9 @@ type Endpoint struct {
 	refs []*Ref // guarded by Tracker.mu
 }
 
+// MapKey implements [keyed.Value].
+func (e *Endpoint) MapKey() Key { return e.Key }
+
 // Group is the endpoints of one service, which requests are spread over.
 type Group interface {
 	Service() string
@@ -101,12 +104,12 @@ type Ref struct {
 func (t *Tracker) Attach(ref *Ref, group Group, key Key, trust *table.Trust, check table.Check) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := t.endpoints[key]
+	e := t.endpoints.Get(key)
 	if e == nil {
 		e = &Endpoint{Key: key, tracker: t, Trust: trust}
 		e.own.endpoint = e
 		e.Pool.Init(&t.Pools, e.AssumedProtocol())
-		t.endpoints[key] = e
+		t.endpoints.Put(e)
 	}
 	ref.Endpoint, ref.group, ref.interval, ref.index = e, group, check.Interval, int32(len(e.refs))
 	if e.refs = append(e.refs, ref); check.Interval > 0 {
@@ -127,7 +130,7 @@ func (t *Tracker) Detach(ref *Ref) {
 		m.stop()
 	}
 	if last == 0 {
-		delete(t.endpoints, e.Key)
+		t.endpoints.Delete(e.Key)
 		e.retired.Store(true)
 		e.own.stop()
 		e.Pool.Retire(true)
@@ -138,7 +141,7 @@ func (t *Tracker) Detach(ref *Ref) {
 func (t *Tracker) Endpoints() []*Endpoint {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.Collect(maps.Values(t.endpoints))
+	return slices.Collect(t.endpoints.All)
 }
 
 // AssumedProtocol is what the endpoint speaks, as far as the configuration says.
