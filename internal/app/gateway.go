@@ -26,15 +26,12 @@ func (c *Config) gatewayConfig() gateway.Config {
 	}
 }
 
-// ownPorts returns those that no Gateway may have, with no address where the router takes them all.
-func (c *Config) ownPorts() (all []netip.AddrPort) {
+// ownPorts returns the HTTP, HTTPS and stats ports, which no Gateway may have.
+func (c *Config) ownPorts() (all []routespec.ListenAddress) {
 	s := c.settings
 	add := func(ip netip.Addr, port int) {
-		if ip.IsUnspecified() {
-			ip = netip.Addr{}
-		}
 		if port > 0 {
-			all = append(all, netip.AddrPortFrom(ip, uint16(port)))
+			all = append(all, routespec.ListenAddress{IP: ip, Port: uint16(port)})
 		}
 	}
 	for _, ip := range s.Listen.Addresses {
@@ -46,18 +43,17 @@ func (c *Config) ownPorts() (all []netip.AddrPort) {
 		number, _ := strconv.Atoi(port)
 		add(ip, number)
 	}
-	for _, l := range s.Direct.Listeners {
-		if address, err := routespec.ParseListen(l.Listen); err == nil {
-			add(address.IP, int(address.Port))
-		}
-	}
 	return all
 }
 
 func (r *Router) gatewayReporter(config *Config) *gateway.Reporter {
-	s := r.settings
+	s, shared := r.settings, config.gatewayConfig()
+	for _, l := range s.Direct.Listeners { // The ledger must not hand out their ports either.
+		address, _ := routespec.ParseListen(l.Listen) // it has been checked
+		shared.Reserved = append(shared.Reserved, address)
+	}
 	return gateway.NewReporter(gateway.ReporterConfig{
-		Config: config.gatewayConfig(), Client: r.cluster.client, Log: r.log, Pod: s.Cluster.PodName,
+		Config: shared, Client: r.cluster.client, Log: r.log, Pod: s.Cluster.PodName,
 		Listening: func(address string) bool { return r.proxy.Listening(address) },
 		FirstPort: s.Gateway.Ports[0], LastPort: s.Gateway.Ports[1], ServiceType: corev1.ServiceType(s.Gateway.ServiceType),
 	})

@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/verdict"
 )
 
@@ -118,20 +119,21 @@ func (a *API) freeAddress(name string, holders map[netip.Addr]*parent) (netip.Ad
 }
 
 // sockets returns where a Gateway that is not behind a Service listens for a port.
-func (*API) sockets(f *front, port uint16) (all []netip.AddrPort) {
+func (*API) sockets(f *front, port uint16) (all []routespec.ListenAddress) {
 	for _, ip := range f.addresses {
-		all = append(all, netip.AddrPortFrom(ip, port))
+		all = append(all, routespec.ListenAddress{IP: ip, Port: port})
 	}
 	if all == nil && f.unplaced.Reason == "" {
-		return []netip.AddrPort{netip.AddrPortFrom(netip.Addr{}, port)}
+		return []routespec.ListenAddress{{Port: port}}
 	}
 	return all
 }
 
-func (a *API) isTaken(f *front, port uint16, taken []netip.AddrPort) bool {
-	return !a.behindServices() && slices.ContainsFunc(a.sockets(f, port), func(socket netip.AddrPort) bool {
-		return slices.ContainsFunc(taken, func(other netip.AddrPort) bool {
-			return other.Port() == port && (other == socket || !other.Addr().IsValid() || !socket.Addr().IsValid())
+func (a *API) isTaken(f *front, port uint16, taken []routespec.ListenAddress) bool {
+	return !a.behindServices() && slices.ContainsFunc(a.sockets(f, port), func(socket routespec.ListenAddress) bool {
+		return slices.ContainsFunc(taken, func(other routespec.ListenAddress) bool {
+			// The wildcard of either family may be opened for both.
+			return socket.Overlaps(other) || other.Port == port && other.IP.IsUnspecified()
 		})
 	})
 }

@@ -21,8 +21,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/api/route/annotations"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/verdict"
@@ -35,8 +37,8 @@ type Config struct {
 	// Addresses are local ones, of which each Gateway gets its own. Without any, a
 	// Gateway in a cluster gets ports from the Ledger, and one in a file those that it names.
 	Addresses []netip.Prefix
-	// Reserved are the router's own ports. An address that is not valid stands for all.
-	Reserved []netip.AddrPort
+	// Reserved are the router's own ports. Those of the config file's listeners come as events.
+	Reserved []routespec.ListenAddress
 	// InCluster means that the objects come from an API server.
 	InCluster bool
 	// Ledger is the ConfigMap that says to which of the routers' ports each Service leads.
@@ -64,6 +66,9 @@ type state struct {
 	// grants and policies are keyed by namespace, and then by name.
 	grants   map[string]map[string]*v1.ReferenceGrantSpec
 	policies map[string]map[string]*policy
+
+	// direct has the addresses of the listeners of the flags and the config file.
+	direct map[object.Key]routespec.ListenAddress
 
 	// parents is the plan, and stale means that it must be made again.
 	parents map[table.ID]*parent
@@ -144,6 +149,7 @@ func (a *API) serve(c *compile.Compiler) {
 			compiler: c, classes: map[string]verdict.Refusal{}, labels: map[string]labels.Set{},
 			gateways: map[table.ID]given[*v1.Gateway]{}, sets: map[table.ID]given[*v1.ListenerSet]{},
 			grants: map[string]map[string]*v1.ReferenceGrantSpec{}, policies: map[string]map[string]*policy{},
+			direct: map[object.Key]routespec.ListenAddress{},
 		}
 	}
 }
@@ -160,6 +166,8 @@ func (a *API) Apply(c *compile.Compiler, e *object.Event) {
 		}
 	case object.Namespace:
 		a.applyNamespace(e)
+	case object.Direct:
+		a.applyDirect(e)
 	case classKind:
 		a.applyClass(e)
 	case gatewayKind:
@@ -218,6 +226,18 @@ func (a *API) applyNamespace(e *object.Event) {
 	}
 	a.stale = a.stale || len(a.gateways) > 0
 	a.compiler.Touch(labelsKey(name))
+}
+
+// applyDirect notes the port of one of the operator's listeners, which beats a Gateway's.
+func (a *API) applyDirect(e *object.Event) {
+	var address routespec.ListenAddress
+	if l, ok := e.Direct.(*direct.Lowered); ok && len(l.Route.Listeners) > 0 {
+		address, _ = routespec.ParseListen(l.Route.Listeners[0].Address) // it has been checked
+	}
+	a.stale = a.stale || address != a.direct[e.Key]
+	if a.direct[e.Key] = address; address.Port == 0 {
+		delete(a.direct, e.Key)
+	}
 }
 
 func (a *API) applyClass(e *object.Event) {

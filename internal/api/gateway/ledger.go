@@ -42,7 +42,7 @@ const ledgerGrace = 10 * time.Minute
 func (c *ReporterConfig) assign(entries map[string]string, wanted []string, now time.Time) (changed bool, err error) {
 	used, last, newest := map[uint16]bool{}, c.LastPort, time.Time{}
 	for _, own := range c.Reserved {
-		used[own.Port()] = true
+		used[own.Port] = true
 	}
 	for key, text := range entries {
 		port, given := parseEntry(text)

@@ -3,13 +3,13 @@ package gateway
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strconv"
 
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/verdict"
 )
@@ -178,14 +178,11 @@ func (a *API) lowerPorts(g *parent, refs *compile.Refs, route *table.Route) (ope
 		sockets := a.sockets(g.front, p.number)
 		if a.behindServices() {
 			if o.target, sockets = a.targetPort(refs, g, p.number), nil; o.target != 0 {
-				sockets = append(sockets, netip.AddrPortFrom(netip.Addr{}, o.target))
+				sockets = append(sockets, routespec.ListenAddress{Port: o.target})
 			}
 		}
 		for _, socket := range sockets {
 			address := socket.String()
-			if !socket.Addr().IsValid() {
-				address = ":" + strconv.Itoa(int(socket.Port()))
-			}
 			o.addresses = append(o.addresses, address)
 			route.Listeners = append(route.Listeners, table.Listener{
 				Address: address, Protocol: p.protocol, Scope: portScope(g.id, p.number), BySite: true, Tenant: g.id.Namespace, PublicPort: p.number,

@@ -16,6 +16,7 @@ import (
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/verdict"
@@ -127,7 +128,7 @@ func (a *API) plan() map[table.ID]*parent {
 		}
 	}
 	a.place(ours)
-	taken := slices.Clone(a.Reserved)
+	taken := slices.AppendSeq(slices.Clone(a.Reserved), maps.Values(a.direct))
 	for _, g := range ours {
 		taken = a.settleListeners(g, families[g.id], taken)
 	}
@@ -223,7 +224,7 @@ func planListener(spec *v1.Listener) listener {
 
 // settleListeners refuses the listeners of a Gateway and its sets that cannot be
 // told apart, and finds its ports. It returns taken with those added.
-func (a *API) settleListeners(g *parent, sets []*parent, taken []netip.AddrPort) []netip.AddrPort {
+func (a *API) settleListeners(g *parent, sets []*parent, taken []routespec.ListenAddress) []routespec.ListenAddress {
 	if g.refusal.Reason != "" {
 		return taken
 	}

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/settings/routespec"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
@@ -90,7 +91,7 @@ func TestAGatewayKeepsTheAddressInItsStatus(t *testing.T) {
 }
 
 func TestNoGatewayTakesAPortThatIsTaken(t *testing.T) {
-	w := newWorld(t, Config{Reserved: []netip.AddrPort{netip.AddrPortFrom(netip.Addr{}, 80)}})
+	w := newWorld(t, Config{Reserved: []routespec.ListenAddress{{Port: 80}}})
 	w.gateway("own", 2000, 80, "addresses: [{value: 127.0.0.2}]")
 	w.gateway("newer", 2020, 8080, "")
 	w.gateway("older", 2010, 8080, "addresses: [{value: 127.0.0.2}]")
@@ -126,7 +127,7 @@ func TestAChangeReachesOnlyWhatDependsOnIt(t *testing.T) {
 }
 
 func TestTheLedgerGivesEachPortOnce(t *testing.T) {
-	cfg := ReporterConfig{FirstPort: 100, LastPort: 103, Config: Config{Reserved: []netip.AddrPort{netip.AddrPortFrom(netip.Addr{}, 101)}}}
+	cfg := ReporterConfig{FirstPort: 100, LastPort: 103, Config: Config{Reserved: []routespec.ListenAddress{{Port: 101}}}}
 	entries, now := map[string]string{}, time.Unix(1e9, 0)
 	step := func(after time.Duration, want string, wantFull bool, keys ...string) {
 		t.Helper()

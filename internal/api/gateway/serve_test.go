@@ -106,6 +106,23 @@ func TestGatewaysAndRoutesDoNotSeeEachOther(t *testing.T) {
 	s.Get("http://shop.test/").WantStatus(503)
 }
 
+func TestAListenerOfTheConfigFileTakesAGatewaysPortAndGivesItBack(t *testing.T) {
+	port, file := testkit.FreePort(t), filepath.Join(t.TempDir(), "router.yaml")
+	configure := func(keys string) { testkit.WriteFile(t, file, "{kind: RouterConfig, "+keys+"}") }
+	configure("")
+	s := startOn(t, port, routertest.Settings{"--config", file}, front, service(t, "blue"), httpRoute("shop", "rules: [{"+to("blue")+"}]"))
+	s.get("http://shop.test/").WantText("blue")
+
+	for _, ip := range []string{"127.0.0.1", "0.0.0.0"} {
+		configure(fmt.Sprintf("listeners: [{name: own, listen: '%s:%d', protocol: http}], routes: [{host: '*', listeners: own, respond: 201}]", ip, port))
+		testkit.Eventually(t, func() error { return s.get("http://shop.test/").HasStatus(201) })
+		s.AwaitLog("PortUnavailable")
+
+		configure("")
+		testkit.Eventually(t, func() error { return s.get("http://shop.test/").Says("blue") })
+	}
+}
+
 func TestPrecedence(t *testing.T) {
 	rule := func(match, service string) string { return "{matches: [{" + match + "}], " + to(service) + "}" }
 	s := start(t, front, service(t, "one"), service(t, "two"), service(t, "three"),
