@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -166,6 +167,21 @@ func TestReplicasShareServices(t *testing.T) {
 		server.MustApply(t, "{apiVersion: v1, kind: Service, metadata: {name: red-"+className+", namespace: default}, spec: {ports: [{port: 9}]}}", gateway("red", ""))
 		await(t, server, inDefault+"gateways/red", programmed("NoResources"))
 
+		// A move to another class takes along what the routers have made, and nothing else.
+		server.MustApply(t, gateway("mover", ""))
+		await(t, server, slicePath("mover"), func(*discoveryv1.EndpointSlice) bool { return true })
+		for _, name := range []string{"red", "mover"} {
+			server.MustApply(t, strings.Replace(gateway(name, ""), className, "theirs", 1))
+		}
+		for _, path := range []string{"/api/v1/namespaces/default/services/mover-" + className, slicePath("mover")} {
+			testkit.Eventually(t, func() error {
+				if err := server.Get(path, nil); err == nil || !strings.Contains(err.Error(), "404 Not Found") {
+					return cmp.Or(err, fmt.Errorf("%s is still there", path))
+				}
+				return nil
+			})
+		}
+
 		versions := func() (all []string) {
 			for _, path := range []string{inDefault + "gateways/blue", inDefault + "gateways/green", inDefault + "httproutes/green", blue, slicePath("blue")} {
 				all = append(all, get[corev1.ConfigMap](t, server, path).ResourceVersion)
@@ -179,6 +195,7 @@ func TestReplicasShareServices(t *testing.T) {
 			}
 			return nil
 		})
+		get[corev1.Service](t, server, "/api/v1/namespaces/default/services/red-"+className)
 	}, podIP+"/32", routers[0]+"/32", routers[1]+"/32")
 }
 

@@ -277,6 +277,7 @@ rules:
   - get
   - create
   - patch
+  - delete
 - apiGroups:
   - discovery.k8s.io
   resources:
@@ -285,6 +286,7 @@ rules:
   - get
   - create
   - patch
+  - delete
 - apiGroups:
   - discovery.k8s.io
   resources:

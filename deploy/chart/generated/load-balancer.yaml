@@ -315,6 +315,7 @@ rules:
   - get
   - create
   - patch
+  - delete
 - apiGroups:
   - discovery.k8s.io
   resources:
@@ -323,6 +324,7 @@ rules:
   - get
   - create
   - patch
+  - delete
 - apiGroups:
   - discovery.k8s.io
   resources:

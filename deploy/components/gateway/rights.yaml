@@ -26,10 +26,10 @@ rules:
   # Each Gateway gets a Service, whose slices name the router pods.
   - apiGroups: [""]
     resources: [services]
-    verbs: [get, create, patch]
+    verbs: [get, create, patch, delete]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    verbs: [get, create, patch]
+    verbs: [get, create, patch, delete]
   # OpenShift asks for this before a slice may hold pods' addresses.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices/restricted]

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
@@ -69,7 +70,7 @@ func NewReporter(cfg ReporterConfig) *Reporter {
 		cfg: cfg, wake: make(chan struct{}, 1), verdicts: map[table.ID]*compile.Verdict{}, sent: map[table.ID]*compile.Verdict{},
 		routes: map[table.ID]*routeStatus{}, attached: map[listenerID]int32{}, uses: map[policyUse]int32{},
 	}
-	r.services = &services{cfg: &r.cfg, changed: r.wake, exposed: map[table.ID]exposure{}}
+	r.services = &services{cfg: &r.cfg, changed: r.wake, exposed: map[table.ID]exposure{}, classes: map[table.ID]string{}, left: map[table.ID]types.UID{}}
 	r.direct = append(r.direct, patcher(r, classKind, func(o object.Object) v1.GatewayClassStatus { return o.(*v1.GatewayClass).Status }, mergeClass))
 	for _, kind := range routeKinds {
 		r.direct = append(r.direct, patcher(r, kind, readRoute, r.mergeRoute))

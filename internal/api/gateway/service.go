@@ -52,7 +52,11 @@ type services struct {
 	exposed map[table.ID]exposure
 	// owners leads from the name of a Service, which its slices' names start with, to its Gateway.
 	owners map[table.ID]table.ID
-	queue  workqueue.TypedDelayingInterface[table.ID]
+	// classes has each Gateway's, and left the UID of the Gateway for each Service of a class that it had before.
+	classes map[table.ID]string
+	left    map[table.ID]types.UID
+	// queue has Gateways, and the Services that they have left.
+	queue workqueue.TypedDelayingInterface[table.ID]
 }
 
 // exposure is how far a Gateway's Service has got.
@@ -73,13 +77,15 @@ const (
 )
 
 // serviceName follows the API's convention where that gives a valid name.
-func serviceName(g *parent) string {
-	name := g.id.Name + "-" + g.front.class
+func serviceName(gateway, class string) string {
+	name := gateway + "-" + class
 	if len(validation.IsDNS1035Label(name)) > 0 {
 		return fmt.Sprintf("gateway-%016x", xxhash.Sum64String(name))
 	}
 	return name
 }
+
+func (g *parent) serviceName() string { return serviceName(g.id.Name, g.front.class) }
 
 // want replaces the Gateways, and returns what is known of their Services.
 func (s *services) want(gateways map[table.ID]*parentStatus) map[table.ID]exposure {
@@ -89,7 +95,7 @@ func (s *services) want(gateways map[table.ID]*parentStatus) map[table.ID]exposu
 	s.wanted, s.owners = gateways, map[table.ID]table.ID{}
 	maps.DeleteFunc(s.exposed, func(id table.ID, _ exposure) bool { return gateways[id] == nil || gateways[id].uid != before[id].uid })
 	for id, g := range gateways {
-		s.owners[table.ID{Namespace: id.Namespace, Name: serviceName(g.parent)}] = id
+		s.owners[table.ID{Namespace: id.Namespace, Name: g.serviceName()}] = id
 		if _, known := s.exposed[id]; !known {
 			s.exposed[id] = exposure{waiting: gatewayPending}
 		}
@@ -107,6 +113,9 @@ func (s *services) enqueue(id table.ID) {
 }
 
 func (s *services) seen(e *object.Event) {
+	if e.Key.Kind == gatewayKind {
+		s.noteClass(e)
+	}
 	if e.Key.Kind != object.Service && e.Key.Kind != object.EndpointSlice {
 		return
 	}
@@ -133,9 +142,16 @@ func (s *services) run(ctx context.Context) {
 	for id := range s.wanted {
 		s.enqueue(id)
 	}
+	for id := range s.left {
+		s.enqueue(id)
+	}
 	s.mu.Unlock()
 	for id, stopped := queue.Get(); !stopped; id, stopped = queue.Get() {
-		if again := s.sync(ctx, id); again > 0 {
+		work := s.sync
+		if id.Kind != string(gatewayKind) {
+			work = s.withdraw
+		}
+		if again := work(ctx, id); again > 0 {
 			queue.AddAfter(id, again)
 		}
 		queue.Done(id)
@@ -192,7 +208,7 @@ func (s *services) expose(ctx context.Context, g *parentStatus) (exposure, error
 		return exposure{}, err
 	}
 	wanted, found := s.serviceOf(g), new(corev1.Service)
-	err = s.apply(ctx, g, "/api/v1/namespaces/"+g.id.Namespace+"/services/", wanted, found, func() bool {
+	err = s.apply(ctx, g, servicesIn(g.id.Namespace), wanted, found, func() bool {
 		return found.Spec.Selector == nil && slices.EqualFunc(found.Spec.Ports, wanted.Spec.Ports, func(a, b corev1.ServicePort) bool {
 			return a.Name == b.Name && a.Port == b.Port && a.TargetPort == b.TargetPort
 		})
@@ -205,7 +221,7 @@ func (s *services) expose(ctx context.Context, g *parentStatus) (exposure, error
 			continue
 		}
 		slice, there := sliceOf(g, family, endpoints[family]), new(discoveryv1.EndpointSlice)
-		err := s.apply(ctx, g, "/apis/discovery.k8s.io/v1/namespaces/"+g.id.Namespace+"/endpointslices/", slice, there, func() bool {
+		err := s.apply(ctx, g, slicesIn(g.id.Namespace), slice, there, func() bool {
 			return len(there.Endpoints) == len(slice.Endpoints) && len(there.Ports) == len(slice.Ports)
 		})
 		if err != nil {
@@ -213,6 +229,12 @@ func (s *services) expose(ctx context.Context, g *parentStatus) (exposure, error
 		}
 	}
 	return exposureOf(g, found), nil
+}
+
+func servicesIn(namespace string) string { return "/api/v1/namespaces/" + namespace + "/services/" }
+
+func slicesIn(namespace string) string {
+	return "/apis/discovery.k8s.io/v1/namespaces/" + namespace + "/endpointslices/"
 }
 
 // generationAnnotation keeps a router that lags from putting back what an older version of the Gateway called for.
@@ -271,7 +293,7 @@ func portName(o opening) string { return "port-" + strconv.Itoa(int(o.port)) }
 
 func (s *services) serviceOf(g *parentStatus) *corev1.Service {
 	service := &corev1.Service{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: string(object.Service)}, ObjectMeta: metadataOf(g, serviceName(g.parent)),
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: string(object.Service)}, ObjectMeta: metadataOf(g, g.serviceName()),
 		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeClusterIP},
 	}
 	spec := &service.Spec
@@ -352,7 +374,7 @@ func (s *services) routers(ctx context.Context) ([]discoveryv1.EndpointSlice, er
 const maxEndpoints = 1000
 
 func sliceOf(g *parentStatus, family discoveryv1.AddressType, endpoints []discoveryv1.Endpoint) *discoveryv1.EndpointSlice {
-	service := serviceName(g.parent)
+	service := g.serviceName()
 	slice := &discoveryv1.EndpointSlice{
 		TypeMeta:   metav1.TypeMeta{APIVersion: discoveryv1.SchemeGroupVersion.String(), Kind: string(object.EndpointSlice)},
 		ObjectMeta: metadataOf(g, service+"-ipv"+string(family[len("IPv"):])), AddressType: family, Endpoints: endpoints[:min(len(endpoints), maxEndpoints)],
