@@ -154,10 +154,7 @@ func lowerCORS(in *v1.HTTPCORSFilter) (table.Filter, error) {
 	}
 	p.Literal = !p.Credentials
 	for _, origin := range texts(in.AllowOrigins) {
-		// A browser leaves out the scheme's own port.
-		origin = strings.ToLower(origin)
-		scheme, _, _ := strings.Cut(origin, ":")
-		p.Origins = append(p.Origins, strings.TrimSuffix(origin, ":"+message.DefaultPort(scheme)))
+		p.Origins = append(p.Origins, cors.AsSent(origin))
 	}
 	if slices.ContainsFunc(slices.Concat(p.Methods, p.Headers, p.Expose), func(name string) bool { return !message.IsToken(name) }) {
 		return nil, errors.New("a method or a header of cors is not a name")

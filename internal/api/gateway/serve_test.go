@@ -123,6 +123,15 @@ func TestAListenerOfTheConfigFileTakesAGatewaysPortAndGivesItBack(t *testing.T) 
 	}
 }
 
+func TestACORSOriginMayNameItsSchemesPort(t *testing.T) {
+	s := start(t, front, service(t, "blue"), httpRoute("shop", "rules: [{filters: [{type: CORS, cors: {allowOrigins: ['https://app.test:443']}}], "+to("blue")+"}]"))
+	for origin, want := range map[string]string{"https://app.test": "https://app.test", "https://app.test:8443": ""} {
+		if got := s.get("http://shop.test/", "Origin: "+origin).Header.Get("Access-Control-Allow-Origin"); got != want {
+			t.Errorf("%s is allowed as %q", origin, got)
+		}
+	}
+}
+
 func TestPrecedence(t *testing.T) {
 	rule := func(match, service string) string { return "{matches: [{" + match + "}], " + to(service) + "}" }
 	s := start(t, front, service(t, "one"), service(t, "two"), service(t, "three"),

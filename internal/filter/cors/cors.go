@@ -109,6 +109,13 @@ func (*Policy) Response(_ *filter.Flow, resp *message.Response) filter.Outcome {
 	return filter.Outcome{}
 }
 
+// AsSent returns an origin as a browser sends it, with neither a final slash nor the scheme's own port.
+func AsSent(origin string) string {
+	origin = strings.TrimSuffix(strings.ToLower(origin), "/")
+	scheme, _, _ := strings.Cut(origin, ":")
+	return message.TrimDefaultPort(scheme, origin)
+}
+
 // Config is a CORS policy.
 type Config struct {
 	Origins     filter.Words    `json:"origins" short:"" required:"" doc:"Origins such as https://app.example.com or https://*.example.com, or * for all."`
@@ -134,10 +141,7 @@ func (c *Config) Build(*filter.Site) (table.Filter, error) {
 		Credentials: c.Credentials, MaxAge: cmp.Or(time.Duration(c.MaxAge), 10*time.Minute),
 	}
 	for _, origin := range c.Origins {
-		// A browser sends neither a final slash nor the scheme's own port.
-		origin = strings.TrimSuffix(strings.ToLower(origin), "/")
-		scheme, _, _ := strings.Cut(origin, ":")
-		if origin = strings.TrimSuffix(origin, map[string]string{"http": ":80", "https": ":443"}[scheme]); !originPattern.MatchString(origin) {
+		if origin = AsSent(origin); !originPattern.MatchString(origin) {
 			return nil, fmt.Errorf("origins: %.80q is not SCHEME://HOST[:PORT]", origin)
 		}
 		p.Origins = append(p.Origins, origin)
