@@ -28,7 +28,6 @@ linters:
             - {pkg: github.com/zonerouter/zonerouter/internal, desc: the libraries stand alone}
             - {pkg: github.com/zonerouter/zonerouter/router, desc: the libraries stand alone}
             - {pkg: k8s.io, desc: the libraries stand alone}
-            - {pkg: github.com/openshift, desc: the libraries stand alone}
         protocols:
           files: ["${base-path}/internal/wire/**", "!$test"]
           deny:
@@ -50,7 +49,6 @@ linters:
             - {pkg: github.com/zonerouter/zonerouter/internal/api, desc: this is the lowest layer}
             - {pkg: github.com/zonerouter/zonerouter/internal/compile, desc: this is the lowest layer}
             - {pkg: k8s.io, desc: this is the lowest layer}
-            - {pkg: github.com/openshift, desc: this is the lowest layer}
         filters:
           files: ["${base-path}/internal/filter/**", "${base-path}/internal/record/**", "!$test"]
           deny:
@@ -63,7 +61,6 @@ linters:
             - {pkg: github.com/zonerouter/zonerouter/internal/api, desc: a filter sees only its Flow}
             - {pkg: github.com/zonerouter/zonerouter/internal/compile, desc: a filter sees only its Flow}
             - {pkg: k8s.io, desc: a filter sees only its Flow}
-            - {pkg: github.com/openshift, desc: a filter sees only its Flow}
         request-path:
           files: ["${base-path}/internal/upstream/**", "${base-path}/internal/proxy/**", "!$test"]
           deny:
@@ -74,13 +71,11 @@ linters:
             - {pkg: github.com/zonerouter/zonerouter/internal/api, desc: it reads only the table and its Config}
             - {pkg: github.com/zonerouter/zonerouter/internal/compile, desc: it reads only the table and its Config}
             - {pkg: k8s.io, desc: it reads only the table and its Config}
-            - {pkg: github.com/openshift, desc: it reads only the table and its Config}
         compiler:
           files: ["${base-path}/internal/compile/**", "!$test"]
           deny:
             - {pkg: github.com/zonerouter/zonerouter/internal/api, desc: it knows no API}
             - {pkg: github.com/zonerouter/zonerouter/internal/filter, desc: it knows no API}
-            - {pkg: github.com/openshift, desc: it knows no API}
         control:
           files: ["${base-path}/internal/source/**", "${base-path}/internal/api/**", "${base-path}/internal/compile/**", "!$test"]
           deny:
@@ -98,18 +93,16 @@ linters:
             - {pkg: github.com/zonerouter/zonerouter/internal/compile, desc: only the wiring joins settings to a running router}
             - {pkg: github.com/zonerouter/zonerouter/internal/source/kube, desc: only the wiring joins settings to a running router}
             - {pkg: github.com/zonerouter/zonerouter/internal/source/files, desc: only the wiring joins settings to a running router}
-            - {pkg: github.com/openshift, desc: only the wiring joins settings to a running router}
         observe:
           files: ["${base-path}/internal/observe/**", "!$test"]
           deny:
             - {pkg: github.com/zonerouter/zonerouter/internal/settings, desc: it is given a Config}
             - {pkg: github.com/zonerouter/zonerouter/internal/install, desc: it is given a Config}
             - {pkg: k8s.io, desc: it is given a Config}
-            - {pkg: github.com/openshift, desc: it is given a Config}
         openshift:
-          files: ["${base-path}/internal/app/**", "${base-path}/internal/api/direct/**", "${base-path}/router/**", "!$test"]
+          files: ["$all", "!**/internal/api/route/**", "!**/internal/source/**", "!**/internal/testkit/**", "!**/bench/**", "!$test"]
           deny:
-            - {pkg: github.com/openshift, desc: only the Route API and the sources and the printing commands know them}
+            - {pkg: github.com/openshift, desc: only the Route API and the sources know them}
         wiring:
           files: ["${base-path}/internal/**", "!**/internal/testkit/**", "!$test"]
           deny:
