@@ -259,6 +259,7 @@ func (p *peer) reset() {
 // pod is a listener whose connections the test takes one by one.
 type pod struct {
 	t        testing.TB
+	server   *testkit.Pod
 	listener *net.TCPListener
 	addr     netip.AddrPort
 }
@@ -267,7 +268,8 @@ func newPod(t testing.TB) *pod {
 	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	testkit.Must(t, err)
 	t.Cleanup(func() { l.Close() })
-	return &pod{t, l, netip.MustParseAddrPort(l.Addr().String())}
+	server := testkit.NewPodAt(t, l.Addr().String())
+	return &pod{t, server, l, server.Addr}
 }
 
 func (p *pod) accept() *peer {
@@ -290,11 +292,8 @@ func (p *pod) expectNoConnection() {
 
 // serve has a real server answer on the pod's listener, in HTTP/1.1 and h2c.
 func (p *pod) serve(handler http.HandlerFunc) *pod {
-	server := &http.Server{Handler: handler, Protocols: new(http.Protocols)}
-	server.Protocols.SetHTTP1(true)
-	server.Protocols.SetUnencryptedHTTP2(true)
-	go func() { _ = server.Serve(p.listener) }()
-	p.t.Cleanup(func() { server.Close() })
+	p.server.Handler = handler
+	p.server.Serve(p.listener)
 	return p
 }
 

@@ -3,7 +3,6 @@ package gateway
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -37,32 +36,20 @@ const podIP = "10.1.0.1"
 func addService(t *testing.T, server *apiserver.Server, name string) {
 	listener, err := net.Listen("tcp", podIP+":0")
 	testkit.Must(t, err)
-	t.Cleanup(func() { listener.Close() })
-	go func() {
-		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, name) }))
-	}()
+	pod := testkit.NewPodAt(t, listener.Addr().String())
+	pod.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, name) })
+	pod.Serve(listener)
 	server.MustApply(t, fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: default}, spec: {ports: [{port: 80}]}}
 ---
 {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: %[1]s, namespace: default, labels: {kubernetes.io/service-name: %[1]s}},
- addressType: IPv4, ports: [{port: %d}], endpoints: [{addresses: [%s]}]}`, name, listener.Addr().(*net.TCPAddr).Port, podIP))
+ addressType: IPv4, ports: [{port: %d}], endpoints: [{addresses: [%s]}]}`, name, pod.Addr.Port(), podIP))
 }
 
 var client = &http.Client{Timeout: 20 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 16}}
 
 // fetch returns the body of a 200.
 func fetch(address, host string) (string, error) {
-	request, _ := http.NewRequest(http.MethodGet, "http://"+address+"/", nil)
-	request.Host = host
-	response, err := client.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s from %s for %s", response.Status, address, host)
-	}
-	return string(body), err
+	return testkit.Get(client, "http://"+address+"/", http.Header{"Host": {host}})
 }
 
 // await waits until the object at a path exists and is as wanted.

@@ -207,7 +207,7 @@ func (c *cluster) renewal(t *testing.T) {
 		load.Go(func() {
 			for ; !over.Load(); time.Sleep(time.Millisecond) {
 				requests.Add(1)
-				if body, err := get(client, "https://"+shop); body != "pod" && failures.Add(1) == 1 {
+				if body, err := testkit.Get(client, "https://"+shop, nil); body != "pod" && failures.Add(1) == 1 {
 					t.Errorf("a request failed: %q, %v", body, err)
 				}
 			}

@@ -108,10 +108,10 @@ func startPebble(t *testing.T, lifetime time.Duration, needsBinding bool, env ..
 	cmd.Env = append([]string{"PEBBLE_VA_NOSLEEP=1", "PEBBLE_AUTHZREUSE=0", "PEBBLE_WFE_NONCEREJECT=5"}, env...)
 	p.Process = testkit.Start(t, cmd)
 	p.Await(func() error {
-		_, err := get(p.client, "https://"+address+"/dir")
+		_, err := testkit.Get(p.client, "https://"+address+"/dir", nil)
 		if err == nil {
 			var root string
-			root, err = get(p.client, "https://"+p.management+"/roots/0")
+			root, err = testkit.Get(p.client, "https://"+p.management+"/roots/0", nil)
 			p.roots.AppendCertsFromPEM([]byte(root))
 		}
 		return err
@@ -160,19 +160,6 @@ func (p *pebble) adviseRenewal(leaf *x509.Certificate) {
 	}
 }
 
-func get(client *http.Client, url string) (string, error) {
-	response, err := client.Get(url)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != 200 {
-		err = fmt.Errorf("%s answers %s", url, response.Status)
-	}
-	return string(body), err
-}
-
 // presented returns the certificate that an address has for a host, if that verifies.
 func presented(address, host string, roots *x509.CertPool) (*x509.Certificate, error) {
 	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: testkit.Patience}, "tcp", address, &tls.Config{ServerName: host, RootCAs: roots})
@@ -207,7 +194,7 @@ func lacks(text string, parts ...string) error {
 // awaitPage waits until a path of the stats port has all the parts.
 func awaitPage(r *testkit.Router, path string, parts ...string) {
 	r.Await(func() error {
-		text, err := get(&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, "http://admin:secret@"+r.Admin+path)
+		text, err := testkit.Get(&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, "http://admin:secret@"+r.Admin+path, nil)
 		if err != nil {
 			return err
 		}

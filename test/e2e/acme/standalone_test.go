@@ -64,7 +64,7 @@ func TestOneLineIsEnoughAndARestartOrdersNothing(t *testing.T) {
 		client := r.Client(t, &tls.Config{RootCAs: p.roots})
 		// A token that is not the router's belongs to some other ACME client.
 		for _, url := range []string{"https://" + shop, "http://" + shop + "/.well-known/acme-challenge/other", "http://" + shop + "/.well-known/acme-challenge/"} {
-			if body, err := get(client, url); body != "pod" {
+			if body, err := testkit.Get(client, url, nil); body != "pod" {
 				t.Errorf("%s: %q, %v", url, body, err)
 			}
 		}
@@ -117,14 +117,14 @@ func TestTLSALPNStandsInForABlockedPortAndPassesNoGuard(t *testing.T) {
 			"--client-auth", "required", "--client-ca", testkit.WriteFile(t, filepath.Join(t.TempDir(), "ca.pem"), clients.CertPEM))
 		testkit.Receive(t, finalizing)
 		for _, protocols := range [][]string{{"acme-tls/1"}, {"acme-tls/1", "http/1.1"}, {"http/1.1"}} {
-			if body, err := get(r.Client(t, &tls.Config{InsecureSkipVerify: true, NextProtos: protocols}), "https://"+shop); err == nil {
+			if body, err := testkit.Get(r.Client(t, &tls.Config{InsecureSkipVerify: true, NextProtos: protocols}), "https://"+shop, nil); err == nil {
 				t.Errorf("a client without a certificate that offers %v got %q", protocols, body)
 			}
 		}
 		close(proceed)
 		client := r.Client(t, &tls.Config{RootCAs: p.roots, Certificates: []tls.Certificate{clients.Issue("client").TLS()}})
 		r.Await(func() error {
-			_, err := get(client, "https://"+shop)
+			_, err := testkit.Get(client, "https://"+shop, nil)
 			return err
 		})
 		p.want(t, 2, 1)

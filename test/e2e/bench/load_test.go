@@ -4,7 +4,6 @@ package bench_test
 
 import (
 	"net/http"
-	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -16,13 +15,12 @@ import (
 
 func TestLoad(t *testing.T) {
 	var seen sync.Map
-	pod := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	pod := testkit.StartPod(t, func(_ http.ResponseWriter, r *http.Request) {
 		seen.Store(r.Host+r.RequestURI+" "+r.Header.Get("Authorization")+" "+r.Header.Get("X-Forwarded-Proto-Version"), true)
-	}))
-	defer pod.Close()
+	})
 	dir, ca := t.TempDir(), testpki.NewCA("test")
 	router := testkit.StartRouter(t, "DEFAULT_CERTIFICATE="+ca.Issue("a.test", "b.test").PEM(),
-		"--route", "a.test="+pod.Listener.Addr().String(), "--route", "b.test="+pod.Listener.Addr().String())
+		"--route", "a.test="+pod.Addr.String(), "--route", "b.test="+pod.Addr.String())
 	short := []string{"load", "--duration", "1s", "--warmup", "0", "--connections", "2", "--timeout", "1m"}
 	saved, page := filepath.Join(dir, "r.json"), filepath.Join(dir, "r.html")
 

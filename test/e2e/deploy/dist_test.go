@@ -4,9 +4,7 @@ package deploy_test
 
 import (
 	"fmt"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -141,21 +139,20 @@ func works(t *testing.T, binary string) {
 	demo := testkit.Start(t, testkit.Command(t, "demo", "--http-port", free(), "--https-port", free(), "--stats-port", free()))
 	demo.AwaitOutput("Ctrl-C")
 	address := regexp.MustCompile(`http://[^:]+:(\d+)/`).FindStringSubmatch(demo.Output())
-	_, err := get(testkit.Ports{HTTP: "127.0.0.1:" + address[1]}.Client(t, nil), address[0], nil)
+	_, err := testkit.Get(testkit.Ports{HTTP: "127.0.0.1:" + address[1]}.Client(t, nil), address[0], nil)
 	testkit.Must(t, err)
 	demo.Signal(syscall.SIGINT)
 	if code := demo.Wait(); code != 0 {
 		t.Errorf("the demo exited with %d", code)
 	}
 
-	pod := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") }))
-	defer pod.Close()
+	pod := testkit.StartPod(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") })
 	router := testkit.StartRouter(t, "--manifests", testkit.WriteFile(t, "shop.yaml", fmt.Sprintf(`
 {apiVersion: route.openshift.io/v1, kind: Route, metadata: {name: shop}, spec: {host: shop.test, to: {name: web}}}
 ---
 {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: web, labels: {kubernetes.io/service-name: web}},
- addressType: IPv4, ports: [{port: %d}], endpoints: [{addresses: [127.0.0.1]}]}`, pod.Listener.Addr().(*net.TCPAddr).Port)))
-	body, err := get(router.Client(t, nil), "http://shop.test/", nil)
+ addressType: IPv4, ports: [{port: %d}], endpoints: [{addresses: [127.0.0.1]}]}`, pod.Addr.Port())))
+	body, err := testkit.Get(router.Client(t, nil), "http://shop.test/", nil)
 	testkit.Must(t, err)
 	contains(t, body, "hello")
 }

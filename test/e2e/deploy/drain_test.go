@@ -38,7 +38,7 @@ func startLoad(t *testing.T, router corev1.Pod) *load {
 	l, client := &load{stop: func() { cancel(); running.Wait() }}, testkit.Ports{HTTP: router.Status.PodIP + ":80"}.Client(t, nil)
 	running.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
-			if _, err := get(client, "http://drainable.apps.test/", nil); err != nil && l.failed.Add(1) == 1 {
+			if _, err := testkit.Get(client, "http://drainable.apps.test/", nil); err != nil && l.failed.Add(1) == 1 {
 				t.Errorf("through %s: %v", router.Name, err)
 			}
 			l.sent.Add(1)
@@ -67,7 +67,7 @@ func drains(t *testing.T, n *nodes) {
 	var inA, inB corev1.Pod
 	loads := map[string]*load{}
 	ask := func(router corev1.Pod, path string) error {
-		_, err := get(testkit.Ports{HTTP: router.Status.PodIP + ":80"}.Client(t, nil), "http://drainable.apps.test"+path, nil)
+		_, err := testkit.Get(testkit.Ports{HTTP: router.Status.PodIP + ":80"}.Client(t, nil), "http://drainable.apps.test"+path, nil)
 		return err
 	}
 	findRouters := func() {

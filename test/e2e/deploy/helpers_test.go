@@ -8,9 +8,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
-	"maps"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -169,23 +166,4 @@ func (c cluster) install(t *testing.T, objects string) {
 	if text := string(printed); err != nil || strings.Count(text, "Warning:") != strings.Count(text, "node-role.kubernetes.io/master is use") {
 		t.Fatalf("%v:\n%s", err, text)
 	}
-}
-
-// get returns the body of a 200.
-func get(client *http.Client, url string, header http.Header) (string, error) {
-	request, err := http.NewRequest("GET", url, nil)
-	if err != nil {
-		return "", err
-	}
-	maps.Copy(request.Header, header)
-	response, err := client.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s answers %s", url, response.Status)
-	}
-	return string(body), err
 }

@@ -163,7 +163,7 @@ func beside(t *testing.T, k kubelet) {
 				router.Await(func() error {
 					for range 20 {
 						for scheme, want := range map[string]string{"http": "10.1.0.2:3000 80", "https": "10.1.0.2:3000 443"} {
-							if got, err := get(client, scheme+"://shop.apps.test/", nil); got != want {
+							if got, err := testkit.Get(client, scheme+"://shop.apps.test/", nil); got != want {
 								return errors.Join(err, fmt.Errorf("the pod and the port are %q, want %q", got, want))
 							}
 						}
@@ -175,13 +175,13 @@ func beside(t *testing.T, k kubelet) {
 
 			switch test.name {
 			case "plain":
-				_, err := get(testkit.Ports{HTTP: "127.0.0.1:80"}.Client(t, nil), "http://nameless-default.apps.test/", nil)
+				_, err := testkit.Get(testkit.Ports{HTTP: "127.0.0.1:80"}.Client(t, nil), "http://nameless-default.apps.test/", nil)
 				testkit.Must(t, err)
 			case "zonerouter":
 				k.monitor(t, objects)
 			}
 			// Inside the pod, explain asks with the pod's own token.
-			_, err := get(testkit.Ports{HTTP: "127.0.0.1:1936"}.Client(t, nil), "http://localhost/metrics", k.bearer(t, peers.Namespace, "router"))
+			_, err := testkit.Get(testkit.Ports{HTTP: "127.0.0.1:1936"}.Client(t, nil), "http://localhost/metrics", k.bearer(t, peers.Namespace, "router"))
 			testkit.Must(t, err)
 			router.Await(func() error {
 				var keys corev1.Secret

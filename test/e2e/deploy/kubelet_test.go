@@ -167,7 +167,7 @@ func probe(c *corev1.Container, p *corev1.Probe, ip string) error {
 		}
 	}
 	client := &http.Client{Timeout: testkit.Patience, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
-	_, err := get(client, fmt.Sprintf("%s://%s:%d%s", strings.ToLower(string(p.HTTPGet.Scheme)), cmp.Or(p.HTTPGet.Host, ip), port, p.HTTPGet.Path), nil)
+	_, err := testkit.Get(client, fmt.Sprintf("%s://%s:%d%s", strings.ToLower(string(p.HTTPGet.Scheme)), cmp.Or(p.HTTPGet.Host, ip), port, p.HTTPGet.Path), nil)
 	return err
 }
 

@@ -97,7 +97,7 @@ scrape_configs:
 					Result []struct{ Metric map[string]string }
 				}
 			}
-			body, err := get(&http.Client{Timeout: testkit.Patience}, "http://"+address+"/api/v1/query?query="+url.QueryEscape(query), nil)
+			body, err := testkit.Get(&http.Client{Timeout: testkit.Patience}, "http://"+address+"/api/v1/query?query="+url.QueryEscape(query), nil)
 			if err != nil {
 				return err
 			}

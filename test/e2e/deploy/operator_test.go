@@ -214,7 +214,7 @@ func passesCanary(t *testing.T, k kubelet, layout stockPod, pod *corev1.Pod) {
 		if entries := route.Status.Ingress; len(entries) != 1 || entries[0].RouterName != "default" || entries[0].Host != host {
 			return fmt.Errorf("the status is %v", entries)
 		}
-		if body, err := get(ports.Client(t, &tls.Config{RootCAs: k.ca.Pool()}), "https://"+host, http.Header{"Connection": {"close"}}); body != "canary" {
+		if body, err := testkit.Get(ports.Client(t, &tls.Config{RootCAs: k.ca.Pool()}), "https://"+host, http.Header{"Connection": {"close"}}); body != "canary" {
 			return fmt.Errorf("the canary says %q: %w", body, err)
 		}
 		if syslog == nil {
@@ -228,7 +228,7 @@ func passesCanary(t *testing.T, k kubelet, layout stockPod, pod *corev1.Pod) {
 		return nil
 	})
 	// The operator's alerts read these.
-	metrics, err := get(testkit.Ports{HTTPS: "127.0.0.1:1936"}.Client(t, nil), "https://localhost/metrics", k.bearer(t, "default", "prometheus"))
+	metrics, err := testkit.Get(testkit.Ports{HTTPS: "127.0.0.1:1936"}.Client(t, nil), "https://localhost/metrics", k.bearer(t, "default", "prometheus"))
 	testkit.Must(t, err)
 	contains(t, metrics, "\nhaproxy_up 1\n")
 	contains(t, metrics, "\ntemplate_router_reload_failure 0\n")

@@ -110,15 +110,8 @@ func startUnder(t *testing.T, wrap func(command ...string) []string, flags ...st
 }
 
 func get(client *http.Client, url string) error {
-	response, err := client.Get(url)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if _, err := io.Copy(io.Discard, response.Body); err != nil || response.StatusCode == 200 {
-		return err
-	}
-	return fmt.Errorf("%s answers %s", url, response.Status)
+	_, err := testkit.Get(client, url, nil)
+	return err
 }
 
 // getAnew is get on a connection of its own.

@@ -4,10 +4,9 @@ package tls_test
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -53,12 +52,13 @@ func startSite(t *testing.T, variables ...string) *site {
 			fmt.Fprintf(w, "seen %s=%v\n", strings.ToLower(name), values)
 		}
 	})
-	route := func(name, tls string, pod *httptest.Server) string {
-		t.Cleanup(pod.Close)
-		return fmt.Sprintf(manifest, name, tls, pod.Listener.Addr().(*net.TCPAddr).Port)
+	route := func(name, tls string, pod *testkit.Pod) string {
+		return fmt.Sprintf(manifest, name, tls, pod.Addr.Port())
 	}
-	routes := route("shop", "termination: edge, insecureEdgeTerminationPolicy: Allow", httptest.NewServer(echo)) +
-		route("pass", "termination: passthrough", httptest.NewTLSServer(echo))
+	secure := testkit.NewPod(t)
+	secure.Handler, secure.TLS = echo, &tls.Config{Certificates: []tls.Certificate{testpki.NewCA("pod").Issue("pass.apps.test").TLS()}, NextProtos: []string{"http/1.1"}}
+	routes := route("shop", "termination: edge, insecureEdgeTerminationPolicy: Allow", testkit.StartPod(t, echo)) +
+		route("pass", "termination: passthrough", secure.Start())
 	words := append([]string{"DEFAULT_CERTIFICATE_PATH=" + file(t, "default.pem", serverCert.PEM())}, variables...)
 	return &site{testkit.StartRouter(t, append(words, "--manifests", file(t, "routes.yaml", routes))...), t}
 }
