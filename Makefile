@@ -58,8 +58,8 @@ fuzz: ## Run every fuzz target for FUZZTIME
 		done; \
 	done
 
-bench: build ## Compare CPU per request with HAProxy (BENCH='...' passes arguments)
+bench: build ## Compare CPU per request with HAProxy (BENCH=published for every figure of the docs)
 	go build -o zonebench ./cmd/zonebench
-	./zonebench compare --generator wrk $(BENCH)
+	PATH="$$PATH:$(CURDIR)/.tools/peers/bin" ./zonebench compare --generator wrk $(BENCH)
 
 include deploy/*.mk test/gateway/gateway.mk

@@ -60,11 +60,7 @@ func listCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 			for _, s := range scenario.All {
-				group := ""
-				if s.Headline {
-					group = "headline"
-				}
-				fmt.Fprintf(w, "%s\t%s\t%s\n", s.Name, group, s.About)
+				fmt.Fprintf(w, "%s\t%s\t%s\n", s.Name, s.Group, s.About)
 			}
 			return w.Flush()
 		},

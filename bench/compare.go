@@ -33,19 +33,25 @@ func compareCommand() *cobra.Command {
 		Short: "Measure zonerouter and its peers doing the same work",
 		Long: `Starts pods, zonerouter and its peers in a network namespace, and loads each in turn.
 
-Without a scenario it runs those called headline; "all" runs every one. It exits
-with 1 if a request failed. A missed target is reported, and is not a failure.`,
+Without a scenario it runs those called headline. "published" runs all that the
+manual shows, with Traefik and Caddy on four rows, and "all" runs every one.
+
+It goes on after a scenario that fails, and then exits with 1. A missed target is reported, and is not a failure.`,
 		Example: `  zonebench compare
+  zonebench compare published --rounds 11 --markdown figures.md
   zonebench compare all --peers all --html report.html
   zonebench compare plain edge --generator wrk --profile profiles
   zonebench compare plain --router ./before --router ./after --peers none`,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if len(names) == 0 {
-				names = []string{"headline"}
+				names = []string{scenario.Headline}
 			}
 			scenarios, err := scenario.Select(names)
 			if err != nil {
 				return err
+			}
+			if slices.Contains(names, scenario.Published) && !cmd.Flags().Changed("peers") {
+				c.peers, c.FewRivals = []string{proxies.HAProxy, proxies.Traefik, proxies.Caddy}, true
 			}
 			if c.Brief {
 				for flag, value := range map[string]string{"rounds": "1", "duration": "50ms", "warmup": "20ms"} {
@@ -72,7 +78,7 @@ with 1 if a request failed. A missed target is reported, and is not a failure.`,
 	f.StringVar(&c.generator, "generator", "builtin", "builtin; or wrk (also h2load), for wrk on HTTP/1.1 and h2load on HTTP/2")
 	f.StringVar(&c.Profiles, "profile", "", "save zonerouter's CPU profile of each scenario in this `folder`, from an extra turn")
 	f.BoolVar(&c.Brief, "brief", false, "only check that the scenarios work; the figures mean nothing")
-	c.output.addFlags(cmd, jsonFile, htmlFile, svgFile)
+	c.output.addFlags(cmd, jsonFile, htmlFile, svgFile, markdownFile)
 	return cmd
 }
 
@@ -160,6 +166,7 @@ func (c *comparison) run(ctx context.Context, scenarios []scenario.Scenario) err
 		if outcome.Void() {
 			failed++
 		}
+		_ = c.output.save(r) // In case the run is killed. The last save reports a failure.
 	}
 	report.Summary(os.Stdout, r)
 	if err := c.output.save(r); err != nil {

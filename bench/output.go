@@ -51,7 +51,7 @@ func reportCommand() *cobra.Command {
 			return o.save(&r)
 		},
 	}
-	o.addFlags(cmd, jsonFile, htmlFile, svgFile)
+	o.addFlags(cmd, jsonFile, htmlFile, svgFile, markdownFile)
 	return cmd
 }
 
@@ -65,9 +65,10 @@ type outputFile struct {
 }
 
 var (
-	jsonFile = outputFile{flag: "json", usage: "save all figures in this `file`", write: writeJSON}
-	htmlFile = outputFile{flag: "html", usage: "save a report with plots in this `file`", write: report.HTML}
-	svgFile  = outputFile{flag: "svg", usage: "save the plot of the ratios to HAProxy in this `file`", write: report.SVG}
+	jsonFile     = outputFile{flag: "json", usage: "save all figures in this `file`", write: writeJSON}
+	htmlFile     = outputFile{flag: "html", usage: "save a report with plots in this `file`", write: report.HTML}
+	markdownFile = outputFile{flag: "markdown", usage: "save the tables of docs/performance.md in this `file`", write: report.Markdown}
+	svgFile      = outputFile{flag: "svg", usage: "save the plot of the ratios to HAProxy in this `file`", write: report.SVG}
 )
 
 func (o *output) addFlags(cmd *cobra.Command, files ...outputFile) {

@@ -128,6 +128,16 @@ func (p *Process) CPU() (Usage, error) {
 	return Usage{Total: clocks[clockExact], User: user, System: clocks[clockSampled] - user}, err
 }
 
+// PeakMemory returns the most bytes that the process itself has had resident.
+func (p *Process) PeakMemory() (int64, error) {
+	proc, err := procfs.NewProc(p.PID())
+	if err != nil {
+		return 0, err
+	}
+	status, err := proc.NewStatus()
+	return int64(status.VmHWM), err
+}
+
 // Memory returns the resident bytes of the process and its children.
 func (p *Process) Memory() (int64, error) {
 	group, err := p.group()

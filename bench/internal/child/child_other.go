@@ -30,3 +30,6 @@ func (*Process) CPU() (Usage, error) { return Usage{}, errNotLinux }
 
 // Memory fails outside Linux.
 func (*Process) Memory() (int64, error) { return 0, errNotLinux }
+
+// PeakMemory fails outside Linux.
+func (*Process) PeakMemory() (int64, error) { return 0, errNotLinux }

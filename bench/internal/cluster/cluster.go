@@ -16,8 +16,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/prometheus/procfs"
-
 	"github.com/zonerouter/zonerouter/bench/internal/child"
 	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/internal/testkit/apiserver"
@@ -40,6 +38,8 @@ type Config struct {
 	Routes int
 	// Ingress makes them Ingresses, with their certificates in Secrets.
 	Ingress bool
+	// Starts is how many times the start is timed, and at least 1.
+	Starts int
 	// Samples is how many changes of each kind are timed.
 	Samples int
 	// Progress, if set, is told of each phase.
@@ -80,20 +80,44 @@ func Run(ctx context.Context, config Config) (result.Outcome, error) {
 		return result.Outcome{}, err
 	}
 
-	began := time.Now()
+	// All but the last are stopped once they are ready, before they have written much status.
+	var ready []float64
+	var began time.Time
+	for i := range r.Starts {
+		if i > 0 {
+			r.router.Stop()
+		}
+		began = time.Now()
+		if err := r.start(ctx); err != nil {
+			return result.Outcome{}, err
+		}
+		ready = append(ready, time.Since(began).Seconds())
+	}
+	defer r.router.Stop()
+	return r.measure(ctx, began, ready)
+}
+
+// start starts the router, and waits until it is ready.
+func (r *run) start(ctx context.Context) (err error) {
 	r.router, err = child.Start(child.Spec{
 		Path: r.Router, Log: filepath.Join(r.Dir, "router.log"),
 		Args: []string{"--kubeconfig", r.api.Kubeconfig(apiserver.Router), "--http-port", "8080", "--https-port", "8443", "--listen-addr", statsAddr},
 		Env:  []string{"ZONEROUTER_INGRESS_ADDRESSES=192.0.2.1"},
 	})
 	if err != nil {
-		return result.Outcome{}, err
+		return err
 	}
-	defer r.router.Stop()
-	return r.measure(ctx, began)
+	err = r.router.Await(ctx, func() error {
+		_, err := r.get(ctx, "http://"+statsAddr+"/healthz/ready")
+		return err
+	})
+	if err != nil {
+		r.router.Stop()
+	}
+	return err
 }
 
-func (r *run) measure(ctx context.Context, began time.Time) (result.Outcome, error) {
+func (r *run) measure(ctx context.Context, began time.Time, ready []float64) (result.Outcome, error) {
 	out := result.Outcome{Notes: []string{
 		fmt.Sprintf("%d routes, each with its own Service and two pods; a tenth have their own RSA-2048 certificate.", r.Routes),
 		"A change is timed from before its request to the API server until the first response that shows it.",
@@ -103,14 +127,7 @@ func (r *run) measure(ctx context.Context, began time.Time) (result.Outcome, err
 		out.Figures = append(out.Figures, result.Figure{Name: name, Unit: unit, Target: target, Values: values})
 	}
 
-	err := r.router.Await(ctx, func() error {
-		_, err := r.get(ctx, "http://"+statsAddr+"/healthz/ready")
-		return err
-	})
-	if err != nil {
-		return out, err
-	}
-	add("ready", "s", result.AtMost(3), time.Since(began).Seconds())
+	add("ready", "s", result.AtMost(3), ready...)
 
 	r.Progress("requesting every route")
 	if err := r.requestAll(ctx); err != nil {
@@ -133,14 +150,11 @@ func (r *run) measure(ctx context.Context, began time.Time) (result.Outcome, err
 		add(kind.name+": of that, the last request", "ms", nil, samples.request...)
 	}
 
-	proc, err := procfs.NewProc(r.router.PID())
-	if err != nil {
-		return out, err
-	}
-	status, err := proc.NewStatus()
-	add("resident memory", "MB", nil, float64(status.VmRSS)/1e6)
-	add("peak resident memory", "MB", result.AtMost(120), float64(status.VmHWM)/1e6)
-	return out, err
+	resident, err1 := r.router.Memory()
+	peak, err2 := r.router.PeakMemory()
+	add("resident memory", "MB", nil, float64(resident)/1e6)
+	add("peak resident memory", "MB", result.AtMost(120), float64(peak)/1e6)
+	return out, errors.Join(err1, err2)
 }
 
 // startPods stands in for every pod with one server, which answers with the

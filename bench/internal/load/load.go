@@ -65,6 +65,9 @@ type Plan struct {
 	// passthrough demands.
 	OneHost bool
 
+	// Resumed fails a handshake that resumes no session.
+	Resumed bool
+
 	// Rate is in requests a second. Zero means as fast as possible.
 	Rate float64
 	// Warmup comes before Duration. Only its failures count.
@@ -92,6 +95,34 @@ type exchanger interface {
 // Run carries out a plan, and ends early with ctx. It lets requests in flight
 // finish, so that stopping is never counted as a failure.
 func Run(ctx context.Context, plan Plan) (*Tally, error) {
+	clients := NewClients(plan)
+	defer clients.Close()
+	return clients.Run(ctx)
+}
+
+// Clients are a plan's workers. They keep their connections from one run to the next.
+type Clients struct {
+	plan Plan
+	all  []exchanger
+}
+
+// NewClients returns clients that have not connected yet.
+func NewClients(plan Plan) *Clients {
+	c := &Clients{plan: plan}
+	c.all = c.plan.clients()
+	return c
+}
+
+// Close closes their connections.
+func (c *Clients) Close() {
+	for _, client := range c.all {
+		client.close()
+	}
+}
+
+// Run is as the function [Run].
+func (c *Clients) Run(ctx context.Context) (*Tally, error) {
+	plan := c.plan
 	r := &run{Plan: plan, tally: NewTally()}
 	if !plan.Once { // Short runs would otherwise never reach the end of a long list.
 		r.next.Store(int64(rand.N(len(plan.Targets))))
@@ -102,12 +133,11 @@ func Run(ctx context.Context, plan Plan) (*Tally, error) {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { r.stopped.Store(true) })()
 
-	clients := r.clients()
 	var workers sync.WaitGroup
 	if plan.Rate > 0 {
 		r.due = make(chan time.Time)
 	}
-	for _, client := range clients {
+	for _, client := range c.all {
 		workers.Go(func() { r.work(client) })
 	}
 	var reporter sync.WaitGroup
@@ -122,9 +152,6 @@ func Run(ctx context.Context, plan Plan) (*Tally, error) {
 	cancel()
 	reporter.Wait()
 	r.tally.Elapsed = max(0, min(time.Since(r.from), plan.Duration))
-	for _, client := range clients {
-		client.close()
-	}
 	return r.tally, err
 }
 
@@ -137,22 +164,22 @@ type run struct {
 	tally   *Tally
 }
 
-func (r *run) clients() []exchanger {
+func (p *Plan) clients() []exchanger {
 	var clients []exchanger
-	for range r.Connections {
-		if r.Protocol == HTTP1 {
-			clients = append(clients, &http1Client{plan: &r.Plan})
+	for range p.Connections {
+		if p.Protocol == HTTP1 {
+			clients = append(clients, &http1Client{plan: p})
 			continue
 		}
-		if r.Protocol == HTTP3 {
-			shared := &http3Dialer{plan: &r.Plan}
-			for range r.Streams {
+		if p.Protocol == HTTP3 {
+			shared := &http3Dialer{plan: p}
+			for range p.Streams {
 				clients = append(clients, &http3Client{dialer: shared})
 			}
 			continue
 		}
-		shared := &http2Dialer{plan: &r.Plan}
-		for range r.Streams {
+		shared := &http2Dialer{plan: p}
+		for range p.Streams {
 			clients = append(clients, newHTTP2Client(shared))
 		}
 	}
@@ -238,6 +265,10 @@ func (p *Plan) Dial(host string) (net.Conn, error) {
 	if p.Protocol != HTTP1 && conn.ConnectionState().NegotiatedProtocol != "h2" {
 		conn.Close()
 		return nil, errors.New("the server does not offer HTTP/2")
+	}
+	if p.Resumed && !conn.ConnectionState().DidResume {
+		conn.Close()
+		return nil, errors.New("the session was not resumed")
 	}
 	return conn, nil
 }

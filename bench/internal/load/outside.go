@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -120,8 +121,7 @@ func (p *Plan) threads() string {
 	return strconv.Itoa(min(cmp.Or(p.Threads, runtime.GOMAXPROCS(0)), p.Connections))
 }
 
-const wrkScript = `local n = 0
-function request()
+const wrkScript = `function request()
   n = n % #requests + 1
   return requests[n]
 end
@@ -139,6 +139,8 @@ func prepareWrk(plan Plan, file string) (args []string, script string) {
 	if plan.Close {
 		headers.WriteString("Connection: close\r\n")
 	}
+	// A short run would otherwise never reach the end of a long list.
+	fmt.Fprintf(&b, "local n = %d\n", rand.N(len(plan.Targets)))
 	// One long string, because LuaJIT limits the constants of a function.
 	b.WriteString("local requests = {}\nfor path, host in ([[\n")
 	for _, t := range plan.Targets {

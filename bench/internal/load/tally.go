@@ -93,6 +93,17 @@ func (t *Tally) Latency(percent float64) time.Duration {
 	return time.Duration(t.latencies.ValueAtPercentile(percent)) * time.Microsecond
 }
 
+// Millis returns the latency of each good response, in ms and in ascending order.
+func (t *Tally) Millis() []float64 {
+	all := make([]float64, 0, t.latencies.TotalCount())
+	for _, bar := range t.latencies.Distribution() {
+		for range bar.Count {
+			all = append(all, float64(bar.To)/1000)
+		}
+	}
+	return all
+}
+
 // Percentiles returns the distribution of latencies, as far as there are enough of them.
 func (t *Tally) Percentiles() []result.Percentile {
 	var out []result.Percentile

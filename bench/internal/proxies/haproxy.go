@@ -11,14 +11,14 @@ import (
 
 type haproxy struct {
 	// metrics is the line that serves them.
-	metrics string
-	quic    bool
+	metrics     string
+	quic, mlkem bool
 }
 
 func (p *Proxy) findHAProxy(ctx context.Context) error {
 	output, err := p.describe(ctx, "-vv", "apt-get install haproxy, or name a build with --haproxy")
-	p.Version = strings.Replace(linesWith(output, "Proxy version", "Running on OpenSSL"), " - https://haproxy.org/", "", 1)
-	h := haproxy{metrics: "stats uri /metrics", quic: slices.Contains(strings.Fields(output), "+QUIC")}
+	p.Version = strings.Replace(linesWith(output, "Proxy version", "Running on OpenSSL", "Running on SSL"), " - https://haproxy.org/", "", 1)
+	h := haproxy{metrics: "stats uri /metrics", quic: slices.Contains(strings.Fields(output), "+QUIC"), mlkem: !oldOpenSSL.MatchString(p.Version)}
 	if strings.Contains(output, "prometheus-exporter") {
 		h.metrics = "http-request use-service prometheus-exporter"
 	}
@@ -29,6 +29,9 @@ func (p *Proxy) findHAProxy(ctx context.Context) error {
 func (h haproxy) lacks(s site.Site) string {
 	if s.QUIC() && !h.quic {
 		return "QUIC"
+	}
+	if s.PostQuantum && !h.mlkem {
+		return noMLKEM
 	}
 	return ""
 }

@@ -15,6 +15,7 @@ type nginx struct {
 	// stream is whether it can relay TCP, and module what to load for that, if anything.
 	stream bool
 	module string
+	mlkem  bool
 }
 
 func (p *Proxy) findNginx(ctx context.Context) error {
@@ -24,13 +25,17 @@ func (p *Proxy) findNginx(ctx context.Context) error {
 		_, err := os.Stat(streamModule)
 		n.stream, n.module = n.stream && err == nil, streamModule
 	}
+	n.mlkem = !oldOpenSSL.MatchString(output)
 	p.driver, p.Version = n, linesWith(output, "nginx version", "built with")
 	return err
 }
 
 func (n nginx) lacks(s site.Site) string {
 	if s.QUIC() {
-		return "a configuration for HTTP/3 here"
+		return noHTTP3
+	}
+	if s.PostQuantum && !n.mlkem {
+		return noMLKEM
 	}
 	if s.Termination == site.Passthrough && !n.stream {
 		return "its stream module (apt-get install libnginx-mod-stream)"

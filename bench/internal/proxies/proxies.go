@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,13 +33,15 @@ const (
 	Zonerouter   = "zonerouter"
 	HAProxy      = "haproxy"
 	Nginx        = "nginx"
+	Traefik      = "traefik"
+	Caddy        = "caddy"
 	ReverseProxy = "reverseproxy"
 	FastHTTP     = "fasthttp"
 	Relay        = "relay"
 )
 
 // Peers are the kinds that zonerouter can be compared with.
-var Peers = []string{HAProxy, Nginx, ReverseProxy, FastHTTP, Relay}
+var Peers = []string{HAProxy, Nginx, Traefik, Caddy, ReverseProxy, FastHTTP, Relay}
 
 const startTimeout = 2 * time.Minute
 
@@ -73,6 +76,10 @@ func Find(ctx context.Context, kind, path string) (Proxy, error) {
 		err = p.findHAProxy(ctx)
 	case Nginx:
 		err = p.findNginx(ctx)
+	case Traefik:
+		err = p.findTraefik(ctx)
+	case Caddy:
+		err = p.findCaddy(ctx)
 	default:
 		err = p.findBuiltin()
 	}
@@ -105,6 +112,14 @@ func linesWith(output string, words ...string) string {
 	return strings.Join(found, "; ")
 }
 
+// What several peers lack.
+const (
+	noHTTP3 = "a configuration for HTTP/3 here"
+	noMLKEM = "ML-KEM, which came with OpenSSL 3.5"
+)
+
+var oldOpenSSL = regexp.MustCompile(`OpenSSL (1\.|3\.[0-4]\.)`)
+
 // Lacks returns what the proxy would need in order to serve s, or "" if it can.
 func (p Proxy) Lacks(s site.Site) string { return p.driver.lacks(s) }
 
@@ -125,7 +140,11 @@ type Instance struct {
 	Addr, Admin string
 	// Config is its configuration, with one route shown.
 	Config string
-	work   string
+	// Startup is how long it took to become ready.
+	Startup time.Duration
+	// AccessLog is the file that it logs to if the site says so.
+	AccessLog string
+	work      string
 }
 
 // started numbers the instances. Their ports are fixed, and below those that the
@@ -144,16 +163,20 @@ func (p Proxy) Start(ctx context.Context, s site.Site, cpus []int) (*Instance, e
 		return nil, err
 	}
 	spec.Path, spec.CPUs, spec.Log = p.Path, cpus, filepath.Join(work, "output")
+	began := time.Now()
 	process, err := child.Start(spec)
 	if err != nil {
 		return nil, err
 	}
 	config = strings.NewReplacer(work, ".", s.Dir, "..").Replace(config)
-	in := &Instance{Process: process, Addr: loopback(port), Admin: loopback(port + 2), Config: config, work: work}
+	in := &Instance{Process: process, Addr: loopback(port), Admin: loopback(port + 2), Config: config, AccessLog: spec.Log, work: work}
+	if p.Kind == Zonerouter {
+		in.AccessLog = filepath.Join(work, accessLogFile)
+	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	err = process.Await(ctx, func() error {
-		if p.Kind == Zonerouter {
+		if p.Kind == Zonerouter || p.Kind == Traefik { // They listen before they have routes.
 			_, err := in.Get(ctx, "/healthz/ready")
 			return err
 		}
@@ -167,6 +190,7 @@ func (p Proxy) Start(ctx context.Context, s site.Site, cpus []int) (*Instance, e
 		process.Stop()
 		return nil, fmt.Errorf("starting %s: %w", p.Name, err)
 	}
+	in.Startup = time.Since(began)
 	return in, nil
 }
 

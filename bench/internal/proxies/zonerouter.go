@@ -1,6 +1,7 @@
 package proxies
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,16 +41,22 @@ func (zonerouter) configure(s setup) (child.Spec, string, error) {
 	if s.TLS() {
 		httpPort, httpsPort = httpsPort, httpPort
 	}
+	ownHTTP := strconv.Itoa(httpPort)
+	if s.Kind == site.AsHTTPRoute {
+		ownHTTP = "off" // The Gateway takes the port.
+	}
 	spec := child.Spec{Args: []string{"--manifests", s.File(manifestFolder)}, Env: []string{
-		"ROUTER_SERVICE_HTTP_PORT=" + strconv.Itoa(httpPort),
+		"ROUTER_SERVICE_HTTP_PORT=" + ownHTTP,
 		"ROUTER_SERVICE_HTTPS_PORT=" + strconv.Itoa(httpsPort),
 		"STATS_PORT=" + strconv.Itoa(s.AdminPort),
 		"ROUTER_METRICS_TYPE=haproxy",
 		"DEFAULT_CERTIFICATE_PATH=" + s.CertFile(),
 		"SSL_MIN_VERSION=TLSv1.3",
-		"ROUTER_CURVES=X25519",
 		"ROUTER_BACKEND_CHECK_INTERVAL=" + s.ProbeInterval(),
 	}}
+	if !s.PostQuantum {
+		spec.Env = append(spec.Env, "ROUTER_CURVES=X25519")
+	}
 	if s.Zoned {
 		spec.Args = append(spec.Args, "--zone", site.Zones[0], "--router-zones", strings.Join(site.Zones, ","))
 	}
@@ -68,6 +75,12 @@ func (zonerouter) configure(s setup) (child.Spec, string, error) {
 	}
 	if err := os.Mkdir(s.File(manifestFolder), 0o700); err != nil {
 		return spec, "", err
+	}
+	if s.Kind == site.AsHTTPRoute {
+		gateway, err := render("gateway.yaml", view{setup: s})
+		if err := cmp.Or(err, os.WriteFile(filepath.Join(s.File(manifestFolder), "gateway.yaml"), []byte(gateway), 0o600)); err != nil {
+			return spec, "", err
+		}
 	}
 	for service := range s.Services {
 		var routes []site.Route
@@ -111,9 +124,6 @@ func (s setup) publish(routes []site.Route) error {
 func (in *Instance) Publish(s site.Site, routes ...site.Route) error {
 	return setup{Site: s, Work: in.work}.publish(routes)
 }
-
-// AccessLog returns the file that zonerouter logs to if the site says so.
-func (in *Instance) AccessLog() string { return filepath.Join(in.work, accessLogFile) }
 
 var admin = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Hour}
 

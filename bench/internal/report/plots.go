@@ -31,7 +31,7 @@ type ratioRow struct {
 func ratioRows(r *result.Report) (rows []ratioRow, proxies []string, high float64) {
 	for _, s := range r.Scenarios {
 		figures := slices.DeleteFunc(slices.Clone(s.Figures), func(f result.Figure) bool {
-			return f.Name != result.Efficiency || !strings.HasPrefix(f.Against, "haproxy") || strings.HasPrefix(f.Proxy, f.Against+",")
+			return f.Name != result.Efficiency || !strings.HasPrefix(f.Against, "haproxy") || strings.Contains(f.Proxy, ",")
 		})
 		if s.Void() || len(figures) == 0 {
 			continue

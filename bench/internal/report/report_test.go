@@ -48,6 +48,50 @@ Summary
 	}
 }
 
+func TestMarkdown(t *testing.T) {
+	plain := scenario("plain", 1.2, 1.5)
+	plain.About = "a | b"
+	plain.Figures = append(plain.Figures,
+		result.Figure{Proxy: "zonerouter", Name: result.Cost, Values: []float64{25, 20}},
+		result.Figure{Proxy: "haproxy", Name: result.Cost, Values: []float64{30, 30}},
+		result.Figure{Proxy: "caddy", Name: result.Cost, Values: []float64{100, 120}})
+	p99 := func(low, value, high float64) result.Figure {
+		return result.Figure{
+			Proxy: "zonerouter", Against: "haproxy", Name: "p99", Unit: "×", Target: result.AtMost(1),
+			Values: []float64{value}, Interval: &result.Interval{Low: low, High: high},
+		}
+	}
+	mixed := result.Scenario{Name: "mixed", Outcome: result.Outcome{Figures: []result.Figure{
+		p99(0.8, 0.9, 0.95), p99(0.8, 0.9, 1.1), p99(1.1, 1.2, 1.3),
+		{Proxy: "zonerouter, log", Against: "zonerouter, no log", Name: "rate", Unit: "×", Values: []float64{0.5}},
+		{Name: "memory", Unit: "MB", Values: []float64{120}, Key: true},
+		{Name: "detail", Values: []float64{1}},
+	}}}
+	var b strings.Builder
+	err := Markdown(&b, &result.Report{Scenarios: []result.Scenario{plain, mixed, {Name: "broken", About: "c", Error: "no\nmore"}}})
+	_, got, _ := strings.Cut(strings.ReplaceAll(b.String(), "`", "'"), "\n\n")
+	want := `| Scenario | Work | zonerouter, µs a request | HAProxy, µs a request | Requests per CPU-second | Target |
+|---|---|---|---|---|---|
+| 'plain' | a \| b | 22.5 | 30.0 | 1.35 × (1.20–1.50) | ≥ 1.25, met |
+
+| Scenario | Peer | Its µs a request | zonerouter's requests per CPU-second, against it |
+|---|---|---|---|
+| 'plain' | Caddy | 110 | 5.00 × (4.00–6.00) |
+
+| Scenario | Measure | Result | Target |
+|---|---|---|---|
+| 'mixed' | p99: zonerouter against HAProxy | 0.90 × (0.80–0.95) | ≤ 1, met |
+|  | p99: zonerouter against HAProxy | 0.90 × (0.80–1.10) | ≤ 1, no difference |
+|  | p99: zonerouter against HAProxy | 1.20 × (1.10–1.30) | ≤ 1, missed |
+|  | Rate: zonerouter, log against no log | 0.50 × |  |
+|  | Memory | 120 MB |  |
+| 'broken' | c | Failed: no | void |
+`
+	if err != nil || got != want {
+		t.Errorf("got %v and\n%swant\n%s", err, got, want)
+	}
+}
+
 func TestTextStaysText(t *testing.T) {
 	const text = `<b id="x">&`
 	s := scenario(text, 1)

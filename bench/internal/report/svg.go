@@ -19,7 +19,7 @@ const (
 )
 
 // palette is Okabe and Ito's, which readers with colour blindness can tell apart.
-var palette = []string{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#777777"}
+var palette = []string{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#777777", "#000000"}
 
 func colour(i int) string { return palette[i%len(palette)] }
 

@@ -21,7 +21,7 @@ type table struct {
 
 type row struct {
 	Cells []string
-	// Verdict is "met", "missed", "void" or empty.
+	// Verdict is "met", "missed", "void", "no difference" or empty.
 	Verdict string
 }
 
@@ -37,11 +37,7 @@ func number(v float64) string {
 	case size < 99.95:
 		return strconv.FormatFloat(v, 'f', 1, 64)
 	}
-	text := strconv.FormatFloat(v, 'f', 0, 64)
-	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
-		text = text[:i] + "," + text[i:]
-	}
-	return text
+	return result.Grouped(strconv.FormatFloat(v, 'f', 0, 64))
 }
 
 func quantity(v float64, unit string) string {
@@ -63,7 +59,7 @@ func median(f result.Figure) string {
 }
 
 func spread(f result.Figure) string {
-	if len(f.Values) < 2 {
+	if len(f.Values) < 2 && f.Interval == nil {
 		return ""
 	}
 	low, high := f.Spread()
@@ -116,17 +112,7 @@ func verdicts(scenarios []result.Scenario, keep func(result.Figure) bool) table 
 			if !keep(f) {
 				continue
 			}
-			r := row{Cells: []string{s.Name, subject(f), median(f), spread(f), ""}}
-			if f.Target != nil {
-				r.Cells[4], r.Verdict = goal(*f.Target), "missed"
-				if f.Met() {
-					r.Verdict = "met"
-				}
-			}
-			if s.Void() {
-				r.Verdict = "void"
-			}
-			t.Rows = append(t.Rows, r)
+			t.Rows = append(t.Rows, row{Cells: []string{s.Name, subject(f), median(f), spread(f), goal(f)}, Verdict: verdict(s, f)})
 		}
 		if s.Void() && !slices.ContainsFunc(s.Figures, keep) {
 			t.Rows = append(t.Rows, row{Cells: []string{s.Name, "", "", "", ""}, Verdict: "void"})
@@ -178,7 +164,25 @@ func subject(f result.Figure) string {
 	return f.Name
 }
 
-func goal(t result.Target) string {
+func verdict(s result.Scenario, f result.Figure) string {
+	switch {
+	case s.Void():
+		return "void"
+	case f.Level():
+		return "no difference"
+	case f.Target == nil:
+		return ""
+	case f.Met():
+		return "met"
+	}
+	return "missed"
+}
+
+func goal(f result.Figure) string {
+	t := f.Target
+	if t == nil {
+		return ""
+	}
 	sign := "≥ "
 	if t.Ceiling {
 		sign = "≤ "

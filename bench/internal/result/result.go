@@ -32,6 +32,8 @@ type Program struct {
 type Scenario struct {
 	Name  string `json:"name"`
 	About string `json:"about"`
+	// Took includes the set-up.
+	Took time.Duration `json:"tookNs"`
 	// Error says why the scenario did not run to its end.
 	Error string `json:"error,omitempty"`
 	Outcome
@@ -63,13 +65,28 @@ type Figure struct {
 	// Against is set on a ratio, and names what Proxy was compared with.
 	Against string  `json:"against,omitempty"`
 	Target  *Target `json:"target,omitempty"`
+	// Interval is set on an estimate from all rounds, which is then the only value.
+	Interval *Interval `json:"interval,omitempty"`
+	// Key puts a figure in the published tables although it is no ratio and has no target.
+	Key bool `json:"key,omitempty"`
 }
 
-// Efficiency is the name of the headline ratio.
-const Efficiency = "requests per CPU-second"
+// The names of the headline ratio, and of the figure that it is made from.
+const (
+	Efficiency = "requests per CPU-second"
+	Cost       = "CPU per request"
+)
 
 // Millis returns d as the value of a figure in ms.
 func Millis(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+// Grouped puts commas between the thousands of a whole number.
+func Grouped(digits string) string {
+	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
 
 // Target bounds the median of a figure.
 type Target struct {
@@ -87,8 +104,11 @@ func AtLeast(limit float64) *Target { return &Target{Limit: limit} }
 // Median returns the median of the values, or zero if there are none.
 func (f Figure) Median() float64 { return Median(f.Values) }
 
-// Spread returns the lowest and the highest value.
+// Spread returns the lowest and the highest value, or the ends of the interval.
 func (f Figure) Spread() (low, high float64) {
+	if f.Interval != nil {
+		return f.Interval.Low, f.Interval.High
+	}
 	if len(f.Values) == 0 {
 		return 0, 0
 	}
@@ -106,6 +126,11 @@ func (f Figure) Met() bool {
 	return f.Median() >= f.Target.Limit
 }
 
+// Level reports whether the figure is a ratio whose interval includes 1.
+func (f Figure) Level() bool {
+	return f.Against != "" && f.Interval != nil && f.Interval.Low <= 1 && 1 <= f.Interval.High
+}
+
 // MarshalJSON adds the median and the verdict, to spare readers the arithmetic.
 func (f Figure) MarshalJSON() ([]byte, error) {
 	type stored Figure
@@ -114,7 +139,7 @@ func (f Figure) MarshalJSON() ([]byte, error) {
 		Median float64 `json:"median"`
 		Met    *bool   `json:"met,omitempty"`
 	}{stored: stored(f), Median: f.Median()}
-	if f.Target != nil {
+	if f.Target != nil && !f.Level() {
 		out.Met = new(f.Met())
 	}
 	return json.Marshal(out)

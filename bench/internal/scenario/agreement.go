@@ -22,10 +22,7 @@ func agreement(s site.Site, program *load.Program) runner {
 			return out, err
 		}
 		var pairs []*entrant
-		for _, p := range e.Proxies {
-			if p.Kind != proxies.Zonerouter && p.Kind != proxies.HAProxy {
-				continue
-			}
+		for _, p := range e.only(proxies.Zonerouter, proxies.HAProxy) {
 			own, err := e.enter(ctx, st, p)
 			if err != nil {
 				return out, err

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/zonerouter/zonerouter/bench/internal/child"
@@ -55,9 +54,7 @@ backend calm.test
 
 // floodable returns the proxies that these scenarios can configure.
 func (e *env) floodable() []proxies.Proxy {
-	return slices.DeleteFunc(slices.Clone(e.Proxies), func(p proxies.Proxy) bool {
-		return p.Kind != proxies.Zonerouter && p.Kind != proxies.HAProxy
-	})
+	return e.only(proxies.Zonerouter, proxies.HAProxy)
 }
 
 // besiege starts new pods and a new proxy, in group unless that is nil, and calls body.

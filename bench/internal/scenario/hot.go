@@ -27,10 +27,7 @@ func hot(ctx context.Context, e *env) (out result.Outcome, err error) {
 	left.proxy, right.proxy = two.proxy[:1], two.proxy[1:]
 
 	var entrants, threaded []*entrant
-	for _, p := range e.Proxies {
-		if p.Kind != proxies.Zonerouter && p.Kind != proxies.HAProxy {
-			continue
-		}
+	for _, p := range e.only(proxies.Zonerouter, proxies.HAProxy) {
 		var started [4]*entrant
 		for i, on := range []cores{one, left, right, two} {
 			if started[i], err = e.enterOn(ctx, st, p, on); err != nil {
@@ -48,13 +45,9 @@ func hot(ctx context.Context, e *env) (out result.Outcome, err error) {
 	if err := e.race(ctx, entrants, &out); err != nil {
 		return out, err
 	}
-	cost := measure{name: cpuPerRequest, of: func(en *entrant) []float64 { return en.column(turn.cost) }}
+	cost := measure{name: result.Cost, of: func(en *entrant) []float64 { return en.column(turn.cost) }}
 	for i, en := range threaded {
-		var target *result.Target
-		if en.kind == proxies.Zonerouter {
-			target = result.AtMost(1.1)
-		}
-		out.Figures = append(out.Figures, cost.ratio(en, entrants[3*i+1], target), cost.ratio(en, entrants[3*i], nil))
+		out.Figures = append(out.Figures, cost.ratio(en, entrants[3*i+1], en.ours(result.AtMost(1.1))), cost.ratio(en, entrants[3*i], nil))
 	}
 	compare(&out, threaded, efficiency, nil)
 	return out, nil

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/bench/internal/load"
-	"github.com/zonerouter/zonerouter/bench/internal/proxies"
 	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/bench/internal/site"
 )
@@ -42,9 +41,8 @@ func idle(s site.Site, each, ratio *result.Target) runner {
 			}
 		}
 		for _, en := range entrants {
-			if figure := en.record(&out, perConnection, "KB", kilobytes[en.name]...); en.kind == proxies.Zonerouter {
-				figure.Target = each
-			}
+			figure := en.record(&out, perConnection, "KB", kilobytes[en.name]...)
+			figure.Target, figure.Key = en.ours(each), true
 			out.Configs = append(out.Configs, en.config())
 		}
 		compare(&out, entrants, measure{name: perConnection, of: func(en *entrant) []float64 { return kilobytes[en.name] }, lowIsGood: true}, ratio)

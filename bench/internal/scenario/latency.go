@@ -1,16 +1,35 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"runtime/debug"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/zonerouter/zonerouter/bench/internal/load"
 	"github.com/zonerouter/zonerouter/bench/internal/proxies"
 	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
+// A slice is short, so that the machine changes little between two proxies' slices.
+const (
+	sliceLength    = 100 * time.Millisecond
+	sliceWarmup    = 10 * time.Millisecond
+	slicesPerRound = 20
+)
+
 // latency offers every proxy half the rate that the best HAProxy can carry.
+//
+// A machine's own stalls decide the p99 of a long turn. So the proxies take
+// hundreds of short ones, and are compared in two ways. The median over pairs of
+// slices is sharp, but blind to a stall that most slices escape, such as a
+// garbage collection. The p99 of all requests sees those, and the machine's too.
 func latency(ctx context.Context, e *env) (out result.Outcome, err error) {
 	entrants, err := e.enterAll(ctx, keepAlive(plain), &out)
 	if err != nil {
@@ -20,30 +39,93 @@ func latency(ctx context.Context, e *env) (out result.Outcome, err error) {
 	if err != nil {
 		return out, err
 	}
-	out.Notes = append(out.Notes, fmt.Sprintf("The rate is %.0f requests a second, half the most that %s carried here.", top/2, name))
-	for _, en := range entrants {
-		en.plan.Rate = top / 2
+	for _, en := range entrants { // Only the failures of those turns count.
+		out.Failures, en.tally = append(out.Failures, en.failures()...), load.NewTally()
 	}
-	if err := e.alternate(ctx, entrants, func(t turn) string { return "p99 " + t.tally.Latency(99).String() }); err != nil {
+	rate := max(top/2, 100) // A slice must hold some requests.
+	count := e.Rounds * size(e, slicesPerRound, 2)
+	out.Notes = append(out.Notes,
+		fmt.Sprintf("The rate is %.0f requests a second, half the most that %s carried here.", rate, name),
+		fmt.Sprintf("Each proxy had %d slices of %v. The range of a ratio is its %d%% confidence interval.", count, sliceLength, result.Confidence))
+	millis, err := e.slices(ctx, entrants, rate, count)
+	if err != nil {
 		return out, err
 	}
+	typical, overall := map[*entrant][]float64{}, map[*entrant]result.Statistic{}
 	for _, en := range entrants {
-		for _, percent := range []float64{99, 50, 99.9} {
-			en.record(&out, fmt.Sprintf("p%v", percent), "ms", en.percentile(percent)...)
+		for _, slice := range millis[en] {
+			typical[en] = append(typical[en], slice[(len(slice)-1)*99/100])
 		}
-		if en.record(&out, "rate", "/s", en.column(turn.rate)...).Median() < 0.98*en.plan.Rate {
-			out.Notes = append(out.Notes, en.name+" fell behind the rate, so its latencies grow with the length of a turn.")
+		overall[en] = result.Quantile(0.99, millis[en])
+		for _, s := range []struct {
+			name string
+			of   result.Statistic
+		}{{typicalP99, result.MedianOf(typical[en])}, {overallP99, overall[en]}} {
+			value, interval := result.Estimate(count, s.of)
+			figure := en.record(&out, s.name, "ms", value)
+			figure.Interval, figure.Key = interval, true
 		}
-		en.record(&out, "CPU per request", "µs", en.column(turn.cost)...)
-		all := load.NewTally()
-		for _, t := range en.turns {
-			all.Add(t.tally)
+		en.record(&out, "p50", "ms", result.Millis(en.tally.Latency(50)))
+		en.record(&out, "p99.9", "ms", result.Millis(en.tally.Latency(99.9)))
+		if en.record(&out, "rate", "/s", float64(en.tally.Succeeded)/en.tally.Elapsed.Seconds()).Median() < 0.98*rate {
+			out.Notes = append(out.Notes, en.name+" fell behind the rate, so its latencies are too low.")
 		}
-		out.Latencies = append(out.Latencies, result.Latency{Proxy: en.name, Percentiles: all.Percentiles()})
+		out.Latencies = append(out.Latencies, result.Latency{Proxy: en.name, Percentiles: en.tally.Percentiles()})
 		en.account(&out)
 	}
-	compare(&out, entrants, measure{name: "p99", of: func(en *entrant) []float64 { return en.percentile(99) }, lowIsGood: true}, result.AtMost(1))
+	m := measure{name: typicalP99, of: func(en *entrant) []float64 { return typical[en] }, lowIsGood: true}
+	m.estimate = func(en, against *entrant) result.Statistic {
+		return result.MedianOf(result.Ratios(typical[en], typical[against]))
+	}
+	compare(&out, entrants, m, result.AtMost(1))
+	m.name, m.estimate = overallP99, func(en, against *entrant) result.Statistic {
+		return func(times []int) float64 { return overall[en](times) / overall[against](times) }
+	}
+	compare(&out, entrants, m, result.AtMost(1))
 	return out, nil
+}
+
+const (
+	typicalP99 = "p99 of a typical slice"
+	overallP99 = "p99 of all requests"
+)
+
+// slices gives each entrant so many, on connections that stay open, and returns
+// the sorted latencies of each. The order is drawn anew each time, so that
+// nothing periodic keeps falling on one proxy.
+func (e *env) slices(ctx context.Context, entrants []*entrant, rate float64, count int) (map[*entrant][][]float64, error) {
+	clients := map[*entrant]*load.Clients{}
+	for _, en := range entrants {
+		plan := en.plan
+		plan.Rate, plan.Warmup, plan.Duration = rate, sliceWarmup, sliceLength
+		clients[en] = load.NewClients(plan)
+		defer clients[en].Close()
+	}
+	// The harness collects its own garbage between slices.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	millis := map[*entrant][][]float64{}
+	for n := range count {
+		if n%slicesPerRound == 0 {
+			e.say("slice %d/%d", n+1, count)
+			runtime.GC()
+		}
+		for _, i := range rand.Perm(len(entrants)) {
+			en := entrants[i]
+			for len(millis[en]) == n { // A stalled machine can let a slice pass without a request.
+				tally, err := clients[en].Run(ctx)
+				if err := cmp.Or(ctx.Err(), err); err != nil {
+					return nil, err
+				}
+				if en.tally.Add(tally); tally.Failed() > 0 {
+					return nil, en.Explain(errors.New(strings.Join(en.failures(), "; ")))
+				}
+				if tally.Succeeded > 0 {
+					millis[en] = append(millis[en], tally.Millis())
+				}
+			}
+		}
+	}
+	return millis, nil
 }
 
 // topRate returns that of the fastest HAProxy, or of the first entrant if there is none.
@@ -66,8 +148,4 @@ func (e *env) topRate(ctx context.Context, entrants []*entrant) (top float64, na
 		}
 	}
 	return top, name, nil
-}
-
-func (en *entrant) percentile(percent float64) []float64 {
-	return en.column(func(t turn) float64 { return result.Millis(t.tally.Latency(percent)) })
 }

@@ -33,6 +33,8 @@ type Config struct {
 	Outside bool
 	// Profiles is a folder for zonerouter's CPU profiles, or empty.
 	Profiles string
+	// FewRivals keeps all peers but HAProxy to the scenarios of [rivalRows].
+	FewRivals bool
 	// Brief shrinks every scenario until it only shows that it works.
 	Brief bool
 	// Progress takes a line whenever something has happened.
@@ -42,8 +44,9 @@ type Config struct {
 // Scenario is a workload.
 type Scenario struct {
 	Name, About string
-	Headline    bool
-	run         runner
+	// Group is the smallest that it belongs to, or empty.
+	Group string
+	run   runner
 }
 
 type runner func(context.Context, *env) (result.Outcome, error)
@@ -91,14 +94,18 @@ func (c Config) Method() (string, error) {
 // Run runs the scenario, and leaves no process or file behind. It must be
 // called in a network namespace.
 func (s Scenario) Run(ctx context.Context, config Config) result.Scenario {
+	if config.FewRivals && !slices.Contains(rivalRows, s.Name) {
+		config.Proxies = config.only(proxies.Zonerouter, proxies.HAProxy)
+	}
+	began := time.Now()
 	outcome, err := s.measure(ctx, config)
-	out := result.Scenario{Name: s.Name, About: s.About, Outcome: outcome}
+	out := result.Scenario{Name: s.Name, About: s.About, Took: time.Since(began), Outcome: outcome}
 	if err != nil {
 		out.Error = err.Error()
 	}
 	if config.Brief {
-		for i := range out.Figures {
-			out.Figures[i].Target = nil
+		for i, f := range out.Figures {
+			out.Figures[i].Target, out.Figures[i].Key = nil, f.Key || f.Target != nil
 		}
 	}
 	return out
@@ -133,9 +140,12 @@ func size[T any](e *env, full, brief T) T {
 	return full
 }
 
-func (e *env) routers() []proxies.Proxy {
-	return slices.DeleteFunc(slices.Clone(e.Proxies), func(p proxies.Proxy) bool { return p.Kind != proxies.Zonerouter })
+// only returns the proxies of these kinds.
+func (c Config) only(kinds ...string) []proxies.Proxy {
+	return slices.DeleteFunc(slices.Clone(c.Proxies), func(p proxies.Proxy) bool { return !slices.Contains(kinds, p.Kind) })
 }
+
+func (c Config) routers() []proxies.Proxy { return c.only(proxies.Zonerouter) }
 
 func sleep(ctx context.Context, d time.Duration) error {
 	select {

@@ -32,6 +32,14 @@ func TestRatiosAreToTheBestHAProxy(t *testing.T) {
 	}
 }
 
+func TestPublishedHoldsTheHeadlinesAndTheRivalRows(t *testing.T) {
+	published, err1 := Select([]string{Published})
+	more, err2 := Select(append([]string{Published, Headline, "hot"}, rivalRows...))
+	if err1 != nil || err2 != nil || len(published) != len(more) || len(published) == len(All) {
+		t.Errorf("%d are published, and %d with those, of %d (%v, %v)", len(published), len(more), len(All), err1, err2)
+	}
+}
+
 func TestSelectKeepsTheOrderAndDropsRepeats(t *testing.T) {
 	got, err := Select([]string{"edge", "plain", "edge"})
 	if err != nil || len(got) != 2 || got[0].Name != "plain" || got[1].Name != "edge" {

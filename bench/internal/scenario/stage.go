@@ -42,9 +42,6 @@ type stage struct {
 	plan load.Plan
 }
 
-// requestHeaders are those of a small API client.
-var requestHeaders = []load.Header{{Name: "User-Agent", Value: "zonebench"}, {Name: "Accept", Value: "*/*"}}
-
 // stage starts a workload's pods, and moves the harness off the proxy's cores.
 func (e *env) stage(w workload) (*stage, error) {
 	s := w.Site
@@ -66,7 +63,7 @@ func (e *env) stage(w workload) (*stage, error) {
 	e.cleanups = append(e.cleanups, pods.Close)
 	s.PodPort = pods.Port()
 	plan := load.Plan{
-		TLS: s.LoadTLS(), Protocol: s.Protocol, Targets: s.Targets(), Headers: requestHeaders,
+		Protocol: s.Protocol, Targets: s.Targets(), Headers: s.Headers(),
 		Connections: cmp.Or(w.connections, 64), Close: w.close, Visit: w.visit,
 		OneHost: s.Termination == site.Passthrough || w.visit > 0,
 		Timeout: requestTimeout, Status: 200, Body: s.Content(),
@@ -105,9 +102,12 @@ func (e *env) enterOn(ctx context.Context, st *stage, p proxies.Proxy, on cores)
 	}
 	e.cleanups = append(e.cleanups, instance.Stop)
 	en := &entrant{name: p.Name, kind: p.Kind, Instance: instance, cores: on, stage: st, plan: st.plan, tally: load.NewTally()}
-	en.plan.Addr = instance.Addr
+	en.plan.Addr, en.plan.TLS = instance.Addr, st.LoadTLS()
 	if err = en.inspect(ctx); err == nil {
 		err = en.prime(ctx)
+	}
+	if err == nil && st.Resume {
+		err = en.demandResumption()
 	}
 	if err != nil {
 		return nil, instance.Explain(fmt.Errorf("%s does not do the work: %w", p.Name, err))
@@ -163,7 +163,8 @@ func (en *entrant) transport() (*http.Transport, error) {
 	}, err
 }
 
-// inspect checks what the pods cannot see: the certificate, the terms of TLS, and the cookie.
+// inspect checks what the pods cannot see: the certificate, the terms of TLS,
+// the cookie, and that a selective rule is so.
 func (en *entrant) inspect(ctx context.Context) error {
 	transport, err := en.transport()
 	if err != nil {
@@ -173,13 +174,16 @@ func (en *entrant) inspect(ctx context.Context) error {
 	st, route := en.stage, en.stage.Route(0)
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, "GET", st.Scheme()+"://"+route.Host+route.Path, nil)
+	request, err := http.NewRequestWithContext(ctx, "GET", st.Scheme()+"://"+route.Host+st.Target(0).Path, nil)
 	if err != nil {
 		return err
 	}
+	for _, h := range st.Headers() {
+		request.Header.Set(h.Name, h.Value)
+	}
 	if st.GRPC() {
 		const emptyMessage = "\x00\x00\x00\x00\x00"
-		request.Method, request.URL.Path, request.Body = "POST", site.GRPCMethod, io.NopCloser(strings.NewReader(emptyMessage))
+		request.Method, request.Body = "POST", io.NopCloser(strings.NewReader(emptyMessage))
 		request.Header.Set("Content-Type", "application/grpc")
 	}
 	response, err := transport.RoundTrip(request)
@@ -193,12 +197,25 @@ func (en *entrant) inspect(ctx context.Context) error {
 	if response.StatusCode != 200 {
 		return errors.New("it answers " + response.Status)
 	}
-	if t := response.TLS; t != nil && (t.Version != site.Version || t.CipherSuite != site.Cipher || t.CurveID != site.Group) {
+	if t := response.TLS; t != nil && (t.Version != site.Version || t.CipherSuite != site.Cipher || t.CurveID != st.Group()) {
 		return fmt.Errorf("it chose %s, %s and %v, unlike the others", tls.VersionName(t.Version), tls.CipherSuiteName(t.CipherSuite), t.CurveID)
 	}
 	seesHTTP := en.kind != proxies.Relay && st.Termination != site.Passthrough
 	if seesHTTP && !strings.HasPrefix(response.Header.Get("Set-Cookie"), route.Cookie()+"=") {
 		return errors.New("it sets no sticky cookie")
+	}
+	if !st.Selective {
+		return nil
+	}
+	other := request.Clone(ctx)
+	other.URL.Path, other.Header = "/", http.Header{}
+	refusal, err := transport.RoundTrip(other)
+	if err != nil {
+		return err
+	}
+	defer refusal.Body.Close()
+	if refusal.StatusCode == 200 {
+		return errors.New("it serves a request that its rule should not match")
 	}
 	return nil
 }
@@ -206,13 +223,23 @@ func (en *entrant) inspect(ctx context.Context) error {
 // prime fills the proxy's pools, and proves that every route reaches its own pod.
 func (en *entrant) prime(ctx context.Context) error {
 	plan := en.plan
-	plan.Once, plan.Duration, plan.Close = true, 5*time.Minute, plan.OneHost
+	plan.Once, plan.Duration, plan.Close = true, 5*time.Minute, plan.OneHost || en.stage.Resume
 	if err := en.visitAll(ctx, plan); err != nil || en.stage.Pods == 1 || en.stage.Termination == site.Passthrough {
 		return err
 	}
 	// Pods are chosen at random, so it takes several requests to reach each.
 	plan.Close, plan.OneHost, plan.Visit, plan.Targets = false, false, 0, slices.Repeat(plan.Targets, en.stage.Pods)
 	return en.visitAll(ctx, plan)
+}
+
+// demandResumption fails any further handshake that is a full one, and tries the first.
+func (en *entrant) demandResumption() error {
+	en.plan.Resumed = true
+	conn, err := en.plan.Dial(en.plan.Targets[0].Host)
+	if err == nil {
+		conn.Close()
+	}
+	return err
 }
 
 func (en *entrant) visitAll(ctx context.Context, plan load.Plan) error {

@@ -13,8 +13,6 @@ import (
 // saturated is the percentage of its cores above which a proxy, not the load, sets the rate.
 const saturated = 90
 
-const cpuPerRequest = "CPU per request"
-
 var efficiency = measure{name: result.Efficiency, of: func(en *entrant) []float64 { return en.column(turn.efficiency) }}
 
 // throughput loads every proxy as hard as it can, and compares CPU per request.
@@ -57,7 +55,7 @@ func (e *env) race(ctx context.Context, entrants []*entrant, out *result.Outcome
 	}
 	var unsaturated []string
 	for _, en := range entrants {
-		en.record(out, cpuPerRequest, "µs", en.column(turn.cost)...)
+		en.record(out, result.Cost, "µs", en.column(turn.cost)...)
 		en.record(out, "user", "µs", en.column(func(t turn) float64 { return t.microsEach(t.cpu.User) })...)
 		en.record(out, "system", "µs", en.column(func(t turn) float64 { return t.microsEach(t.cpu.System) })...)
 		en.record(out, "rate", "/s", en.column(turn.rate)...)
@@ -73,6 +71,14 @@ func (e *env) race(ctx context.Context, entrants []*entrant, out *result.Outcome
 		out.Notes = append(out.Notes, "The load generator or the machine, not the proxy, limited the rate of: "+strings.Join(unsaturated, "; ")+".")
 	}
 	return nil
+}
+
+// ours returns target for a zonerouter, and nil for a peer.
+func (en *entrant) ours(target *result.Target) *result.Target {
+	if en.kind != proxies.Zonerouter {
+		return nil
+	}
+	return target
 }
 
 // record adds a figure. The pointer is good until the next is added.
@@ -102,10 +108,17 @@ type measure struct {
 	name      string
 	of        func(*entrant) []float64
 	lowIsGood bool
+	// estimate, if set, makes a statistic of the ratio between two entrants.
+	estimate func(en, against *entrant) result.Statistic
 }
 
 func (m measure) ratio(en, against *entrant, target *result.Target) result.Figure {
-	return result.Figure{Proxy: en.name, Name: m.name, Unit: "×", Against: against.name, Values: result.Ratios(m.of(en), m.of(against)), Target: target}
+	f := result.Figure{Proxy: en.name, Name: m.name, Unit: "×", Against: against.name, Values: result.Ratios(m.of(en), m.of(against)), Target: target}
+	if m.estimate != nil {
+		value, interval := result.Estimate(len(f.Values), m.estimate(en, against))
+		f.Values, f.Interval = []float64{value}, interval
+	}
+	return f
 }
 
 // bestHAProxy returns the build with the best median, or nil.
@@ -123,13 +136,11 @@ func (m measure) bestHAProxy(entrants []*entrant) (best *entrant) {
 func compare(out *result.Outcome, entrants []*entrant, m measure, target *result.Target) {
 	reference := m.bestHAProxy(entrants)
 	for i, en := range entrants {
-		if en.kind != proxies.Zonerouter {
-			target = nil
-		} else if i > 0 {
+		if en.kind == proxies.Zonerouter && i > 0 {
 			out.Figures = append(out.Figures, m.ratio(en, entrants[0], nil))
 		}
 		if reference != nil && en != reference {
-			out.Figures = append(out.Figures, m.ratio(en, reference, target))
+			out.Figures = append(out.Figures, m.ratio(en, reference, en.ours(target)))
 		}
 	}
 }

@@ -47,7 +47,7 @@ func tracing(ctx context.Context, e *env) (out result.Outcome, err error) {
 
 	traced := plain
 	traced.Collector = "http://" + listener.Addr().String()
-	entrants, err := e.raceVariants(ctx, []variant{{"no tracing", plain}, {"tracing 1%", traced}}, result.AtLeast(0.97), &out)
+	entrants, err := e.raceVariants(ctx, e.routers(), []variant{{"no tracing", plain}, {"tracing 1%", traced}}, result.AtLeast(0.97), &out)
 	if err != nil {
 		return out, err
 	}

@@ -3,29 +3,32 @@ package scenario
 import (
 	"bufio"
 	"context"
-	"fmt"
+	"encoding/json"
 	"os"
+	"slices"
+	"strconv"
 
+	"github.com/zonerouter/zonerouter/bench/internal/proxies"
 	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/bench/internal/site"
 )
 
-// variant is one of the sites between which zonerouter is compared with itself.
+// variant is one of the sites between which a proxy is compared with itself.
 type variant struct {
 	label string
 	site  site.Site
 }
 
-// raceVariants runs every zonerouter on every variant, and compares each with the first.
-func (e *env) raceVariants(ctx context.Context, variants []variant, target *result.Target, out *result.Outcome) ([]*entrant, error) {
+// raceVariants runs every proxy on every variant, and compares each with the first.
+func (e *env) raceVariants(ctx context.Context, all []proxies.Proxy, variants []variant, target *result.Target, out *result.Outcome) ([]*entrant, error) {
 	var entrants []*entrant
-	for _, router := range e.routers() {
+	for _, p := range all {
 		for _, v := range variants {
 			st, err := e.stage(keepAlive(v.site))
 			if err != nil {
 				return nil, err
 			}
-			en, err := e.enter(ctx, st, router)
+			en, err := e.enter(ctx, st, p)
 			if err != nil {
 				return nil, err
 			}
@@ -39,7 +42,7 @@ func (e *env) raceVariants(ctx context.Context, variants []variant, target *resu
 	}
 	for i, en := range entrants {
 		if first := entrants[i-i%len(variants)]; en != first {
-			out.Figures = append(out.Figures, efficiency.ratio(en, first, target))
+			out.Figures = append(out.Figures, efficiency.ratio(en, first, en.ours(target)))
 		}
 	}
 	return entrants, nil
@@ -51,45 +54,73 @@ func manyRoutes(ctx context.Context, e *env) (out result.Outcome, err error) {
 	counts := size(e, []int{100, 10_000, 100_000}, []int{10, 100})
 	var variants []variant
 	for _, n := range counts {
-		variants = append(variants, variant{fmt.Sprintf("%d routes", n), site.Site{Routes: n, Services: counts[0]}})
+		variants = append(variants, variant{result.Grouped(strconv.Itoa(n)) + " routes", site.Site{Routes: n, Services: counts[0]}})
 	}
-	entrants, err := e.raceVariants(ctx, variants, result.AtLeast(0.9), &out)
+	entrants, err := e.raceVariants(ctx, e.routers(), variants, result.AtLeast(0.9), &out)
+	if err != nil {
+		return out, err
+	}
+	peaks := map[*entrant]float64{}
 	for _, en := range entrants {
-		resident, err := en.Memory()
+		peak, err := en.PeakMemory()
 		if err != nil {
 			return out, err
 		}
-		en.record(&out, "memory", "MB", float64(resident)/1e6)
+		peaks[en] = float64(peak) / 1e6
 	}
-	return out, err
+	for _, m := range []struct {
+		measure
+		unit string
+	}{
+		{measure{name: "time to load", of: func(en *entrant) []float64 { return []float64{en.Startup.Seconds()} }}, "s"},
+		{measure{name: "peak resident memory", of: func(en *entrant) []float64 { return []float64{peaks[en]} }}, "MB"},
+	} {
+		for i, en := range entrants {
+			largest := i%len(counts) == len(counts)-1
+			en.record(&out, m.name, m.unit, m.of(en)...).Key = largest
+			if largest {
+				out.Figures = append(out.Figures, m.ratio(en, entrants[i-1], result.AtMost(10)))
+			}
+		}
+	}
+	return out, nil
 }
 
-func asIngresses(ctx context.Context, e *env) (out result.Outcome, err error) {
-	ingresses := plain
-	ingresses.Ingress = true
-	_, err = e.raceVariants(ctx, []variant{{"Routes", plain}, {"Ingresses", ingresses}}, result.AtLeast(0.97), &out)
-	return out, err
+// asKind sends the same requests through Routes, through objects of another
+// kind, and through selective ones.
+func asKind(kind site.Kind, label, selectiveLabel string) runner {
+	simple := plain
+	simple.Kind = kind
+	selective := simple
+	selective.Selective = true
+	return func(ctx context.Context, e *env) (out result.Outcome, err error) {
+		_, err = e.raceVariants(ctx, e.routers(), []variant{{"Routes", plain}, {label, simple}, {selectiveLabel, selective}}, result.AtLeast(0.97), &out)
+		return out, err
+	}
 }
 
 func accessLog(ctx context.Context, e *env) (out result.Outcome, err error) {
 	logged := plain
 	logged.AccessLog = true
-	entrants, err := e.raceVariants(ctx, []variant{{"no log", plain}, {"JSON log", logged}}, result.AtLeast(0.9), &out)
+	entrants, err := e.raceVariants(ctx, e.only(proxies.Zonerouter, proxies.HAProxy), []variant{{"no log", plain}, {"JSON log", logged}}, result.AtLeast(0.9), &out)
+	if err != nil {
+		return out, err
+	}
+	entrants = slices.DeleteFunc(entrants, func(en *entrant) bool { return !en.stage.AccessLog })
+	compare(&out, entrants, efficiency, nil)
 	// A log that drops its lines would be cheap.
 	for _, en := range entrants {
-		if !en.stage.AccessLog {
-			continue
-		}
 		lines, err := en.loggedLines(ctx)
 		if err != nil {
 			return out, err
 		}
-		en.record(&out, "requests logged", "%", 100*float64(lines)/float64(en.stage.pods.Requests())).Target = result.AtLeast(99.9)
+		figure := en.record(&out, "requests logged", "%", 100*float64(lines)/float64(en.stage.pods.Requests()))
+		figure.Target, figure.Key = en.ours(result.AtLeast(99.9)), true
 	}
-	return out, err
+	return out, nil
 }
 
-// loggedLines stops zonerouter, which flushes its access log, and counts the lines.
+// loggedLines stops the proxy, which flushes its access log, and counts the lines of JSON.
 func (en *entrant) loggedLines(ctx context.Context) (lines int, err error) {
 	en.Interrupt()
 	select {
@@ -97,14 +128,16 @@ func (en *entrant) loggedLines(ctx context.Context) (lines int, err error) {
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
-	file, err := os.Open(en.AccessLog())
+	file, err := os.Open(en.AccessLog)
 	if err != nil {
 		return 0, err
 	}
 	defer file.Close()
 	scanner := bufio.NewScanner(file)
 	for scanner.Scan() {
-		lines++
+		if json.Valid(scanner.Bytes()) {
+			lines++
+		}
 	}
 	return lines, scanner.Err()
 }

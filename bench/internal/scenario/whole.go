@@ -48,7 +48,7 @@ func zoneLoss(ctx context.Context, e *env, router, dir string) (result.Outcome, 
 func controlPlane(ingress bool) func(context.Context, *env, string, string) (result.Outcome, error) {
 	return func(ctx context.Context, e *env, router, dir string) (result.Outcome, error) {
 		return cluster.Run(ctx, cluster.Config{
-			Router: router, Dir: dir, Ingress: ingress, Routes: size(e, 10_000, 20), Samples: size(e, 31, 2),
+			Router: router, Dir: dir, Ingress: ingress, Routes: size(e, 10_000, 20), Starts: size(e, 3, 1), Samples: size(e, 31, 2),
 			Progress: func(line string) { e.say("%s", line) },
 		})
 	}

@@ -8,6 +8,7 @@
 package site
 
 import (
+	"cmp"
 	"crypto/md5"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/zonerouter/zonerouter/bench/internal/load"
@@ -44,6 +46,16 @@ const (
 	Passthrough Termination = "passthrough"
 )
 
+// Kind is a kind of object that describes a route.
+type Kind string
+
+// The kinds.
+const (
+	AsRoute     Kind = ""
+	AsIngress   Kind = "Ingress"
+	AsHTTPRoute Kind = "HTTPRoute"
+)
+
 // Site is a set of routes that are all alike.
 type Site struct {
 	Termination Termination
@@ -62,12 +74,19 @@ type Site struct {
 	RSA bool
 	// ByPath puts all routes on one host, as /r<i>/, for h2load, which can name only one.
 	ByPath bool
-	// AccessLog has zonerouter write JSON lines to a file.
+	// PostQuantum has handshakes use X25519MLKEM768 instead of X25519.
+	PostQuantum bool
+	// Resume has clients resume their TLS sessions.
+	Resume bool
+	// AccessLog has zonerouter or HAProxy write JSON lines to a file.
 	AccessLog bool
 	// Collector, if set, is the URL to which zonerouter exports [TraceRatio] of its requests.
 	Collector string
-	// Ingress gives zonerouter plain routes as Ingresses.
-	Ingress bool
+	// Kind is that of the objects in which zonerouter gets plain routes.
+	Kind Kind
+	// Selective gives an Ingress a regular expression for its path, and an
+	// HTTPRoute two headers to match. Only the site's own requests then match.
+	Selective bool
 
 	// Dir holds the certificates.
 	Dir string
@@ -117,6 +136,9 @@ type Pod struct {
 
 // Remote reports whether the pod is outside the proxy's zone.
 func (p Pod) Remote() bool { return p.Zone != "" && p.Zone != Zones[0] }
+
+// LocalPods returns the pods that are not [Pod.Remote].
+func (r Route) LocalPods() []Pod { return slices.DeleteFunc(slices.Clone(r.Pods), Pod.Remote) }
 
 // ProbeInterval is the time between two probes of a pod that is not its service's only one.
 func (s Site) ProbeInterval() string {
@@ -181,18 +203,26 @@ func (s Site) SetCookie(r Route) string {
 	return cookie
 }
 
+// Headers returns those of every request, which are a small API client's.
+func (Site) Headers() []load.Header {
+	return []load.Header{{Name: "User-Agent", Value: "zonebench"}, {Name: "Accept", Value: "*/*"}}
+}
+
+// Target returns the request for route i.
+func (s Site) Target(i int) load.Target {
+	r := s.Route(i)
+	if s.GRPC() {
+		return load.Target{Host: r.Host, Path: GRPCMethod}
+	}
+	return load.Target{Host: r.Host, Path: cmp.Or(r.Path, "/") + "index.html"}
+}
+
 // Targets returns a request for each route, in an order that is always the same
 // but unrelated to that in which a proxy has stored them.
 func (s Site) Targets() []load.Target {
 	targets := make([]load.Target, s.Routes)
 	for at, i := range rand.New(rand.NewPCG(1, 2)).Perm(s.Routes) {
-		r := s.Route(i)
-		targets[at] = load.Target{Host: r.Host, Path: "/index.html"}
-		if s.ByPath {
-			targets[at].Path = r.Path + "index.html"
-		} else if s.GRPC() {
-			targets[at].Path = GRPCMethod
-		}
+		targets[at] = s.Target(i)
 	}
 	return targets
 }

@@ -6,13 +6,21 @@ import (
 	"os"
 )
 
-// The TLS that every party is held to. OpenSSL 3.0 has no ML-KEM, and Go does
-// not let a TLS 1.3 cipher be chosen, so the peers are given Go's.
+// The TLS that every party is held to. Go does not let a TLS 1.3 cipher be
+// chosen, so the peers are given Go's.
 const (
 	Version = tls.VersionTLS13
 	Cipher  = tls.TLS_AES_128_GCM_SHA256
-	Group   = tls.X25519
 )
+
+// Group returns the key exchange. It is X25519 unless the site asks for more,
+// because OpenSSL before 3.5 has no ML-KEM.
+func (s Site) Group() tls.CurveID {
+	if s.PostQuantum {
+		return tls.X25519MLKEM768
+	}
+	return tls.X25519
+}
 
 // ServerTLS returns the settings of a pod or of a proxy written in Go.
 func (s Site) ServerTLS() (*tls.Config, error) {
@@ -20,7 +28,7 @@ func (s Site) ServerTLS() (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: Version, CurvePreferences: []tls.CurveID{Group}}, nil
+	return &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: Version, CurvePreferences: []tls.CurveID{s.Group()}}, nil
 }
 
 // ClientTLS returns the settings of a client that verifies the site's certificate.
@@ -31,7 +39,7 @@ func (s Site) ClientTLS() (*tls.Config, error) {
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca)
-	return &tls.Config{RootCAs: roots, ServerName: s.Route(0).Host, MinVersion: Version, CurvePreferences: []tls.CurveID{Group}}, nil
+	return &tls.Config{RootCAs: roots, ServerName: s.Route(0).Host, MinVersion: Version, CurvePreferences: []tls.CurveID{s.Group()}}, nil
 }
 
 // LoadTLS returns the generator's settings, or nil for a plain site. It leaves
@@ -40,7 +48,11 @@ func (s Site) LoadTLS() *tls.Config {
 	if !s.TLS() {
 		return nil
 	}
-	return &tls.Config{InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{Group}, ClientSessionCache: forgetful{}}
+	config := &tls.Config{InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{s.Group()}, ClientSessionCache: forgetful{}}
+	if s.Resume {
+		config.ClientSessionCache = tls.NewLRUClientSessionCache(s.Routes)
+	}
+	return config
 }
 
 // forgetful makes a client ask for session tickets and never use one. Go's

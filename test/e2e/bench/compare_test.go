@@ -25,7 +25,7 @@ func TestEveryScenarioWithEveryPeer(t *testing.T) {
 	dir := t.TempDir()
 	saved, page, again, plot := filepath.Join(dir, "r.json"), filepath.Join(dir, "r.html"), filepath.Join(dir, "again.html"), filepath.Join(dir, "r.svg")
 	output := run(t, 0, compare(t, "all", "--peers", "all", "--json", saved, "--html", page, "--svg", plot)...)
-	if strings.Contains(output, "apt-get") {
+	if strings.Contains(output, "apt-get") || strings.Contains(output, "was not found") {
 		t.Fatalf("a peer is missing:\n%s", output)
 	}
 	scenarios := readScenarios(t, saved)
@@ -34,13 +34,15 @@ func TestEveryScenarioWithEveryPeer(t *testing.T) {
 			t.Errorf("%s measured nothing", name)
 		}
 	}
-	for _, proxy := range []string{"zonerouter", "haproxy", "nginx", "reverseproxy", "fasthttp", "relay"} {
+	for _, proxy := range []string{"zonerouter", "haproxy", "nginx", "traefik", "caddy", "reverseproxy", "fasthttp", "relay"} {
 		if cost := scenarios["plain"].figure(t, proxy, "CPU per request"); cost <= 0 {
 			t.Errorf("%s used %v µs", proxy, cost)
 		}
 	}
-	if logged := scenarios["access-log"].figure(t, "zonerouter, JSON log", "requests logged"); logged <= 0 {
-		t.Errorf("%v%% of the requests were logged", logged)
+	for _, proxy := range []string{"zonerouter", "haproxy"} {
+		if logged := scenarios["access-log"].figure(t, proxy+", JSON log", "requests logged"); logged <= 0 {
+			t.Errorf("%s logged %v%% of the requests", proxy, logged)
+		}
 	}
 	wantText(t, readFile(t, page), "http-reuse always", "HAProxy version", "relative to HAProxy", "Latency by percentile", "zone a vanishes")
 	wantText(t, readFile(t, plot), "<svg xmlns=", "passthrough")
@@ -49,6 +51,21 @@ func TestEveryScenarioWithEveryPeer(t *testing.T) {
 	if readFile(t, again) != readFile(t, page) {
 		t.Error("the page drawn from the JSON differs")
 	}
+}
+
+// lazyHAProxy returns an HAProxy whose configuration passes through sed.
+func lazyHAProxy(t *testing.T, edit string) string {
+	script := "#!/bin/sh\n[ -z \"$3\" ] || sed -i '" + edit + "' \"$3\"\nexec " + testkit.Tool(t, "haproxy") + " \"$@\"\n"
+	path := testkit.WriteFile(t, filepath.Join(t.TempDir(), "haproxy"), script)
+	testkit.Must(t, os.Chmod(path, 0o700))
+	return path
+}
+
+func TestARunGoesOnAfterAPeerThatDoesNotResume(t *testing.T) {
+	tables := filepath.Join(t.TempDir(), "r.md")
+	forgetful := lazyHAProxy(t, `s/ssl-default-bind-options/tune.ssl.cachesize 0\n& no-tls-tickets/`)
+	wantText(t, run(t, 1, compare(t, "resumed", "passthrough-close", "--haproxy", forgetful, "--markdown", tables)...), "1 of 2 scenarios failed")
+	wantText(t, readFile(t, tables), "the session was not resumed | void |", "| `passthrough-close` | A relayed connection")
 }
 
 func TestTuningOptions(t *testing.T) {
@@ -69,12 +86,7 @@ func TestAPeerThatSkipsWorkIsCaught(t *testing.T) {
 		"s/[.]0[.]5:/.0.6:/":      "1 × status 417",
 		"s/TLS_AES_128_GCM_SHA256/TLS_AES_256_GCM_SHA384/": "unlike the others",
 	} {
-		script := "#!/bin/sh\n[ -z \"$3\" ] || sed -i '" + edit + "' \"$3\"\nexec " + testkit.Tool(t, "haproxy") + " \"$@\"\n"
-		lazy := testkit.WriteFile(t, filepath.Join(t.TempDir(), "haproxy"), script)
-		if err := os.Chmod(lazy, 0o700); err != nil {
-			t.Fatal(err)
-		}
-		wantText(t, run(t, 1, compare(t, "edge", "--haproxy", lazy)...), "haproxy does not do the work", want)
+		wantText(t, run(t, 1, compare(t, "edge", "--haproxy", lazyHAProxy(t, edit))...), "haproxy does not do the work", want)
 	}
 }
 
