@@ -1,7 +1,8 @@
 //go:build e2e
 
 // Package scale gives a real router a job, and then one ten times as large. What
-// the router spends must grow no faster. Time is compared only at full size.
+// the router spends must grow no faster. Work and memory are always
+// compared, and time only at full size.
 package scale
 
 import (
