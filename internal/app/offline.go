@@ -27,7 +27,7 @@ func (c *Config) readObjects(ctx context.Context) (events []object.Event, proble
 	if s.Standalone {
 		contents, err := files.Read(c.filesConfig())
 		source = cmp.Or(strings.Join(s.Manifests, ", "), s.File, "the flags")
-		return append(events, contents.Events...), append(problems, contents.Problems...), source, err
+		return append(events, contents.Events()...), append(problems, contents.Problems...), source, err
 	}
 	client, err := c.kubeClient()
 	if err != nil {

@@ -227,8 +227,8 @@ func (d *decoder) list(n *Node, v reflect.Value) error {
 var leadingZero = regexp.MustCompile(`^[-+]?0\d`)
 
 func (d *decoder) scalar(n *Node, v reflect.Value) error {
-	// unquoted is how the library would read the text without quotes.
-	unquoted := Node{Kind: n.Kind, Value: n.Value}
+	// unquoted reads the text as the library would without quotes.
+	unquoted := func(out any) error { return (&Node{Kind: n.Kind, Value: n.Value}).Decode(out) }
 	switch v.Kind() {
 	case reflect.String, reflect.Slice:
 		if n.Kind != yaml.ScalarNode {
@@ -244,12 +244,12 @@ func (d *decoder) scalar(n *Node, v reflect.Value) error {
 		}
 		v.SetBytes(data)
 	case reflect.Bool:
-		if n.Kind != yaml.ScalarNode || n.Value == "" || unquoted.Decode(v.Addr().Interface()) != nil {
+		if n.Kind != yaml.ScalarNode || n.Value == "" || unquoted(v.Addr().Interface()) != nil {
 			return d.mismatch(n, "true or false")
 		}
 	default:
 		var number float64
-		if n.Kind != yaml.ScalarNode || n.Value == "" || unquoted.Decode(&number) != nil {
+		if n.Kind != yaml.ScalarNode || n.Value == "" || unquoted(&number) != nil {
 			return d.mismatch(n, "a number")
 		}
 		if leadingZero.MatchString(n.Value) {
@@ -258,7 +258,7 @@ func (d *decoder) scalar(n *Node, v reflect.Value) error {
 		if !v.CanFloat() && number != math.Trunc(number) {
 			return d.mismatch(n, "a whole number")
 		}
-		if unquoted.Decode(v.Addr().Interface()) != nil {
+		if unquoted(v.Addr().Interface()) != nil {
 			return d.errorf(n, "%.40s is out of range", n.Value)
 		}
 	}

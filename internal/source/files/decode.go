@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unique"
 
 	routev1 "github.com/openshift/api/route/v1"
 	"go.yaml.in/yaml/v3"
@@ -19,9 +20,9 @@ import (
 )
 
 func keyOf(n *yamldoc.Node, kind object.Kind) object.Key {
-	key := object.Key{Kind: kind, Name: yamldoc.Text(n, "metadata", "name")}
+	key := object.Key{Kind: unique.Make(kind).Value(), Name: yamldoc.Text(n, "metadata", "name")}
 	if t := object.TypeOf(kind); kind != object.Namespace && (t == nil || !t.ClusterScoped) {
-		key.Namespace = cmp.Or(yamldoc.Text(n, "metadata", "namespace"), metav1.NamespaceDefault)
+		key.Namespace = unique.Make(cmp.Or(yamldoc.Text(n, "metadata", "namespace"), metav1.NamespaceDefault)).Value()
 	}
 	return key
 }
@@ -118,7 +119,10 @@ func (p *parser) decode(d *document, n *yamldoc.Node, kind object.Kind) {
 		origin := object.Origin{File: d.origin.File, Line: n.Line}
 		d.objects = append(d.objects, placed{&packed{r.key, data}, origin})
 		if p.outlines != nil && (kind == object.Route || object.TypeOf(kind) != nil) {
-			p.outlines[definition{r.key, origin}] = yamldoc.OutlineOf(n)
+			outline := yamldoc.OutlineOf(n)
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.outlines[definition{r.key, origin}] = outline
 		}
 		return
 	}

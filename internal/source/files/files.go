@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -47,12 +48,23 @@ type Config struct {
 
 // Contents is what the files hold at one moment.
 type Contents struct {
-	Events   []object.Event
 	Problems []object.Problem
 	// Others are the objects of the further kinds that Read was asked for.
 	Others []Other
 
+	changes  []change
 	outlines map[definition]yamldoc.Outline
+}
+
+// Events returns the objects.
+func (c Contents) Events() []object.Event { return unpack(c.changes) }
+
+// Drain gives apply the objects a few at a time, and lets go of them.
+func (c Contents) Drain(apply func(...object.Event)) {
+	for changes := range slices.Chunk(c.changes, firstBatch) {
+		apply(unpack(changes)...)
+		clear(changes)
+	}
 }
 
 type definition struct {
@@ -78,8 +90,8 @@ func Read(config Config, otherKinds ...string) (Contents, error) {
 		return Contents{}, err
 	}
 	s.parser.otherKinds, s.parser.outlines = otherKinds, map[definition]yamldoc.Outline{}
-	events := unpack(s.rescan())
-	return Contents{Events: events, Problems: s.Problems(), Others: s.parser.others, outlines: s.parser.outlines}, nil
+	changes := s.rescan()
+	return Contents{changes: changes, Problems: s.Problems(), Others: s.parser.others, outlines: s.parser.outlines}, nil
 }
 
 // Source follows the files as they change.
@@ -115,7 +127,7 @@ func newSource(config Config) (*Source, error) {
 		config.Log = zap.NewNop()
 	}
 	s := &Source{
-		parser:  parser{domain: config.Domain},
+		parser:  parser{domain: config.Domain, workers: runtime.GOMAXPROCS(0)},
 		folders: map[string]map[string]bool{},
 		pipes:   map[string]piped{},
 		store:   newStore(config.Log),
@@ -142,9 +154,8 @@ func (s *Source) Run(ctx context.Context, sink object.Sink) {
 		return
 	}
 	// Nothing is served before Synced, so these need not all be unpacked at once.
-	for changes := range slices.Chunk(s.rescan(), firstBatch) {
-		sink.Apply(unpack(changes)...)
-	}
+	Contents{changes: s.rescan()}.Drain(sink.Apply)
+	s.parser.workers = 1
 	sink.Synced()
 
 	// One lock around reading and applying keeps the events in order.

@@ -27,9 +27,12 @@ type Other struct {
 // parser turns documents into objects.
 type parser struct {
 	domain string
+	// workers is more than 1 only while nothing is served.
+	workers int
 
 	// The rest is used only when the files are read once.
 	otherKinds []string
+	mu         sync.Mutex
 	others     []Other
 	outlines   map[definition]yamldoc.Outline
 }
@@ -38,6 +41,7 @@ type parser struct {
 type document struct {
 	origin  object.Origin
 	objects []placed
+	others  []Other
 	// refused names the objects that are there but invalid.
 	refused  []object.Key
 	problems []object.Problem
@@ -52,25 +56,30 @@ func problemAt(path string, err error) object.Problem {
 
 // parseFile returns the file that docs make up. old is its previous version, or nil.
 func (p *parser) parseFile(path string, docs []yamldoc.Document, old *file) *file {
-	f := &file{whole: true, objects: make([]placed, 0, len(docs)), docs: make(map[uint64]*document, len(docs))}
+	f := &file{whole: true, objects: make([]placed, 0, len(docs)), docs: make(map[uint64]span, len(docs))}
+	hashes, known := make([]uint64, len(docs)), cmp.Or(old, &file{})
+	var changed []yamldoc.Document
+	for i, doc := range docs {
+		hashes[i] = xxhash.Sum64(doc.Text)
+		if _, ok := known.docs[hashes[i]]; !ok {
+			changed = append(changed, doc)
+		}
+	}
+	parsed := p.parseAll(path, changed)
 	var refused []object.Key
-	for _, doc := range docs {
-		hash := xxhash.Sum64(doc.Text)
-		var d *document
-		if old != nil {
-			d = old.docs[hash]
-		}
-		// A message may mention lines, which may have moved.
-		if d == nil || len(d.problems) > 0 {
-			d = p.parseDocument(path, doc)
-		}
-		if d.unrendered {
+	for i, doc := range docs {
+		d := new(document)
+		if s, ok := known.docs[hashes[i]]; ok {
+			d.origin.Line, d.objects = int(s.line), old.objects[s.first:s.end]
+		} else if d, parsed = parsed[0], parsed[1:]; d.unrendered {
 			return old.broken(d.problems[:1])
 		}
-		f.docs[hash] = d
+		// A message may mention lines, which may have moved by the next time.
+		if len(d.problems) == 0 {
+			f.docs[hashes[i]] = span{int32(doc.Line), int32(len(f.objects)), int32(len(f.objects) + len(d.objects))}
+		}
 		f.whole = f.whole && !d.unparsed
-		f.problems = append(f.problems, d.problems...)
-		refused = append(refused, d.refused...)
+		f.problems, refused, p.others = append(f.problems, d.problems...), append(refused, d.refused...), append(p.others, d.others...)
 		for _, o := range d.objects {
 			o.origin.Line += doc.Line - d.origin.Line
 			f.objects = append(f.objects, o)
@@ -111,9 +120,25 @@ var templateAction = regexp.MustCompile(`(?m)^[ \t-]*([\w./-]+: +[^\s#]*)?\{\{`)
 
 const unrenderedMessage = "this is an unrendered Helm template, or the like; render it first, as with `helm template`"
 
-func (p *parser) parseDocument(path string, doc yamldoc.Document) *document {
+// minShare is the fewest documents that are worth a goroutine.
+const minShare = 32
+
+func (p *parser) parseAll(path string, docs []yamldoc.Document) []*document {
+	parsed, share := make([]*document, len(docs)), max(minShare, len(docs)/p.workers+1)
+	var workers sync.WaitGroup
+	for first := 0; first < len(docs); first += share {
+		workers.Go(func() {
+			yamldoc.ParseEach(docs[first:min(first+share, len(docs))], func(i int, root *yamldoc.Node, err error) {
+				parsed[first+i] = p.parseDocument(path, docs[first+i], root, err)
+			})
+		})
+	}
+	workers.Wait()
+	return parsed
+}
+
+func (p *parser) parseDocument(path string, doc yamldoc.Document, root *yamldoc.Node, err error) *document {
 	d := &document{origin: object.Origin{File: path, Line: doc.Line}}
-	root, err := doc.Parse()
 	if err != nil {
 		d.unparsed = true
 		problem := problemAt(path, err)
@@ -205,7 +230,7 @@ func (p *parser) parseObject(d *document, n *yamldoc.Node, kind, version string)
 	case slices.Contains(accepted, version):
 		p.decode(d, n, object.Kind(kind))
 	case slices.Contains(p.otherKinds, kind):
-		p.others = append(p.others, Other{object.Origin{File: d.origin.File, Line: n.Line}, n})
+		d.others = append(d.others, Other{object.Origin{File: d.origin.File, Line: n.Line}, n})
 	case accepted != nil:
 		// Other groups have kinds of these names, as Knative has.
 		group, _, _ := strings.Cut(accepted[0], "/")

@@ -84,8 +84,8 @@ status: {ingress: nonsense}
 ---
 {apiVersion: v1, kind: Endpoints, metadata: {name: web}, subsets: [{addresses: [{ip: 127.0.0.1}], ports: [{port: 80}]}]}
 `)
-	if len(got.Events) != 6 || got.Problems != nil {
-		t.Fatalf("got %s\n%s", summary(got.Events), messages(got.Problems))
+	if len(got.Events()) != 6 || got.Problems != nil {
+		t.Fatalf("got %s\n%s", summary(got.Events()), messages(got.Problems))
 	}
 	want := &routev1.Route{Spec: routev1.RouteSpec{
 		Host:              "my-shop-default.apps.test",
@@ -95,22 +95,22 @@ status: {ingress: nonsense}
 		WildcardPolicy:    "None",
 	}}
 	want.Name, want.Namespace = "my.shop", "default"
-	if e := got.Events[0]; !reflect.DeepEqual(e.Route, want) || e.Origin.String() != "a.yaml:2" {
+	if e := got.Events()[0]; !reflect.DeepEqual(e.Route, want) || e.Origin.String() != "a.yaml:2" {
 		t.Errorf("at %s: %+v", e.Origin, e.Route)
 	}
-	if spec := got.Events[1].Route.Spec; spec.Host != "" || spec.TLS.Termination != "reencrypt" {
+	if spec := got.Events()[1].Route.Spec; spec.Host != "" || spec.TLS.Termination != "reencrypt" {
 		t.Errorf("got %+v", spec)
 	}
-	if port := got.Events[2].Service.Spec.Ports[0]; port.Protocol != "TCP" || port.TargetPort.IntVal != 80 {
+	if port := got.Events()[2].Service.Spec.Ports[0]; port.Protocol != "TCP" || port.TargetPort.IntVal != 80 {
 		t.Errorf("got %+v", port)
 	}
-	if data := got.Events[3].Secret.Data; string(data["tls.crt"]) != "a" || string(data["tls.key"]) != "b" {
+	if data := got.Events()[3].Secret.Data; string(data["tls.crt"]) != "a" || string(data["tls.key"]) != "b" {
 		t.Errorf("got %q", data)
 	}
-	if e := got.Events[4]; e.Key.Namespace != "" || e.Namespace.Labels["kubernetes.io/metadata.name"] != "shop" {
+	if e := got.Events()[4]; e.Key.Namespace != "" || e.Namespace.Labels["kubernetes.io/metadata.name"] != "shop" {
 		t.Errorf("got %+v", e)
 	}
-	if port := got.Events[5].Endpoints.Subsets[0].Ports[0]; port.Protocol != "TCP" {
+	if port := got.Events()[5].Endpoints.Subsets[0].Ports[0]; port.Protocol != "TCP" {
 		t.Errorf("got %+v", port)
 	}
 }
@@ -124,8 +124,8 @@ func TestWhatIsRead(t *testing.T) {
 		"knative.yaml", "apiVersion: serving.knative.dev/v1\nkind: Route\n---\napiVersion: v1\nkind: ConfigMap\ndata:\n  a: '{{ b }}'",
 		".hidden/c.yaml", route("c", "c.test"), ".d.yaml", route("d", "d.test"), "e.yaml~", route("e", "e.test"), "README.md", "*",
 	)
-	if summary(got.Events) != "Route default/a a-default.apps.test, Route default/b b.test" || got.Problems != nil {
-		t.Errorf("got %s\n%s", summary(got.Events), messages(got.Problems))
+	if summary(got.Events()) != "Route default/a a-default.apps.test, Route default/b b.test" || got.Problems != nil {
+		t.Errorf("got %s\n%s", summary(got.Events()), messages(got.Problems))
 	}
 }
 
@@ -135,8 +135,8 @@ func TestLinksBackAndFilesNamedTwiceAreReadOnce(t *testing.T) {
 	testkit.WriteFile(t, "no-extension", route("b", "b.test"))
 	testkit.Must(t, os.Symlink("..", "dir/sub/up"))
 	got, err := Read(Config{Paths: []string{"dir/", "./dir/sub/a.yaml", "no-extension"}})
-	if err != nil || len(got.Events) != 2 || got.Problems != nil {
-		t.Errorf("got %s, %v\n%s", summary(got.Events), err, messages(got.Problems))
+	if err != nil || len(got.Events()) != 2 || got.Problems != nil {
+		t.Errorf("got %s, %v\n%s", summary(got.Events()), err, messages(got.Problems))
 	}
 }
 
@@ -163,14 +163,14 @@ spec:
       line two
 `
 	utf16, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(clean)
-	want := read(t, "a.yaml", clean).Events
+	want := read(t, "a.yaml", clean).Events()
 	for name, text := range map[string]string{
 		"crlf": strings.ReplaceAll(clean, "\n", "\r\n"), "bom": "\ufeff" + clean, "utf16": utf16,
 		"unquoted": strings.ReplaceAll(clean, `"`, ""),
 		"quoted":   strings.NewReplacer("10}", "'10'}", "8080", "'8080'").Replace(clean),
 	} {
-		if got := read(t, "a.yaml", text); len(want) != 1 || !reflect.DeepEqual(got.Events, want) || got.Problems != nil {
-			t.Errorf("%s: got %+v\n%s", name, got.Events, messages(got.Problems))
+		if got := read(t, "a.yaml", text); len(want) != 1 || !reflect.DeepEqual(got.Events(), want) || got.Problems != nil {
+			t.Errorf("%s: got %+v\n%s", name, got.Events(), messages(got.Problems))
 		}
 	}
 }
@@ -206,8 +206,8 @@ func TestProblems(t *testing.T) {
 		{"a: [\n", "error: not valid YAML", 0},
 	} {
 		got := read(t, "a.yaml", c.text+"---\n"+route("other", "other.test"))
-		if text := messages(got.Problems); len(got.Problems) != 1 || !strings.Contains(text, c.want) || len(got.Events) != c.loaded+1 {
-			t.Errorf("%s\ngot %s\n%s\nwant %s", c.text, summary(got.Events), text, c.want)
+		if text := messages(got.Problems); len(got.Problems) != 1 || !strings.Contains(text, c.want) || len(got.Events()) != c.loaded+1 {
+			t.Errorf("%s\ngot %s\n%s\nwant %s", c.text, summary(got.Events()), text, c.want)
 		}
 	}
 }
@@ -219,8 +219,8 @@ func TestUnrenderedChartsAreRefusedWhole(t *testing.T) {
 		route("a", `"shop.{{ .Values.domain }}"`),
 	} {
 		got := read(t, "a.yaml", route("b", "b.test")+"---\n"+text)
-		if len(got.Events) != 0 || len(got.Problems) != 1 || !strings.Contains(got.Problems[0].Message, "Helm template") {
-			t.Errorf("%s\ngot %s\n%s", text, summary(got.Events), messages(got.Problems))
+		if len(got.Events()) != 0 || len(got.Problems) != 1 || !strings.Contains(got.Problems[0].Message, "Helm template") {
+			t.Errorf("%s\ngot %s\n%s", text, summary(got.Events()), messages(got.Problems))
 		}
 	}
 }
@@ -267,8 +267,8 @@ func BenchmarkRead(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if got, _ := Read(Config{Paths: []string{filepath.Join(dir, name)}}); len(got.Events) != routes {
-					b.Fatalf("got %d events: %.200s", len(got.Events), messages(got.Problems))
+				if got, _ := Read(Config{Paths: []string{filepath.Join(dir, name)}}); len(got.Events()) != routes {
+					b.Fatalf("got %d events: %.200s", len(got.Events()), messages(got.Problems))
 				}
 			}
 		})

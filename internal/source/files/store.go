@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/zonerouter/zonerouter/internal/keyed"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 )
 
@@ -20,9 +21,12 @@ type file struct {
 	problems []object.Problem
 	// whole means that objects come from a version that parsed throughout.
 	whole bool
-	// docs holds the parsed documents by the hash of their text.
-	docs map[uint64]*document
+	// docs holds the documents without problems, by the hash of their text.
+	docs map[uint64]span
 }
+
+// span is a document that starts on a line, and holds the objects from first up to end.
+type span struct{ line, first, end int32 }
 
 // broken returns f, which may be nil, as it is after a failed read.
 func (f *file) broken(problems []object.Problem) *file {
@@ -39,22 +43,40 @@ func (f *file) broken(problems []object.Problem) *file {
 
 // store decides which definition of each object counts, and what has changed.
 type store struct {
-	log   *zap.Logger
-	files map[string]*file
-	// claims lists the definitions of each object.
-	claims map[object.Key][]placed
-	// sent is what the sink has been told.
-	sent       map[object.Key]placed
+	log        *zap.Logger
+	files      map[string]*file
+	entries    keyed.Map[object.Key, *entry]
 	duplicates map[object.Key][]object.Problem
-	// dirty lists, with repeats, the objects that the next flush looks at.
-	dirty []object.Key
+	// dirty lists what the next flush looks at.
+	dirty []*entry
 }
 
+// entry is one object.
+type entry struct {
+	// claims lists its definitions.
+	claims []placed
+	// sent is what the sink has been told, if wasSent. It always has the key.
+	sent           placed
+	wasSent, dirty bool
+}
+
+func (e *entry) MapKey() object.Key { return e.sent.key }
+
 func newStore(log *zap.Logger) store {
-	return store{
-		log: log, files: map[string]*file{}, claims: map[object.Key][]placed{},
-		sent: map[object.Key]placed{}, duplicates: map[object.Key][]object.Problem{},
+	return store{log: log, files: map[string]*file{}, duplicates: map[object.Key][]object.Problem{}}
+}
+
+// touch returns the entry of an object, for the next flush to look at.
+func (s *store) touch(p placed) *entry {
+	e := s.entries.Get(p.key)
+	if e == nil {
+		e = &entry{sent: p}
+		s.entries.Put(e)
 	}
+	if !e.dirty {
+		e.dirty, s.dirty = true, append(s.dirty, e)
+	}
+	return e
 }
 
 // put replaces a file's contribution, or with nil removes it.
@@ -67,17 +89,15 @@ func (s *store) put(path string, f *file) {
 	s.report(old.problems, f.problems)
 	for i, p := range old.objects {
 		if i >= len(f.objects) || f.objects[i] != p {
-			key := p.key
-			at := slices.Index(s.claims[key], p)
-			s.claims[key] = slices.Delete(s.claims[key], at, at+1)
-			s.dirty = append(s.dirty, key)
+			e := s.touch(p)
+			at := slices.Index(e.claims, p)
+			e.claims = slices.Delete(e.claims, at, at+1)
 		}
 	}
 	for i, p := range f.objects {
 		if i >= len(old.objects) || old.objects[i] != p {
-			key := p.key
-			s.claims[key] = append(s.claims[key], p)
-			s.dirty = append(s.dirty, key)
+			e := s.touch(p)
+			e.claims = append(e.claims, p)
 		}
 	}
 }
@@ -102,11 +122,9 @@ func (s *store) report(old, now []object.Problem) {
 // rivals returns the files that define a changed object which another defines too.
 func (s *store) rivals() []string {
 	paths := map[string]bool{}
-	seen := map[object.Key]bool{}
-	for _, key := range s.dirty {
-		if claims := s.claims[key]; len(claims) > 1 && !seen[key] {
-			seen[key] = true
-			for _, p := range claims {
+	for _, e := range s.dirty {
+		if len(e.claims) > 1 {
+			for _, p := range e.claims {
 				paths[p.origin.File] = true
 			}
 		}
@@ -116,28 +134,20 @@ func (s *store) rivals() []string {
 
 // flush returns what brings the sink up to date.
 func (s *store) flush() (changes []change) {
-	seen := make(map[object.Key]bool, len(s.dirty))
-	for _, key := range s.dirty {
-		if seen[key] {
-			continue
-		}
-		seen[key] = true
-		claims := s.claims[key]
-		slices.SortStableFunc(claims, func(a, b placed) int { return compareOrigins(a.origin, b.origin) })
-		s.noteDuplicates(key, claims)
-		sent, wasSent := s.sent[key]
-		if len(claims) == 0 {
-			delete(s.claims, key)
-			delete(s.sent, key)
-			if wasSent {
-				changes = append(changes, change{sent, true})
+	for _, e := range s.dirty {
+		slices.SortStableFunc(e.claims, func(a, b placed) int { return compareOrigins(a.origin, b.origin) })
+		s.noteDuplicates(e.sent.key, e.claims)
+		if len(e.claims) == 0 {
+			if s.entries.Delete(e.sent.key); e.wasSent {
+				changes = append(changes, change{e.sent, true})
 			}
 			continue
 		}
-		first := claims[0]
-		if s.sent[key] = first; !wasSent || sent.origin.File != first.origin.File || !bytes.Equal(sent.data, first.data) {
+		first := e.claims[0]
+		if !e.wasSent || e.sent.origin.File != first.origin.File || !bytes.Equal(e.sent.data, first.data) {
 			changes = append(changes, change{placed: first})
 		}
+		e.sent, e.wasSent, e.dirty = first, true, false
 	}
 	s.dirty = nil
 	return changes

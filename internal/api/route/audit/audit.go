@@ -13,8 +13,6 @@ import (
 	"time"
 
 	routev1 "github.com/openshift/api/route/v1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/api/ingress"
@@ -22,6 +20,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/filter/allowlist"
 	"github.com/zonerouter/zonerouter/internal/finding"
+	"github.com/zonerouter/zonerouter/internal/source/files"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 )
@@ -53,7 +52,7 @@ type Input struct {
 
 	// live means that the objects are a cluster's, and so complete.
 	live     bool
-	locate   func(object.Key, object.Origin, string) object.Origin
+	files    files.Contents
 	policies map[string][]policy
 	// pods holds labels by pod. It lacks those that could not be read.
 	pods map[table.ID]map[string]string
@@ -73,8 +72,9 @@ type auditor struct {
 	compiler *compile.Compiler
 	judge    *finding.Judge
 
-	routes   map[table.ID]*routev1.Route
-	services map[table.ID]*corev1.Service
+	routes map[table.ID]*written
+	// selectors are those of the Services.
+	selectors map[table.ID]map[string]string
 	// origins are those of the Ingresses in files.
 	origins map[object.Key]object.Origin
 	// holders counts the admitted routes that have each certificate.
@@ -87,7 +87,7 @@ type auditor struct {
 // subject is a route under audit. served and backend are nil unless it is admitted.
 type subject struct {
 	*compile.Verdict
-	object  *routev1.Route
+	object  *written
 	served  *table.Route
 	backend *table.Backend
 }
@@ -97,16 +97,16 @@ func Run(in *Input) *Report {
 	a := &auditor{
 		Input: in, compiler: compile.New(in.Compile),
 		report: Report{Routes: []Route{}, Findings: append([]Finding{}, in.findings...)},
-		routes: map[table.ID]*routev1.Route{}, services: map[table.ID]*corev1.Service{},
+		routes: map[table.ID]*written{}, selectors: map[table.ID]map[string]string{},
 		holders:   map[[32]byte]int{},
 		certified: map[string]bool{}, relayed: map[string]bool{}, origins: map[object.Key]object.Origin{},
 	}
-	a.index()
 	// The compiler keeps little of an object, so each can go as it is applied.
 	for events := range slices.Chunk(in.Events, 100) {
-		a.compiler.Apply(events...)
+		a.apply(events...)
 		clear(events)
 	}
+	in.files.Drain(a.apply)
 	changes, _ := a.compiler.Flush()
 	for _, c := range changes {
 		for _, own := range c.Route.Certificates {
@@ -159,32 +159,44 @@ func Run(in *Input) *Report {
 	return &a.report
 }
 
-func (a *auditor) index() {
-	for _, e := range a.Events {
+func (a *auditor) apply(events ...object.Event) {
+	a.compiler.Apply(events...)
+	for _, e := range events {
 		switch {
 		case e.Direct != nil:
 			l := e.Direct.(*direct.Lowered)
-			a.routes[l.Verdict.ID] = standIn(l)
+			a.routes[l.Verdict.ID] = new(written)
 		case e.Route != nil:
-			a.routes[table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}] = e.Route
+			a.routes[table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}] = writtenOf(e.Route)
 		case e.Key.Kind == ingress.Kind && !a.live:
 			a.origins[e.Key] = e.Origin
 		case e.Namespace != nil && e.Key.Name == a.Router.home():
 			a.homeLabels = e.Namespace.Labels
 		case e.Service != nil:
-			a.services[table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}] = e.Service
+			a.selectors[table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}] = e.Service.Spec.Selector
 		}
 	}
 }
 
-// standIn has the fields of a Route by which the checks find a direct route's service.
-func standIn(l *direct.Lowered) *routev1.Route {
-	r := &routev1.Route{Spec: routev1.RouteSpec{TLS: &routev1.TLSConfig{}}}
-	if l.Port != "" {
-		r.Spec.To.Name = l.Backends[0].Services[0].Name
-		r.Spec.Port = &routev1.RoutePort{TargetPort: intstr.Parse(l.Port)}
+// written is what the checks read of a Route itself.
+type written struct {
+	annotations   map[string]string
+	status        []routev1.RouteIngress
+	destinationCA string
+	// port is zero unless spec.port is a number.
+	port      int32
+	subdomain bool
+}
+
+func writtenOf(r *routev1.Route) *written {
+	w := &written{annotations: r.Annotations, status: r.Status.Ingress, subdomain: r.Spec.Subdomain != ""}
+	if r.Spec.TLS != nil {
+		w.destinationCA = r.Spec.TLS.DestinationCACertificate
 	}
-	return r
+	if r.Spec.Port != nil {
+		w.port = r.Spec.Port.TargetPort.IntVal
+	}
+	return w
 }
 
 func (a *auditor) problems(code string, problems []object.Problem) {
@@ -195,10 +207,7 @@ func (a *auditor) problems(code string, problems []object.Problem) {
 
 // find records a finding about one field of a route.
 func (a *auditor) find(s subject, severity, code, field, format string, args ...any) {
-	origin := s.Origin
-	if a.locate != nil {
-		origin = a.locate(finding.KeyOf(s.ID), origin, field)
-	}
+	origin := a.files.Locate(finding.KeyOf(s.ID), s.Origin, field)
 	a.report.Findings = append(a.report.Findings, Finding{
 		Severity: severity, Code: code, Route: Title(s.ID), Place: Place(origin), Message: fmt.Sprintf(format, args...),
 	})
@@ -227,7 +236,7 @@ func (a *auditor) judgeRoute(s subject) (fails string) {
 func (a *auditor) locateRefusal(s subject, f *finding.Finding) {
 	switch f.Field = "spec.host"; s.Reason {
 	case admit.NoHostValue:
-		if a.live && s.object.Spec.Subdomain == "" {
+		if a.live && !s.object.subdomain {
 			f.Message += "; --hostname-template would give it one"
 		} else {
 			f.Message += "; --router-domain would give it one"

@@ -14,11 +14,11 @@ func (a *auditor) checkPodTrust(s subject) {
 	if s.Termination != table.Reencrypt || s.Direct {
 		return
 	}
-	unverified, _ := grammar.Bool(s.object.Annotations["zonerouter.io/insecure-skip-verify"]) // A bad value is false, and has its own finding.
-	if a.NoDestinationCA && s.object.Spec.TLS.DestinationCACertificate == "" && !unverified {
+	unverified, _ := grammar.Bool(s.object.annotations["zonerouter.io/insecure-skip-verify"]) // A bad value is false, and has its own finding.
+	if a.NoDestinationCA && s.object.destinationCA == "" && !unverified {
 		a.find(s, Warning, "PodsNotVerifiable", "spec.tls", "its pods need a certificate for SERVICE.NAMESPACE.svc from one of the system's CAs, where the stock router verified nothing; set destinationCACertificate")
 	}
-	if end := lastExpiry(s.object.Spec.TLS.DestinationCACertificate); !end.IsZero() {
+	if end := lastExpiry(s.object.destinationCA); !end.IsZero() {
 		a.add(s, a.judge.Lifetime("its destination CA", "spec.tls.destinationCACertificate", time.Time{}, end)...)
 	}
 }

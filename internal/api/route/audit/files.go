@@ -17,8 +17,7 @@ func (in *Input) ReadFiles(config files.Config) error {
 	if err != nil {
 		return err
 	}
-	in.Events, in.Problems = append(in.Events, contents.Events...), append(in.Problems, contents.Problems...)
-	in.locate = contents.Locate
+	in.files, in.Problems = contents, append(in.Problems, contents.Problems...)
 	for _, other := range contents.Others {
 		// Calico has a kind of this name too.
 		if yamldoc.Text(other.Node, "apiVersion") != networkingv1.SchemeGroupVersion.String() {

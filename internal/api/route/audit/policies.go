@@ -118,10 +118,7 @@ func (a *auditor) checkPolicies(s subject) {
 }
 
 func (a *auditor) destinations(s subject, service table.Service) (all []destination) {
-	var selected known
-	if found := a.services[s.serviceID(service)]; found != nil {
-		selected.labels = found.Spec.Selector
-	}
+	selected := known{labels: a.selectors[s.serviceID(service)]}
 	for _, e := range service.Endpoints {
 		d := destination{known: selected}
 		if !service.Idled {

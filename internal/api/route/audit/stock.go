@@ -19,7 +19,7 @@ const stockName = "default"
 // compareStatus sets the verdict beside the one that is in the route's status:
 // that of a router of this name, or else of the stock one.
 func (a *auditor) compareStatus(s subject) {
-	entries := s.object.Status.Ingress
+	entries := s.object.status
 	i := slices.IndexFunc(entries, func(e routev1.RouteIngress) bool { return e.RouterName == a.Name })
 	if i < 0 {
 		i = slices.IndexFunc(entries, func(e routev1.RouteIngress) bool { return e.RouterName == cmp.Or(a.Replaces, stockName) })
@@ -56,16 +56,14 @@ func (a *auditor) compareBehaviour(s subject) {
 		a.find(s, Difference, "ZonesPreferred", "spec.to", "pods in the router's own zone are preferred, where the stock router ignores zones")
 	}
 	for _, service := range s.backend.Services {
-		if service.Idled && len(service.Endpoints) > 0 && s.object.Spec.Port != nil {
-			if port := s.object.Spec.Port.TargetPort.IntVal; port != 0 && int32(service.Endpoints[0].Addr.Port()) != port {
-				a.find(s, Difference, "IdledServiceWakes", "spec.port", "its idled service is woken, which the stock router cannot do by a pod's port number")
-			}
+		if port := s.object.port; port != 0 && service.Idled && len(service.Endpoints) > 0 && int32(service.Endpoints[0].Addr.Port()) != port {
+			a.find(s, Difference, "IdledServiceWakes", "spec.port", "its idled service is woken, which the stock router cannot do by a pod's port number")
 		}
 	}
 	if s.Termination == table.Reencrypt && s.Path == "" && a.relayed[table.WildcardOver(s.Host)] {
 		a.find(s, Difference, "ServedBesideWildcard", "spec.host", "it is served although a wildcard passthrough route covers its host, which breaks it on the stock router")
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.object.Annotations)) {
+	for _, name := range slices.Sorted(maps.Keys(s.object.annotations)) {
 		if strings.HasPrefix(name, "zonerouter.io/") && !s.warnedOf(name) {
 			a.find(s, Difference, "OwnAnnotation", "metadata.annotations["+name+"]", "%s applies, which the stock router ignores", name)
 		}
