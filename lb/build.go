@@ -11,7 +11,7 @@ import (
 // New builds a picker, or returns nil if no service has both weight and
 // endpoints. Rotations go on from where previous, which may be nil, stands.
 func New[T Target](algorithm Algorithm, at Locality, services []Service[T], previous *Picker[T]) *Picker[T] {
-	p := &Picker[T]{algorithm: algorithm, load: T.Load}
+	p := &Picker[T]{algorithm: algorithm}
 	for _, from := range services {
 		if from.Weight > 0 && len(from.Endpoints) > 0 {
 			p.services = append(p.services, rotation[T]{service: newService(algorithm, at, from), weight: min(from.Weight, maxWeight)})
@@ -22,10 +22,9 @@ func New[T Target](algorithm Algorithm, at Locality, services []Service[T], prev
 
 // Join is [New] for the services of pickers that have one algorithm, each with
 // its picker's entry in weights. It shares their plans and endpoints, so its cost
-// does not grow with those. The result has rotations of its own, and calls load
-// in place of [Target.Load].
-func Join[T Target](pickers []*Picker[T], weights []int, load func(T) int, previous *Picker[T]) *Picker[T] {
-	p := &Picker[T]{load: load}
+// does not grow with those. The result has rotations of its own.
+func Join[T Target](pickers []*Picker[T], weights []int, previous *Picker[T]) *Picker[T] {
+	p := new(Picker[T])
 	for i, from := range pickers {
 		for j := 0; j < len(from.services) && weights[i] > 0; j++ {
 			p.algorithm = from.algorithm
@@ -33,6 +32,17 @@ func Join[T Target](pickers []*Picker[T], weights []int, load func(T) int, previ
 		}
 	}
 	return p.start(previous)
+}
+
+// Fork returns a picker like p with rotations of its own, for a thread that is not to
+// share them. Each fork is as even as p would be.
+func (p *Picker[T]) Fork() *Picker[T] {
+	fork := &Picker[T]{algorithm: p.algorithm}
+	for i := range p.services {
+		fork.services = append(fork.services, rotation[T]{service: p.services[i].service, weight: p.services[i].weight})
+	}
+	fork.turn.Store(rand.Uint32N(1 << 16))
+	return fork.start(nil)
 }
 
 func (p *Picker[T]) start(previous *Picker[T]) *Picker[T] {
@@ -50,9 +60,11 @@ func (p *Picker[T]) start(previous *Picker[T]) *Picker[T] {
 		return nil
 	case len(p.services) > 1:
 		p.schedule = smoothSchedule(weights)
-	case p.algorithm != Source && len(p.services[0].lanes) == 1:
-		only := p.services[0].lanes[0]
-		p.sole, p.soleReason = only.group, only.reason
+	case p.algorithm == Random:
+		first := p.services[0].lanes[0]
+		if p.first, p.firstLast, p.firstReason = first.group.targets, first.last, first.reason; len(p.first) <= len(p.few) {
+			p.first = append(p.few[:0], p.first...)
+		}
 	}
 	if previous != nil {
 		p.resume(previous)

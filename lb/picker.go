@@ -7,11 +7,13 @@ import (
 
 // Picker chooses among a fixed set of endpoints. It is safe for concurrent use.
 type Picker[T Target] struct {
-	// sole is set when one group gets everything, which is the common case.
-	sole       *group[T]
-	soleReason Reason
-	algorithm  Algorithm
-	load       func(T) int
+	// first has the targets of the first lane, if draws up to firstLast decide all. That
+	// is the common case, and few beneath it spares four cache misses.
+	first       []T
+	firstLast   uint32
+	firstReason Reason
+	algorithm   Algorithm
+	few         [4]T
 
 	services []rotation[T]
 	// schedule lists indexes of services, each as often as its weight asks.
@@ -61,30 +63,45 @@ type lane[T Target] struct {
 }
 
 // Pick chooses an endpoint. Only [Source] reads hash, which comes from [Hash].
-func (p *Picker[T]) Pick(hash uint64) (T, Reason) { return p.pick(hash, 1) }
+func (p *Picker[T]) Pick(hash uint64) (T, Reason) { return p.pick(hash, 1, T.Load) }
 
 // Peek returns what Pick could return next, and advances no rotation.
-func (p *Picker[T]) Peek(hash uint64) (T, Reason) { return p.pick(hash, 0) }
+func (p *Picker[T]) Peek(hash uint64) (T, Reason) { return p.pick(hash, 0, T.Load) }
 
-func (p *Picker[T]) pick(hash uint64, step uint32) (T, Reason) {
-	s, g, reason := &p.services[0], p.sole, p.soleReason
-	if g == nil {
-		s = &p.services[p.serviceIndex(hash, step)]
-		if p.algorithm == Source {
-			t, _ := s.bySource(hash, nil)
-			return t, ReasonSource
+// PickBy is Pick with load in place of [Target.Load], for callers that share targets.
+func (p *Picker[T]) PickBy(hash uint64, load func(T) int) (T, Reason) { return p.pick(hash, 1, load) }
+
+// PeekBy is to Peek what PickBy is to Pick.
+func (p *Picker[T]) PeekBy(hash uint64, load func(T) int) (T, Reason) { return p.pick(hash, 0, load) }
+
+func (p *Picker[T]) pick(hash uint64, step uint32, load func(T) int) (T, Reason) {
+	var draw uint32
+	if p.algorithm == Random {
+		if draw = rand.Uint32(); p.first != nil && draw <= p.firstLast {
+			return betterOfTwo(p.first, load), p.firstReason
 		}
-		g, reason = s.nextGroup(p.algorithm, step)
 	}
-	switch {
-	case len(g.targets) == 1:
-		return g.targets[0], reason
+	s := &p.services[p.serviceIndex(hash, step)]
+	if p.algorithm == Source {
+		t, _ := s.bySource(hash, nil)
+		return t, ReasonSource
+	}
+	if p.algorithm != Random && len(s.lanes) > 1 {
+		// Multiples of the golden ratio fill the range evenly at every length.
+		draw = (s.turn.Add(step) - step) * 0x9e3779b9
+	}
+	i := 0
+	for draw > s.lanes[i].last {
+		i++
+	}
+	switch g, reason := s.lanes[i].group, s.lanes[i].reason; {
+	case p.algorithm == Random || len(g.targets) == 1:
+		return betterOfTwo(g.targets, load), reason
 	case p.algorithm == RoundRobin:
 		return g.inTurn(s.turns[g.index].Add(step) - step), reason
-	case p.algorithm == LeastConn:
-		return g.leastLoaded(s.turns[g.index].Add(step)-step, p.load), reason
+	default:
+		return g.leastLoaded(s.turns[g.index].Add(step)-step, load), reason
 	}
-	return g.betterOfTwo(p.load), reason
 }
 
 func (p *Picker[T]) serviceIndex(hash uint64, step uint32) int {
@@ -98,23 +115,6 @@ func (p *Picker[T]) serviceIndex(hash uint64, step uint32) int {
 		return int(p.schedule[rand.Uint32N(n)])
 	}
 	return int(p.schedule[(p.turn.Add(step)-step)%n])
-}
-
-func (s *rotation[T]) nextGroup(algorithm Algorithm, step uint32) (*group[T], Reason) {
-	i := 0
-	if len(s.lanes) > 1 {
-		var draw uint32
-		if algorithm == Random {
-			draw = rand.Uint32()
-		} else {
-			// Multiples of the golden ratio fill the range evenly at every length.
-			draw = (s.turn.Add(step) - step) * 0x9e3779b9
-		}
-		for draw > s.lanes[i].last {
-			i++
-		}
-	}
-	return s.lanes[i].group, s.lanes[i].reason
 }
 
 // PickWhere chooses among the endpoints that accept holds for, when Pick's

@@ -2,14 +2,16 @@ package lb
 
 import "math/rand/v2"
 
-// betterOfTwo needs two targets or more.
-func (g *group[T]) betterOfTwo(loadOf func(T) int) T {
-	n, draw := uint32(len(g.targets)), rand.Uint64()
+func betterOfTwo[T Target](targets []T, loadOf func(T) int) T {
+	if len(targets) == 1 {
+		return targets[0]
+	}
+	n, draw := uint32(len(targets)), rand.Uint64()
 	i, j := below(uint32(draw), n), below(uint32(draw>>32), n-1)
 	if j >= i {
 		j++
 	}
-	a, b := g.targets[i], g.targets[j]
+	a, b := targets[i], targets[j]
 	if loadOf(b) < loadOf(a) {
 		return b
 	}

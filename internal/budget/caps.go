@@ -38,10 +38,13 @@ type Share struct {
 	period uint32                // of its permit, if it has one
 }
 
+// Capped reports whether any namespace has a limit.
+func (q *Quota) Capped() bool { return q.caps.Default != 0 || q.caps.ByNamespace != nil }
+
 // Take moves the share to a namespace, and reports whether that had room. If not,
 // the share stays as it was.
 func (q *Quota) Take(s *Share, namespace string) bool {
-	if q.caps.Default == 0 && q.caps.ByNamespace == nil {
+	if !q.Capped() {
 		return true
 	}
 	if held := s.count.Load(); held != nil && held.namespace == namespace {

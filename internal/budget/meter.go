@@ -3,16 +3,23 @@ package budget
 import (
 	"math"
 	"math/bits"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
+
+	"github.com/zonerouter/zonerouter/internal/percpu"
 )
 
 // Meter counts the bytes that one connection or stream holds, in the heap or in
 // the kernel. The zero value holds none. Any goroutine may use it.
-type Meter struct{ bytes atomic.Int64 }
+type Meter struct {
+	bytes atomic.Int64
+	shard percpu.Shard // plus one, or zero if it has none
+}
+
+// Join has the meter count with the others of a shard. It comes before any other use.
+func (m *Meter) Join(shard percpu.Shard) { m.shard = shard + 1 }
 
 // closed stays negative whatever is added to it.
 const closed = math.MinInt64 / 2
@@ -124,7 +131,7 @@ const (
 )
 
 func newLedger() *ledger {
-	shards := min(maxShards, 4*runtime.GOMAXPROCS(0))
+	shards := min(maxShards, 4*percpu.Shards)
 	l := &ledger{shift: uint(64 - bits.Len(uint(shards-1))), governors: map[*Governor]struct{}{}}
 	l.batch.Store(maxBatch)
 	return l
@@ -132,7 +139,11 @@ func newLedger() *ledger {
 
 func (l *ledger) add(m *Meter, n int64) {
 	const fibonacci = 0x9e3779b97f4a7c15
-	pending := &l.shards[uint64(uintptr(unsafe.Pointer(m)))*fibonacci>>l.shift].pending
+	key := uint64(m.shard) << l.shift
+	if m.shard == 0 {
+		key = uint64(uintptr(unsafe.Pointer(m))) * fibonacci
+	}
+	pending := &l.shards[key>>l.shift].pending
 	if sum, batch := pending.Add(n), l.batch.Load(); sum >= batch || sum <= -batch {
 		l.flush(pending)
 	}

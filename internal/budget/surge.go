@@ -31,11 +31,11 @@ type permits struct {
 	wanted       bool // since the last round
 }
 
-// Enter reports whether a tenant with that many requests in flight may have one
+// Enter reports whether a tenant with so many requests in flight may have one
 // more. In a surge it may wait, until abandoned holds at the latest. Leave must follow.
-func (g *Governor) Enter(s *Share, t *Tenant, inFlight int, abandoned func() bool) bool {
+func (g *Governor) Enter(s *Share, t *Tenant, inFlight func() int, abandoned func() bool) bool {
 	for g.admits(t) {
-		if inFlight < busyRoute || !Surging() || g.permits.take(s) {
+		if !Surging() || inFlight() < busyRoute || g.permits.take(s) {
 			return true
 		}
 		round := process.nextRound()

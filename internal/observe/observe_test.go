@@ -29,7 +29,7 @@ func usualExchange() *record.Record {
 		Start: now, End: now.Add(300 * time.Microsecond), Usage: message.Usage{In: 78, Out: 1234}, Status: 200,
 		Upstream: record.Upstream{
 			Endpoint: &table.Endpoint{Pod: "storefront-6d5f7b9c8-x2x7q", Zone: "eu-west-1a", Addr: netip.MustParseAddrPort("10.128.2.7:8080")},
-			Service:  "storefront", Counters: new(record.Counters), Reused: true, Response: 250 * time.Microsecond,
+			Service:  "storefront", Zone: "eu-west-1a", Counters: new(record.Counters), Reused: true, Response: 250 * time.Microsecond,
 		},
 	}
 }

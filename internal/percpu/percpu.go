@@ -1,5 +1,8 @@
 // Package percpu spreads state that every request writes over the processors, so
 // that its cache lines stay with one core.
+//
+// Go ties no goroutine to a core, but one that is woken runs where its waker does.
+// So each poller with its connections makes a [Shard], whose work stays together.
 package percpu
 
 import (
@@ -9,8 +12,18 @@ import (
 	"sync/atomic"
 )
 
-// Set holds a T for each processor. Affinity is only likely: two goroutines may
-// get the same T at once, so a T must be safe for concurrent use.
+// Shard is a number below [Shards].
+type Shard uint16
+
+// Shards is the number of threads that the process started with.
+var Shards = runtime.GOMAXPROCS(0)
+
+// HotRate is the number of requests a second from which a route or an endpoint gets
+// state for each shard. Below it, cores too rarely meet to be worth the memory.
+const HotRate = 2000
+
+// Set holds a T for each shard. Two goroutines may get the same T at once, so a T
+// must be safe for concurrent use.
 type Set[T any] struct {
 	shards []padded[T]
 	next   atomic.Uint32
@@ -26,12 +39,16 @@ type padded[T any] struct {
 
 // New returns a set of zero values.
 func New[T any]() *Set[T] {
-	s := &Set[T]{shards: make([]padded[T], runtime.GOMAXPROCS(0))}
+	s := &Set[T]{shards: make([]padded[T], Shards)}
 	s.pool.New = func() any { return &s.shards[s.next.Add(1)%uint32(len(s.shards))].value }
 	return s
 }
 
-// Local returns the T of the calling processor.
+// At returns the T of a shard.
+func (s *Set[T]) At(shard Shard) *T { return &s.shards[shard].value }
+
+// Local returns the T that the calling processor is likely to have had last. It is
+// for a T that is held for long, which the streams of one connection would queue for.
 func (s *Set[T]) Local() *T {
 	if len(s.shards) == 1 {
 		return &s.shards[0].value
@@ -41,13 +58,22 @@ func (s *Set[T]) Local() *T {
 	return local
 }
 
-// All yields every T.
+// All yields every T. A nil set has none.
 func (s *Set[T]) All() iter.Seq[*T] {
 	return func(yield func(*T) bool) {
-		for i := range s.shards {
+		for i := 0; s != nil && i < len(s.shards); i++ {
 			if !yield(&s.shards[i].value) {
 				return
 			}
 		}
 	}
+}
+
+// Lazily returns what p points to, allocating it on first use.
+func Lazily[T any](p *atomic.Pointer[T]) *T {
+	if value := p.Load(); value != nil {
+		return value
+	}
+	p.CompareAndSwap(nil, new(T))
+	return p.Load()
 }

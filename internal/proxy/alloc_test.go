@@ -43,13 +43,8 @@ func TestAllocationsOfAKeepAliveRequest(t *testing.T) {
 				r.Policy.Allowlist = &allowlist.List{Prefixes: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}}
 			})
 			r := start(t, Config{Filters: append([]table.Filter{&headers.Untrusted{}, &forwarded.Screen{}}, hops.Filters...)})
-			if service := &route.Backends[0].Services[0]; c.zoned {
-				r.config.Registry.SetLocality("a", []string{"a", "b", "c"})
-				service.Endpoints = nil
-				for _, zone := range "aabbcc" {
-					addr := answerer(t)
-					service.Endpoints = append(service.Endpoints, table.Endpoint{ID: addr.String(), Addr: addr, Zone: string(zone)})
-				}
+			if c.zoned {
+				r.spreadOverZones(route)
 			}
 			r.apply(route)
 			client := r.dial()
@@ -74,8 +69,19 @@ func TestAllocationsOfAKeepAliveRequest(t *testing.T) {
 	}
 }
 
+// spreadOverZones gives a route two answerers in each of three zones, of which the first is the router's.
+func (r *rig) spreadOverZones(route testRoute) {
+	r.config.Registry.SetLocality("a", []string{"a", "b", "c"})
+	service := &route.Backends[0].Services[0]
+	service.Endpoints = nil
+	for _, zone := range "aabbcc" {
+		addr := answerer(r.t)
+		service.Endpoints = append(service.Endpoints, table.Endpoint{ID: addr.String(), Addr: addr, Zone: string(zone)})
+	}
+}
+
 // answerer starts a pod that answers each read, and allocates nothing for it.
-func answerer(t *testing.T) netip.AddrPort {
+func answerer(t testing.TB) netip.AddrPort {
 	p, response := newPod(t), []byte(crlf(ok))
 	go func() {
 		for conn, err := p.listener.Accept(); err == nil; conn, err = p.listener.Accept() {

@@ -25,7 +25,6 @@ type client struct {
 	server *Server
 	*setup
 
-	list           *clientList
 	previous, next *client
 
 	started  bool
@@ -53,11 +52,10 @@ var frontends = [...]record.Frontend{
 func (s *Server) open(l *listener, socket *netio.Conn) {
 	c := &client{server: s, setup: l.setup.Load(), port: l.port}
 	c.Connection = record.Connection{
-		Socket: socket, Frontend: frontends[c.Protocol],
+		Socket: socket, Shard: socket.Shard(), Frontend: frontends[c.Protocol],
 		Client: socket.RemoteAddr(), Dialled: l.public, Accepted: netio.Now(),
 	}
 	c.enrol()
-	s.running.Add(1)
 	s.clients.add(c)
 	if s.draining.Load() {
 		c.drain()
@@ -261,6 +259,5 @@ func (c *client) close() {
 		c.Socket.Close()
 	}
 	s.clients.remove(c)
-	<-s.slots
-	s.running.Done()
+	s.slots.giveBack()
 }

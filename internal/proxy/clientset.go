@@ -1,34 +1,34 @@
 package proxy
 
 import (
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+
+	"github.com/zonerouter/zonerouter/internal/percpu"
 )
 
 // clientSet holds the open connections, for a shutdown to find them.
 type clientSet struct {
-	shards [16]clientList
+	shards *percpu.Set[clientList]
 	cut    atomic.Bool // the drain has run out of time
 }
 
 type clientList struct {
 	mu    sync.Mutex
 	first *client
-	_     [48]byte // a cache line each
 }
 
 func (s *clientSet) add(c *client) {
-	l := &s.shards[rand.N(len(s.shards))]
+	l := s.shards.At(c.Shard)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if c.list, c.next, l.first = l, l.first, c; c.next != nil {
+	if c.next, l.first = l.first, c; c.next != nil {
 		c.next.previous = c
 	}
 }
 
 func (s *clientSet) remove(c *client) {
-	l := c.list
+	l := s.shards.At(c.Shard)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if c.previous != nil {
@@ -44,8 +44,7 @@ func (s *clientSet) remove(c *client) {
 
 // each calls f, which must not block, for every connection.
 func (s *clientSet) each(f func(*client)) {
-	for i := range s.shards {
-		l := &s.shards[i]
+	for l := range s.shards.All() {
 		l.mu.Lock()
 		for c := l.first; c != nil; c = c.next {
 			f(c)

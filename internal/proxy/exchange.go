@@ -32,7 +32,12 @@ type progress struct {
 	down   message.Downstream // nil for a relayed connection
 	rule   *rule
 	target *target
-	gzip   bool // the client accepts it
+	// responses is the target's chain, which will have left the cache by the time of the response.
+	responses filter.Chain
+	// gauge counts it as in flight on its route, where it was alone at first.
+	gauge *record.Gauge
+	alone bool
+	gzip  bool // the client accepts it
 
 	share  budget.Share
 	leased bool
@@ -120,10 +125,10 @@ func (x *exchange) prepare() filter.Outcome {
 
 // runFilters counts the exchange on its rule's route, and runs the request filters.
 func (x *exchange) runFilters() filter.Outcome {
-	x.Route, x.target = x.rule.route.Route, x.rule.pick()
+	x.Route, x.target = x.rule.owner, x.rule.pick()
 	if x.target.backend != nil && !x.Dry {
-		x.RouteCounters = &x.rule.route.counters
-		x.RouteCounters.Enter()
+		x.RouteCounters = x.rule.counters
+		x.gauge, x.alone = x.RouteCounters.EnterOn(x.Conn.Shard)
 	}
 	outcome := x.runOtherGuards()
 	if !outcome.Ends() {
@@ -135,6 +140,7 @@ func (x *exchange) runFilters() filter.Outcome {
 	case x.target.backend == nil:
 		return filter.Outcome{Cause: record.CauseNoEndpoint, Status: 500}
 	}
+	x.responses = x.target.Chain
 	return x.claim(&x.share)
 }
 
@@ -172,21 +178,20 @@ func (x *exchange) end() {
 	if x.up != nil {
 		x.down.OnGone(nil)
 	}
-	if x.leased {
+	if x.End = netio.Now(); x.leased {
 		x.lease.Report(&x.Record)
 		x.lease.End()
 	}
 	for _, finisher := range x.Finishers {
 		finisher.Finish(&x.Flow)
 	}
-	if x.RouteCounters != nil {
-		x.RouteCounters.Leave()
+	if x.gauge != nil {
+		x.gauge.Leave()
 	}
 
 	x.unclaim(&x.share)
 
 	c := x.client
-	x.End = netio.Now()
 	if x.down != nil {
 		usage := x.down.Usage()
 		x.In, x.Out, x.HeadTime = x.In+usage.In, x.Out+usage.Out, usage.HeadTime

@@ -110,7 +110,9 @@ const maxDiscarded = 64 << 10
 // send makes a request of one of the route's backends, and discards the outcome.
 func (r *route) send(backend int, req *message.Request, body []byte, timeout time.Duration) {
 	var lease upstream.Lease
-	lease.Begin(r.backends[backend], upstream.Want{Request: req, Body: body, Timeout: timeout, Watcher: giveUpAt(netio.Now().Add(timeout))})
+	lease.Begin(r.backends[backend], &upstream.Want{
+		Request: req, Body: body, Timeout: timeout, Watcher: giveUpAt(netio.Now().Add(timeout)), Traffic: upstream.Traffic{Shard: netio.AnyShard()},
+	})
 	defer lease.End()
 	up, err := lease.Open()
 	if err != nil || up.WriteHead(req, false) != nil || len(body) > 0 && up.WriteBody(body) != nil || up.End(nil) != nil {

@@ -22,15 +22,16 @@ func (x *exchange) forward() {
 		return
 	}
 	private := auth != authNone
-	want := upstream.Want{
+	want := &upstream.Want{
 		Cookie: x.Sticky, Client: x.ClientAddr(), Dialled: c.Dialled,
 		Replayable: replayable,
 		// Such a request cannot be left to the client either; see lostRace.
 		Fresh: !replayable && x.down.First(),
 		// gRPC cannot do without HTTP/2, and its Kerberos tokens stand for one call each.
 		HTTP1:   req.Upgrade != "" || auth == authNTLM || private && !isGRPC(req),
-		Timeout: x.rule.ServerTimeout, Watcher: x, Start: x.Start,
+		Timeout: x.rule.serverTimeout, Watcher: x, Start: x.Start,
 		Request: req, First: x.down.First(), Private: &c.private, Trace: x.Trace,
+		Traffic: x.traffic(),
 	}
 	if req.HasBody {
 		var whole bool
@@ -58,6 +59,10 @@ func (x *exchange) forward() {
 		return
 	}
 	x.respond(resp)
+}
+
+func (x *exchange) traffic() upstream.Traffic {
+	return upstream.Traffic{Shard: x.Conn.Shard, Alone: x.alone, Hot: x.RouteCounters.Hot()}
 }
 
 // roundTrip makes one attempt, up to the final response head.
@@ -147,7 +152,7 @@ func (x *exchange) respond(resp *message.Response) {
 		return
 	}
 	x.Pod, resp.Spellings = &x.lease, x.Spellings
-	if outcome := x.target.Response(&x.Flow, resp); outcome.Ends() {
+	if outcome := x.responses.Response(&x.Flow, resp); outcome.Ends() {
 		x.refuse(outcome)
 		return
 	}

@@ -4,16 +4,13 @@ import (
 	"cmp"
 	"crypto/tls"
 	"errors"
-	"net"
 	"net/netip"
 	"strconv"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/http3"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
@@ -26,6 +23,8 @@ type listener struct {
 	public netip.AddrPort
 	port   string
 	setup  atomic.Pointer[setup]
+	// helpers counts the further goroutines that accept from it.
+	helpers atomic.Int32
 }
 
 // setup is how a listener treats the connections that it accepts now.
@@ -133,46 +132,4 @@ func (ls *listeners) end(f func(*listener)) {
 	for _, l := range ls.ofRoutes {
 		f(l)
 	}
-}
-
-// acceptPause follows an error, such as a lack of descriptors.
-const acceptPause = 20 * time.Millisecond
-
-func (s *Server) accept(l *listener) {
-	for {
-		switch err := s.acceptOne(l); {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			s.rareLog.Warn("cannot accept connections for now", zap.Stringer("address", l.Addr()), zap.Error(err))
-			time.Sleep(acceptPause)
-		}
-	}
-}
-
-func (s *Server) acceptOne(l *listener) error {
-	// The slot is taken only once a client waits, so that a quiet listener holds none.
-	if err := l.Wait(); err != nil {
-		return err
-	}
-	if budget.Reached(budget.Pausing) {
-		budget.Await(budget.Pausing, s.draining.Load)
-	}
-	select {
-	case s.slots <- struct{}{}:
-	default:
-		s.rareLog.Warn("at the connection limit, so further clients wait", zap.Int("limit", cap(s.slots)))
-		select {
-		case s.slots <- struct{}{}:
-		case <-s.stopped:
-			return net.ErrClosed
-		}
-	}
-	socket, err := l.TryAccept()
-	if socket == nil {
-		<-s.slots
-		return err
-	}
-	s.open(l, socket)
-	return nil
 }

@@ -29,7 +29,7 @@ func (x *exchange) match() record.Cause {
 		return record.CauseMisdirected
 	}
 	r := in.findOnPort(x.client.Secure, host, path, req)
-	if r != nil && r.Normalised && !spelling.Plain(path) {
+	if r != nil && !r.plain && r.Normalised && !spelling.Plain(path) {
 		r = in.findOnPort(x.client.Secure, host, spelling.Clean(path), req)
 	}
 	if x.rule = r; r == nil {
@@ -44,7 +44,7 @@ func (in *indexes) findOnPort(secure bool, host, path string, req *message.Reque
 		return in.find(table.Secure, host, path, req)
 	}
 	r := in.find(table.Clear, host, path, req)
-	if r != nil && r.Serves&table.Clear == 0 {
+	if r != nil && r.serves&table.Clear == 0 {
 		return in.find(table.ClearAgain, host, path, req)
 	}
 	return r

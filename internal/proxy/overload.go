@@ -86,7 +86,7 @@ func (c *client) enrol() {
 	c.Socket.Charge(c.openingCost())
 	// It may have filled its socket while it waited. Among few, that is not worth asking.
 	const few = 128
-	if len(c.server.slots) > few {
+	if c.server.slots.count() > few {
 		c.Socket.MeasureInput()
 	}
 }
@@ -171,17 +171,19 @@ func (c *client) resign() {
 // claim makes the exchange its route's, unless that route or its namespace may
 // have no more. Unclaim must follow either way.
 func (x *exchange) claim(share *budget.Share) filter.Outcome {
-	governor, tenant := x.server.governor, (*budget.Tenant)(&x.Route.ID)
-	if governor == nil || x.Dry {
+	governor, route := x.server.governor, x.Route
+	if governor == nil || x.Dry || route == nil {
 		return filter.Outcome{}
 	}
+	tenant := (*budget.Tenant)(&route.ID)
 	if stream, ok := x.down.(message.Multiplexed); ok {
 		stream.Claim(tenant)
 	} else {
 		x.client.tenant.Store(tenant)
 	}
-	switch inFlight, _ := x.RouteCounters.InFlight(); {
-	case !governor.Requests.Take(share, tenant.Namespace), !governor.Connections.Take(&x.client.share, tenant.Namespace):
+	inFlight := func() int { return x.RouteCounters.InFlightAt(netio.Now()) }
+	switch capped := governor.Requests.Capped() || governor.Connections.Capped(); {
+	case capped && (!governor.Requests.Take(share, tenant.Namespace) || !governor.Connections.Take(&x.client.share, tenant.Namespace)):
 		return filter.Outcome{Cause: record.CauseNamespaceLimit, Status: 503}
 	case !governor.Enter(share, tenant, inFlight, func() bool { return x.Waiting() != nil }):
 		return filter.Outcome{Cause: record.CauseOverloaded, Status: 503}

@@ -96,6 +96,12 @@ func TestIdleConnectionsMakeRoom(t *testing.T) {
 	const limit = 20
 	r, _ := governedRig(t, Config{MaxConnections: limit}, budget.Config{})
 	oldest := r.dial().send(getOther).expectStatus(200)
+	testkit.Eventually(t, func() error { // its idle time begins a little after its response
+		if census := (&governed{Server: r.Server}).Census(nil); len(census) != 1 || census[0].State != budget.Idle {
+			return errors.New("it is not idle yet")
+		}
+		return nil
+	})
 	for range limit {
 		r.dial().send(getOther).expectStatus(200)
 	}

@@ -56,7 +56,7 @@ func (s *Server) HTTP3Counts() *http3.Counts { return &s.quicCounts }
 // Allowlists would take its clients for the peer itself.
 func (s *Server) admitsQUIC(peer netip.Addr) bool {
 	trusted := s.config.TrustedProxies
-	return len(s.slots) < cap(s.slots) && (!s.config.ProxyProtocol || len(trusted) > 0 && !trusted.Has(peer))
+	return s.slots.count() < s.config.MaxConnections && (!s.config.ProxyProtocol || len(trusted) > 0 && !trusted.Has(peer))
 }
 
 var errRelayedHost = errors.New("that host's TLS is its pods' to end")
@@ -82,9 +82,7 @@ func (s *Server) newQUICConfig() *tls.Config {
 }
 
 func (s *Server) openQUIC(conn *http3.Conn, in *setup) {
-	select {
-	case s.slots <- struct{}{}:
-	default: // taken during the handshake
+	if !s.slots.tryTake() { // taken during the handshake
 		conn.Cut()
 		return
 	}
@@ -94,9 +92,8 @@ func (s *Server) openQUIC(conn *http3.Conn, in *setup) {
 	}
 	c := &client{server: s, setup: in, h3: conn, ip: remote.Addr().String(), port: strconv.Itoa(int(local.Port()))}
 	c.Connection = record.Connection{
-		Frontend: record.FrontendHTTPS, Client: remote, Dialled: local, Accepted: conn.Began(), Handshake: netio.Now().Sub(conn.Began()), Secure: true,
+		Shard: netio.AnyShard(), Frontend: record.FrontendHTTPS, Client: remote, Dialled: local, Accepted: conn.Began(), Handshake: netio.Now().Sub(conn.Began()), Secure: true,
 	}
-	s.running.Add(1)
 	s.clients.add(c)
 	if s.draining.Load() {
 		c.drain()
@@ -155,15 +152,6 @@ func (c *client) chooseAltSvc() {
 func (x *exchange) advertise(resp *message.Response) {
 	if !x.Proxied && !resp.Fields.Has("alt-svc") && x.client.scope.relayed(hostKey(x.Lower(x.Host))) == nil {
 		resp.Fields.Add("alt-svc", x.client.altSvc)
-	}
-}
-
-// spawn runs a task for the connection.
-func (c *client) spawn(task netio.Task) {
-	if c.h3 != nil {
-		netio.Go(task)
-	} else {
-		c.Socket.Go(task)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/record"
@@ -30,9 +31,17 @@ type kept struct {
 type rule struct {
 	*table.Rule
 	route *route
+	// These repeat what every request reads of the two above, to spare it their cache misses.
+	owner         *table.Route
+	counters      *record.Counters
+	serverTimeout time.Duration
+	serves        table.Stage
+	// plain says that the index alone decides whether it matches.
+	plain bool
+
 	// first is the only target, unless there are others.
 	first  target
-	others []target
+	others *[]target
 	// guards is nil for a rule without any.
 	guards *filter.Chain
 }
@@ -46,12 +55,13 @@ type target struct {
 
 // pick chooses a target by weight.
 func (r *rule) pick() *target {
-	if len(r.others) == 0 {
+	if r.others == nil {
 		return &r.first
 	}
-	lot := rand.IntN(max(1, r.others[len(r.others)-1].upTo))
-	if i := slices.IndexFunc(r.others, func(t target) bool { return lot < t.upTo }); i >= 0 && lot >= r.first.upTo {
-		return &r.others[i]
+	others := *r.others
+	lot := rand.IntN(max(1, others[len(others)-1].upTo))
+	if i := slices.IndexFunc(others, func(t target) bool { return lot < t.upTo }); i >= 0 && lot >= r.first.upTo {
+		return &others[i]
 	}
 	return &r.first
 }
@@ -185,21 +195,27 @@ func (s *Server) nextVersion(old *route, change table.Change) *route {
 
 func (s *Server) newRule(r *route, spec *table.Rule) rule {
 	wanted := func(p filter.Phase) bool { return p == filter.Admit || spec.Serves&table.Relay == 0 }
-	built, weight := rule{Rule: spec, route: r}, 0
+	built := rule{
+		Rule: spec, route: r, owner: r.Route, counters: &r.counters, serverTimeout: spec.ServerTimeout, serves: spec.Serves,
+		plain: spec.PathKind == table.PathSegments && len(spec.Conditions) == 0 && !spec.Fallback && !spec.Normalised,
+	}
 	if guards := filter.NewChain(&r.filters, isGuard, spec.Filters); len(guards.Requests) > 0 {
 		built.guards = &guards
 	}
 	if len(spec.Targets) == 0 {
 		built.first.Chain = filter.NewChain(&r.filters, wanted, spec.Filters)
 	}
-	for i, to := range spec.Targets {
+	var targets []target
+	weight := 0
+	for _, to := range spec.Targets {
 		weight += to.Weight
-		t := target{filter.NewChain(&r.filters, wanted, s.config.Filters, spec.Filters, to.Filters), r.backends[to.Backend], weight}
-		if i == 0 {
-			built.first = t
-		} else {
-			built.others = append(built.others, t)
-		}
+		targets = append(targets, target{filter.NewChain(&r.filters, wanted, s.config.Filters, spec.Filters, to.Filters), r.backends[to.Backend], weight})
+	}
+	if len(targets) > 0 {
+		built.first = targets[0]
+	}
+	if len(targets) > 1 {
+		built.others = new(targets[1:])
 	}
 	return built
 }

@@ -107,7 +107,7 @@ func (in *indexes) find(stage table.Stage, host, path string, req *message.Reque
 		(best == nil || labels < nearest || labels == nearest && best.PathKind != table.PathExact && len(r.Path) > len(best.Path)) {
 		best = r
 	}
-	if best != nil && best.Fallback && (in.has(host) || in.has(table.WildcardOver(host))) {
+	if best != nil && !best.plain && best.Fallback && (in.has(host) || in.has(table.WildcardOver(host))) {
 		return nil
 	}
 	return best
@@ -115,7 +115,7 @@ func (in *indexes) find(stage table.Stage, host, path string, req *message.Reque
 
 // accepts checks what the index has not, for a wildcard that stands for so many labels.
 func (r *rule) accepts(labels int, path string, req *message.Request) bool {
-	return (labels <= 1 || r.AnyDepth) && (r.PathKind != table.PathExact || r.Path == path) && holds(r.Conditions, path, req)
+	return (labels <= 1 || r.AnyDepth) && (r.plain || (r.PathKind != table.PathExact || r.Path == path) && holds(r.Conditions, path, req))
 }
 
 // has reports whether any rule is for exactly that host.
@@ -125,7 +125,7 @@ func (in *indexes) has(host string) bool {
 
 // relayed returns the rule that takes a connection unopened, if any.
 func (s *scope) relayed(serverName string) *rule {
-	if r := s.indexes.Load().find(table.Relay, serverName, "", nil); r != nil && r.Serves&table.Relay != 0 {
+	if r := s.indexes.Load().find(table.Relay, serverName, "", nil); r != nil && r.serves&table.Relay != 0 {
 		return r
 	}
 	return nil

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"math"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/zonerouter/zonerouter/internal/budget"
+	"github.com/zonerouter/zonerouter/internal/percpu"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
@@ -39,11 +41,13 @@ type Server struct {
 
 	listeners listeners
 	clients   clientSet
-	slots     chan struct{} // one for each open connection
-	draining  atomic.Bool
-	stopped   chan struct{}
-	stop      sync.Once
-	running   sync.WaitGroup // accept loops and connections
+	slots     slots
+	// maxHelpers limits the further goroutines that accept from one port.
+	maxHelpers int32
+	draining   atomic.Bool
+	stopped    chan struct{}
+	stop       sync.Once
+	running    sync.WaitGroup // those that accept
 }
 
 // New returns a server with no routes and no listeners.
@@ -52,8 +56,11 @@ func New(config Config) *Server {
 	s := &Server{
 		config:  config,
 		rareLog: rarely(config.Log),
-		slots:   make(chan struct{}, config.MaxConnections),
-		stopped: make(chan struct{}),
+		slots:   slots{limit: int32(min(config.MaxConnections, math.MaxInt32)), freed: make(chan struct{}, 1)},
+		// Accepting is less than a quarter of the work of even the shortest connection.
+		maxHelpers: int32(percpu.Shards / 4),
+		clients:    clientSet{shards: percpu.New[clientList]()},
+		stopped:    make(chan struct{}),
 		http1: http1.Config{
 			MaxHead:         config.MaxHead(),
 			HeadTimeout:     config.HeadTimeout,
@@ -97,6 +104,7 @@ func (s *Server) Shutdown(ctx context.Context) (cut int) {
 	done := make(chan struct{})
 	go func() {
 		s.running.Wait()
+		s.slots.await(func() bool { return s.slots.count() == 0 }, nil)
 		close(done)
 	}()
 	select {
@@ -129,7 +137,7 @@ func (s *Server) Retire(ctx context.Context) (cut int) {
 }
 
 // Connections returns how many client connections are open, and the limit.
-func (s *Server) Connections() (open, limit int) { return len(s.slots), cap(s.slots) }
+func (s *Server) Connections() (open, limit int) { return s.slots.count(), s.config.MaxConnections }
 
 // rarely returns a log that takes each message once in ten seconds.
 func rarely(log *zap.Logger) *zap.Logger {

@@ -28,7 +28,7 @@ func (c *client) relay(r *rule) {
 		x.Cause = record.CauseLoop
 		return
 	}
-	want := upstream.Want{Client: c.Client, Dialled: c.Dialled, Watcher: x, Start: x.Start}
+	want := &upstream.Want{Client: c.Client, Dialled: c.Dialled, Watcher: x, Start: x.Start, Traffic: x.traffic()}
 	if c.Protocol == table.ProtocolTCP { // a PROXY header may have to give it
 		want.Dialled = c.DialledAddr()
 	}

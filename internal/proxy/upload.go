@@ -8,6 +8,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/internal/wire/relay"
 )
 
@@ -42,7 +43,7 @@ func (x *exchange) startUpload() {
 		duplex.AllowSilence(x.rule.ServerTimeout)
 	}
 	x.upload.done.Add(1)
-	x.client.spawn(x.upload)
+	netio.Go(x.Conn.Shard, x.upload)
 }
 
 // Run copies the body. If that fails in a way that no response can mend, it

@@ -2,9 +2,11 @@ package record
 
 import (
 	"math"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/percpu"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -14,11 +16,11 @@ import (
 //
 // They fill one cache line, which is all that the usual exchange touches: a 2xx
 // answer on a reused connection. Everything else is counted in a second part,
-// allocated when it is first needed.
+// allocated when it is first needed. Hot counters spread over shards; see hot.go.
 type Counters struct {
 	Gauge
-	// usual counts the usual exchanges in its low bits. The rest count the first
-	// of the others, so that the averages can be weighted without the second part.
+	// usual counts the usual exchanges in its low bits. The next count the first of the
+	// others, so that the averages can be weighted without the second part. On top are flags.
 	usual, in, out atomic.Uint64
 	// latency holds two averages as float32: response above, connect below.
 	latency atomic.Uint64
@@ -26,7 +28,15 @@ type Counters struct {
 	more    atomic.Pointer[moreCounters]
 }
 
-const usualBits, usualMask = 52, 1<<52 - 1
+// The parts of Counters.usual.
+const (
+	usualBits, usualMask = 49, 1<<49 - 1
+	othersMask           = 1<<12 - 1
+	// troubled: there has been a 5xx or a wait in a queue, so every exchange consults more.
+	troubled = 1 << 61
+	// sharded: more has shards, and with hot they do the counting.
+	sharded, hot = 1 << 62, 1 << 63
+)
 
 type moreCounters struct {
 	// Each exchange is counted in exactly one of these cells, or in usual.
@@ -36,20 +46,14 @@ type moreCounters struct {
 	connectErrors, responseErrors atomic.Uint64
 	retries, moves                atomic.Uint64
 	queueLatency                  atomic.Uint32
-	// streak counts the 5xx answers since the others numbered answeredThen.
-	streak, answeredThen atomic.Uint32
+	// streak counts the latest 5xx answers in a row.
+	streak atomic.Uint32
 
 	failures  atomic.Pointer[Failures]
 	histogram atomic.Pointer[Histogram]
-}
-
-// lazily returns what p points to, allocating it on first use.
-func lazily[T any](p *atomic.Pointer[T]) *T {
-	if value := p.Load(); value != nil {
-		return value
-	}
-	p.CompareAndSwap(nil, new(T))
-	return p.Load()
+	shards    atomic.Pointer[percpu.Set[Counters]]
+	// sum is the latest of InFlightAt, with its time above.
+	sum atomic.Uint64
 }
 
 // Class is the first digit of a status, or ClassOther.
@@ -78,66 +82,77 @@ func (c Class) String() string {
 // Count adds a finished exchange.
 func (c *Counters) Count(r *Record) {
 	if c.rate.Due(r.End) {
-		c.rate.Turn(r.End, c.Exchanges())
+		c.turn(r.End)
 	}
-	c.in.Add(uint64(r.In))
-	c.out.Add(uint64(r.Out))
-
-	u, class := &r.Upstream, ClassOf(r.Status)
-	if class == 2 && u.Reused {
-		c.usual.Add(1)
-	} else {
-		cells := &lazily(&c.more).fresh
-		if u.Reused {
-			cells = &c.more.Load().reused
-		}
-		if cells[class].Add(1); class == 5 {
-			c.countServerError(r)
-		}
-		if c.usual.Load()>>usualBits < averageWindow {
-			c.usual.Add(1 << usualBits)
-		}
-	}
+	u, class, cell := &r.Upstream, ClassOf(r.Status), c.on(r.Conn.Shard)
+	cell.tally(r, class)
 	if r.Cause != CauseNone || u.Retries > 0 {
 		c.countTrouble(r)
+	}
+	if class == 5 || u.Queue > 0 {
+		c.setTroubled()
+	}
+	state := c.usual.Load()
+	if state&troubled != 0 {
+		c.countStreak(r, class)
 	}
 	if u.Endpoint == nil || u.Connect < 0 || u.Response < 0 && r.Request != nil {
 		return
 	}
-	seen := c.usual.Load()
-	c.average(u, 1/float32(min(seen&usualMask+seen>>usualBits, averageWindow)))
-}
-
-// countServerError keeps a streak that other answers end without touching it.
-func (c *Counters) countServerError(r *Record) {
-	more := c.more.Load()
-	if answered := c.answered(more); more.answeredThen.Swap(answered) != answered {
-		more.streak.Store(0)
-	}
-	if more.streak.Add(1); r.Cause == CauseNone && c == r.RouteCounters {
-		c.Fail(r) // the pod's own answer
+	if cell == c {
+		c.average(u, 1/float32(min(state&usualMask+state>>usualBits&othersMask, averageWindow)))
+	} else if rand.N(hotSampling) == 0 {
+		c.average(u, hotSampling/float32(averageWindow))
+		c.InFlightAt(r.End)
 	}
 }
 
-// answered counts the exchanges with a status below 500, and may wrap around.
-func (c *Counters) answered(more *moreCounters) uint32 {
-	n := c.usual.Load()
-	for class := 1; class < 5; class++ {
-		n += more.fresh[class].Load() + more.reused[class].Load()
+// tally adds to the totals, of which each shard has its own.
+func (c *Counters) tally(r *Record, class Class) {
+	c.in.Add(uint64(r.In))
+	c.out.Add(uint64(r.Out))
+	u := &r.Upstream
+	if class == 2 && u.Reused {
+		c.usual.Add(1)
+	} else {
+		cells := &percpu.Lazily(&c.more).fresh
+		if u.Reused {
+			cells = &c.more.Load().reused
+		}
+		if cells[class].Add(1); c.usual.Load()>>usualBits&othersMask < averageWindow {
+			c.usual.Add(1 << usualBits)
+		}
 	}
-	return uint32(n)
+}
+
+func (c *Counters) setTroubled() {
+	if c.usual.Load()&troubled == 0 {
+		percpu.Lazily(&c.more)
+		c.usual.Or(troubled)
+	}
+}
+
+func (c *Counters) countStreak(r *Record, class Class) {
+	switch streak := &c.more.Load().streak; {
+	case class == 5:
+		if streak.Add(1); r.Cause == CauseNone && c == r.RouteCounters {
+			c.Fail(r) // the pod's own answer
+		}
+	case class != ClassOther && streak.Load() != 0:
+		streak.Store(0)
+	}
 }
 
 // ErrorStreak returns how many of the latest exchanges in a row got a 5xx.
 func (c *Counters) ErrorStreak() int {
-	if more := c.more.Load(); more != nil && more.answeredThen.Load() == c.answered(more) {
+	if more := c.more.Load(); more != nil {
 		return int(more.streak.Load())
 	}
 	return 0
 }
 
 func (c *Counters) countTrouble(r *Record) {
-	more, u := lazily(&c.more), &r.Upstream
+	more, u := percpu.Lazily(&c.more), &r.Upstream
 	switch r.Cause {
 	case CauseNoEndpoint, CauseConnectFailed, CausePodHandshake, CausePodUnreachable:
 		more.connectErrors.Add(1)
@@ -162,8 +177,10 @@ func (c *Counters) average(u *Upstream, weight float32) {
 	old := c.latency.Load()
 	response, connect := slide(uint32(old>>32), u.Response, weight), slide(uint32(old), u.Connect, weight)
 	c.latency.Store(uint64(response)<<32 | uint64(connect))
-	if more := c.more.Load(); u.Queue > 0 || more != nil && more.queueLatency.Load() != 0 {
-		more = lazily(&c.more)
+	if c.usual.Load()&troubled == 0 {
+		return
+	}
+	if more := c.more.Load(); u.Queue > 0 || more.queueLatency.Load() != 0 {
 		more.queueLatency.Store(slide(more.queueLatency.Load(), u.Queue, weight))
 	}
 }
@@ -178,13 +195,29 @@ func slide(bits uint32, sample time.Duration, weight float32) uint32 {
 
 // Exchanges returns how many exchanges were counted.
 func (c *Counters) Exchanges() uint64 {
-	n := c.usual.Load() & usualMask
-	if more := c.more.Load(); more != nil {
-		for class := range Classes {
-			n += more.fresh[class].Load() + more.reused[class].Load()
-		}
+	var t Totals
+	c.addTo(&t)
+	return t.Exchanges
+}
+
+// addTo adds what tally has counted, here and in the shards.
+func (c *Counters) addTo(t *Totals) {
+	usual := c.usual.Load() & usualMask
+	t.Exchanges, t.Reused, t.ByClass[2] = t.Exchanges+usual, t.Reused+usual, t.ByClass[2]+usual
+	t.In, t.Out = t.In+c.in.Load(), t.Out+c.out.Load()
+	more := c.more.Load()
+	if more == nil {
+		return
 	}
-	return n
+	for class := range Classes {
+		fresh, reused := more.fresh[class].Load(), more.reused[class].Load()
+		t.ByClass[class] += fresh + reused
+		t.Exchanges += fresh + reused
+		t.Reused += reused
+	}
+	for shard := range more.shards.Load().All() {
+		shard.addTo(t)
+	}
 }
 
 // Totals is a reading of [Counters].
@@ -207,19 +240,10 @@ type Totals struct {
 // Read returns the totals as they are at now.
 func (c *Counters) Read(now netio.Instant) Totals {
 	duration := func(bits uint32) time.Duration { return time.Duration(math.Float32frombits(bits)) }
-	usual, latency := c.usual.Load()&usualMask, c.latency.Load()
-	t := Totals{
-		Exchanges: usual, Reused: usual, In: c.in.Load(), Out: c.out.Load(),
-		Response: duration(uint32(latency >> 32)), Connect: duration(uint32(latency)),
-	}
-	t.ByClass[2] = usual
+	latency := c.latency.Load()
+	t := Totals{Response: duration(uint32(latency >> 32)), Connect: duration(uint32(latency))}
+	c.addTo(&t)
 	if more := c.more.Load(); more != nil {
-		for class := range Classes {
-			fresh, reused := more.fresh[class].Load(), more.reused[class].Load()
-			t.ByClass[class] += fresh + reused
-			t.Exchanges += fresh + reused
-			t.Reused += reused
-		}
 		t.ConnectErrors, t.ResponseErrors = more.connectErrors.Load(), more.responseErrors.Load()
 		t.Retries, t.Moves = more.retries.Load(), more.moves.Load()
 		t.Queue = duration(more.queueLatency.Load())
@@ -230,7 +254,7 @@ func (c *Counters) Read(now netio.Instant) Totals {
 }
 
 // Fail notes a failed exchange.
-func (c *Counters) Fail(r *Record) { lazily(&lazily(&c.more).failures).add(r) }
+func (c *Counters) Fail(r *Record) { percpu.Lazily(&percpu.Lazily(&c.more).failures).add(r) }
 
 // Failures returns what Fail has noted, or nil.
 func (c *Counters) Failures() *Failures {
@@ -241,12 +265,22 @@ func (c *Counters) Failures() *Failures {
 }
 
 // Time adds a duration to the histogram.
-func (c *Counters) Time(d time.Duration) { lazily(&lazily(&c.more).histogram).Add(d) }
+func (c *Counters) Time(shard percpu.Shard, d time.Duration) {
+	percpu.Lazily(&percpu.Lazily(&c.on(shard).more).histogram).Add(d)
+}
 
-// Histogram returns what Time has added, or nil.
-func (c *Counters) Histogram() *Histogram {
-	if more := c.more.Load(); more != nil {
-		return more.histogram.Load()
+// AddTimes adds to d what Time has been given, and reports whether that was anything.
+func (c *Counters) AddTimes(d *Distribution) (timed bool) {
+	more := c.more.Load()
+	if more == nil {
+		return false
 	}
-	return nil
+	if h := more.histogram.Load(); h != nil {
+		h.AddTo(d)
+		timed = true
+	}
+	for shard := range more.shards.Load().All() {
+		timed = shard.AddTimes(d) || timed
+	}
+	return timed
 }

@@ -50,19 +50,21 @@ func second(at netio.Instant) uint32 { return uint32(uint64(at) / uint64(time.Se
 // Due reports whether an event at now is the first of its second.
 func (r *Rate) Due(now netio.Instant) bool { return second(now) > uint32(r.start.Load()>>32) }
 
-// Turn begins a new second. Total does not include the event at now.
-func (r *Rate) Turn(now netio.Instant, total uint64) {
+// Turn begins a new second. Total does not include the event at now. It returns the
+// events of the latest second that had any, unless another goroutine was first.
+func (r *Rate) Turn(now netio.Instant, total uint64) (events uint32, first bool) {
 	old := r.start.Load()
 	previous, events := uint32(old>>32), uint32(total)-uint32(old)
 	if second(now) <= previous || int32(events) < 0 ||
 		!r.start.CompareAndSwap(old, uint64(second(now))<<32|uint64(uint32(total))) {
-		return // another goroutine was first
+		return 0, false
 	}
-	raise(&r.peak, events)
-	if second(now) > previous+1 {
-		events = 0
+	if raise(&r.peak, events); second(now) > previous+1 {
+		r.last.Store(0)
+	} else {
+		r.last.Store(events)
 	}
-	r.last.Store(events)
+	return events, true
 }
 
 // Read returns the events of the last whole second, and the most in any second.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/percpu"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
@@ -45,6 +46,8 @@ type Connection struct {
 	Socket   *netio.Conn
 	QUIC     *tls.ConnectionState
 	Frontend Frontend
+	// Shard is where its exchanges are counted, and find their connections to pods.
+	Shard percpu.Shard
 	// Client and the dialled address are those of the PROXY header, if any. The
 	// IP of Dialled is unspecified on a wildcard listener; see DialledAddr.
 	Client, Dialled netip.AddrPort
@@ -158,10 +161,10 @@ const NotReached time.Duration = -1
 
 // Upstream is the pod's side of an exchange.
 type Upstream struct {
-	// Endpoint is the last one tried. It, Service and Counters are unset if
+	// Endpoint is the last one tried. It, Service, Zone and Counters are unset if
 	// none was picked.
-	Endpoint *table.Endpoint
-	Service  string
+	Endpoint      *table.Endpoint
+	Service, Zone string
 	// Counters belongs to this endpoint on this route.
 	Counters *Counters
 	// Local is the router's end of the connection, if somebody asked for it.

@@ -29,7 +29,7 @@ type dial struct {
 func (l *Lease) startDial(at place) dial {
 	e := at.member.Endpoint
 	d := dial{place: at, registry: l.backend.registry}
-	if d.socket, d.err = d.registry.connect(e.Addr); d.err == nil && d.socket.Scarce() && l.backend.hasItsShare() {
+	if d.socket, d.err = d.registry.connect(e.Addr, l.want.Shard); d.err == nil && d.socket.Scarce() && l.backend.hasItsShare() {
 		d.err = errShareTaken
 	}
 	// Read after the connect, so that a pause of the router is not counted as silence.
@@ -112,7 +112,7 @@ func (d *dial) abandon(err error) {
 // connect makes a connection to l.member, or to another member that outruns it
 // and then takes its place in the lease.
 func (l *Lease) connect(isHTTP bool) error {
-	if e := l.member.Endpoint; isHTTP && !l.want.HTTP1 && e.SendProxy == 0 && e.Pool.Protocol() == pool.HTTP2 {
+	if e := l.member.Endpoint; isHTTP && !l.want.HTTP1 && !l.apart && e.SendProxy == 0 && e.Pool.Protocol() == pool.HTTP2 {
 		if l.conn, l.stream = e.Pool.Join(l.openedSince, netio.Now().Add(health.WatchInterval)); l.conn != nil {
 			l.reused = true
 			return nil
@@ -168,7 +168,7 @@ func (l *Lease) rival() (place, bool) {
 // switchTo gives up the lease's place for another, which it has taken already.
 func (l *Lease) switchTo(at place) {
 	l.giveUpMember()
-	l.place, l.held = at, true
+	l.take(at)
 }
 
 // race returns the dial that connects first. If the second fails, it returns
@@ -205,7 +205,7 @@ func (l *Lease) establish(socket *netio.Conn, isHTTP bool) error {
 	e := l.member.Endpoint
 	// Where connections must announce their client, none can be shared.
 	c := e.Pool.Adopt(socket, e.SendProxy == 0)
-	if e.Heard(c.OpenedAt); l.backend.registry.config.ReportLocal {
+	if e.Heard(c.OpenedAt); l.config.ReportLocal {
 		c.Local = socket.LocalAddr()
 	}
 	l.conn = c

@@ -145,7 +145,7 @@ func (r route) send(method, target string, want Want) (o outcome) {
 	}
 	want.Request = request
 	var l Lease
-	l.Begin(r.Backend, want)
+	l.Begin(r.Backend, &want)
 	defer l.End()
 	for {
 		var stream message.Upstream

@@ -2,12 +2,15 @@ package upstream
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"sync/atomic"
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream/health"
 	"github.com/zonerouter/zonerouter/internal/upstream/pick"
 	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 	"github.com/zonerouter/zonerouter/internal/wire/http1"
@@ -44,6 +47,7 @@ type Want struct {
 	Start netio.Instant
 	// Trace may be nil. If it is sampled, it is told of each attempt.
 	Trace *record.Trace
+	Traffic
 }
 
 // Lease is one exchange's use of an endpoint. It can be used again after End.
@@ -61,12 +65,31 @@ type place struct {
 	stats  *pick.Stats
 }
 
+// facts are what the end of an exchange needs of its member. By then that has left the
+// processor's cache, so they are noted as it is chosen.
+type facts struct {
+	endpoint      *health.Endpoint
+	spec          *table.Endpoint
+	sharing       *pool.Sharing
+	service, zone string
+	cookie        string
+	crossed       record.Crossing
+}
+
+func (l *Lease) take(at place) {
+	m := at.member
+	l.place, l.held = at, true
+	l.facts = facts{m.Endpoint, m.Spec, m.Sharing(), m.Service(), m.Zone(), at.stats.Cookie(l.config.HashedCookies), l.crossing()}
+}
+
 // exchange is the part of a lease that End clears.
 type exchange struct {
 	backend *Backend
+	config  *Config
 	choice  pick.Choice
 	// place is the latest chosen. It counts the lease while held is set.
 	place
+	facts
 	conn   *pool.Conn
 	stream message.Upstream
 	want   Want
@@ -75,6 +98,8 @@ type exchange struct {
 	held, limited              bool
 	reused, private, givenAway bool
 	answered, vanished         bool
+	// apart says that the pool wants a further HTTP/2 connection.
+	apart bool
 	// exclusive says that no other client may use the connection afterwards.
 	exclusive, hasBody, multiplexed bool
 	// settled says that the kernel last had nothing outstanding on the connection.
@@ -82,8 +107,8 @@ type exchange struct {
 	sample  pick.Sample
 
 	// sent is when the request could first be written, and responded when its
-	// final head came.
-	began, sent, responded netio.Instant
+	// final head came. Ended is known from Report or End.
+	began, sent, responded, ended netio.Instant
 	// openedSince rules out the HTTP/2 connections that are older.
 	openedSince netio.Instant
 	// trouble is nil for an exchange that has neither queued nor failed.
@@ -91,9 +116,9 @@ type exchange struct {
 }
 
 // Begin starts an exchange on b. End must follow.
-func (l *Lease) Begin(b *Backend, want Want) {
-	l.backend, l.want, l.began = b, want, want.Start
-	l.choice.Route, l.choice.Client = &b.Route, want.Client.Addr()
+func (l *Lease) Begin(b *Backend, want *Want) {
+	l.backend, l.config, l.want, l.began = b, &b.registry.config, *want, want.Start
+	l.choice.Route, l.choice.Client, l.choice.Traffic = &b.Route, want.Client.Addr(), want.Traffic
 	if l.began == 0 {
 		l.began = netio.Now()
 	}
@@ -121,7 +146,7 @@ func (l *Lease) Dial() (*netio.Conn, error) {
 		return nil, err
 	}
 	l.givenAway, l.answered = true, true
-	l.member.Timed(l.sent, l.sent.Sub(l.began))
+	l.timed(l.sent, l.sent.Sub(l.began))
 	return l.conn.Socket, nil
 }
 
@@ -135,21 +160,18 @@ func (l *Lease) reuse(m *pick.Member) bool {
 		}
 	}
 	need := pool.Need{
-		HTTP1: l.want.HTTP1, Fresh: l.want.Fresh, Replayable: l.want.Replayable, OpenedSince: l.openedSince,
-		Owner: l.want.Private.owner(), OwnOnly: m.Sharing().Ended(),
-	}
-	if l.want.First {
-		need.FirstAt = l.began
+		HTTP1: l.want.HTTP1, Fresh: l.want.Fresh, Replayable: l.want.Replayable, First: l.want.First, Now: l.began, OpenedSince: l.openedSince,
+		Owner: l.want.Private.owner(), OwnOnly: m.Sharing().Ended(), Shard: l.want.Shard,
 	}
 	if l.conn, l.stream = m.Endpoint.Pool.Take(&need); l.conn != nil && l.stream == nil {
 		l.speakHTTP1(l.conn.Socket)
 	}
-	l.reused, l.private = l.conn != nil, false
+	l.reused, l.private, l.apart = l.conn != nil, false, need.Apart
 	return l.reused
 }
 
 func (l *Lease) speakHTTP1(socket *netio.Conn) {
-	l.http1.Init(socket, l.backend.registry.config.MaxHead)
+	l.http1.Init(socket, l.config.MaxHead)
 	l.stream = &l.http1
 }
 
@@ -187,12 +209,21 @@ func (l *Lease) Responded(status int) {
 		l.sample.Fail(l.responded)
 	} else {
 		l.sample.Answered(l.responded)
-		l.member.Timed(l.responded, l.responded.Sub(l.sent))
+		l.timed(l.responded, l.responded.Sub(l.sent))
 	}
 	// A pod that turns a request down has often not read its body.
 	l.exclusive = l.exclusive || l.hasBody && status >= 300
-	if e := l.member.Endpoint; e.State() != healthcheck.Up {
+	if e := l.endpoint; e.State() != healthcheck.Up {
 		e.Heard(l.responded)
+	}
+}
+
+// timed tells the comparison of zones, which all cores write. Of a hot endpoint's
+// responses a few tell as much.
+func (l *Lease) timed(now netio.Instant, latency time.Duration) {
+	const hotSampling = 16
+	if !l.stats.Counters.Hot() || rand.N(hotSampling) == 0 {
+		l.sample.Timed(l.member, now, latency)
 	}
 }
 
@@ -227,12 +258,12 @@ func (l *Lease) Cookie() (value string, pinned bool) {
 		return "", false
 	}
 	if named := l.choice.Named; named != nil && l.choice.Steered { // it was only borrowed for a comparison
-		return l.backend.Stats(named).Cookie(l.backend.registry.config.HashedCookies), true
+		return l.backend.Stats(named).Cookie(l.config.HashedCookies), true
 	}
-	return l.stats.Cookie(l.backend.registry.config.HashedCookies), l.pinned()
+	return l.cookie, l.pinned()
 }
 
-func (l *Lease) pinned() bool { return l.member.Is(l.choice.Named) }
+func (l *Lease) pinned() bool { return l.choice.Named != nil && l.member.Is(l.choice.Named) }
 
 // Unreachable reports whether the latest endpoint has been found unreachable,
 // which is then the cause of a failed stream.
@@ -247,9 +278,10 @@ func (l *Lease) SentOnceOnReused() bool { return l.reused && (l.trouble == nil |
 // End closes the stream, pools its connection if that can be used again, and
 // gives back the lease's place on the endpoint.
 func (l *Lease) End() {
-	if l.sample.Active() {
-		l.sample.End(netio.Now())
+	if l.ended == 0 {
+		l.ended = netio.Now()
 	}
+	l.sample.End(l.ended)
 	l.closeStream()
 	l.release()
 	l.exchange = exchange{}
@@ -275,6 +307,7 @@ func (l *Lease) closeStream() {
 // Report fills in r.Upstream and, if no connection was made, r.Phase. It learns
 // from r.Cause whether the pod failed the exchange.
 func (l *Lease) Report(r *record.Record) {
+	l.ended = r.End
 	switch r.Cause {
 	case record.CausePodClosed, record.CausePodTimeout, record.CauseBadResponse:
 		l.sample.Fail(netio.Now())
@@ -290,14 +323,14 @@ func (l *Lease) Report(r *record.Record) {
 	} else if l.phase != record.PhaseRequest {
 		r.Phase = l.phase
 	}
-	if l.conn != nil && l.backend.registry.config.ReportLocal {
+	if l.config.ReportLocal && l.conn != nil {
 		u.Local = l.conn.Local
 	}
 	if l.responded != 0 {
 		u.Response = l.responded.Sub(l.sent)
 	}
-	if m := l.member; m != nil {
-		u.Endpoint, u.Service, u.Counters, u.Crossing = m.Spec, m.Service(), &l.stats.Counters, l.crossing()
+	if l.member != nil {
+		u.Endpoint, u.Service, u.Zone, u.Counters, u.Crossing = l.spec, l.service, l.zone, &l.stats.Counters, l.crossed
 	} else {
 		u.Queue = record.NotReached
 	}
@@ -316,9 +349,9 @@ var crossings = [...]record.Crossing{
 
 func (l *Lease) crossing() record.Crossing {
 	switch home, _ := l.backend.registry.Locality(); {
-	case home == "" || l.member.Spec.Zone == "":
+	case home == "" || l.member.Zone() == "":
 		return record.CrossingUnknown
-	case l.member.Spec.Zone == home:
+	case l.member.Zone() == home:
 		return record.CrossingNone
 	case l.pinned():
 		return record.CrossingCookie

@@ -255,7 +255,7 @@ func TestClosedWindowIsNotSilence(t *testing.T) {
 // jam uploads until the timeout, and keeps the connection until the test ends.
 func (r route) jam(want Want) {
 	var l Lease
-	l.Begin(r.Backend, want)
+	l.Begin(r.Backend, &want)
 	r.t.Cleanup(l.End)
 	stream, err := l.Open()
 	if err != nil {

@@ -20,7 +20,7 @@ const emptyOK = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
 func (r route) fill(n int) {
 	leases := make([]Lease, n)
 	for i := range leases {
-		leases[i].Begin(r.Backend, Want{})
+		leases[i].Begin(r.Backend, &Want{})
 		if _, err := leases[i].Open(); err != nil {
 			r.t.Fatal(err)
 		}
@@ -157,7 +157,7 @@ func TestDialSendsTheProxyHeaderAndCountsUntilEnd(t *testing.T) {
 	r := route{b, t}
 
 	var l Lease
-	l.Begin(b, Want{Client: netip.MustParseAddrPort("192.0.2.1:1000"), Dialled: netip.MustParseAddrPort("192.0.2.2:443")})
+	l.Begin(b, &Want{Client: netip.MustParseAddrPort("192.0.2.1:1000"), Dialled: netip.MustParseAddrPort("192.0.2.2:443")})
 	socket, err := l.Dial()
 	if err != nil {
 		t.Fatal(err)

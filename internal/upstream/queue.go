@@ -37,7 +37,7 @@ func (l *Lease) admit(m *pick.Member) error {
 	if l.limited = l.choice.Snapshot.Limit > 0; l.limited {
 		return l.admitWithinLimit(m)
 	}
-	l.place, l.held = l.backend.occupy(m), true
+	l.take(l.backend.occupy(m))
 	return nil
 }
 
@@ -107,7 +107,7 @@ func (l *Lease) findRoom(m *pick.Member) bool {
 		}
 	}
 	if m != nil {
-		l.place, l.held = b.occupy(m), true
+		l.take(b.occupy(m))
 	}
 	return m != nil
 }
@@ -131,7 +131,7 @@ func (l *Lease) admitWithinLimit(m *pick.Member) error {
 
 // await is called with queue.mu held, and lets go of it while it sleeps.
 func (l *Lease) await(m *pick.Member, start netio.Instant) error {
-	q, deadline := &l.backend.queue, start.Add(l.backend.registry.config.ConnectTimeout)
+	q, deadline := &l.backend.queue, start.Add(l.config.ConnectTimeout)
 	w := &waiter{lease: l, granted: make(chan place, 1)}
 	defer q.waiters.Remove(q.waiters.PushBack(w))
 	q.peak = max(q.peak, q.waiters.Len())
@@ -144,7 +144,7 @@ func (l *Lease) await(m *pick.Member, start netio.Instant) error {
 			granted = <-w.granted
 		}
 		if granted.member != nil {
-			l.place, l.held = granted, true
+			l.take(granted)
 		}
 		if granted.member != nil || err != nil {
 			return err

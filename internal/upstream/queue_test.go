@@ -26,7 +26,7 @@ func (r route) awaitQueued(n int) {
 // occupy holds a place until the test ends, or the returned function is called.
 func (r route) occupy(want Want) (release func()) {
 	var l Lease
-	l.Begin(r.Backend, want)
+	l.Begin(r.Backend, &want)
 	if _, err := l.Open(); err != nil {
 		r.t.Fatal(err)
 	}

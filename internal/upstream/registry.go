@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
+	"github.com/zonerouter/zonerouter/internal/percpu"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/upstream/health"
 	"github.com/zonerouter/zonerouter/internal/upstream/pick"
@@ -56,6 +57,8 @@ type Config struct {
 const maxProbes = 1024
 
 type (
+	// Traffic places an exchange among the others of its route.
+	Traffic = pick.Traffic
 	// Drains are the zones and pods that get no new request.
 	Drains = pick.Drains
 	// Pod names one that is drained.
@@ -96,9 +99,10 @@ func NewRegistry(config Config) *Registry {
 				config.Log.Error("a panic ended an HTTP/2 connection to an endpoint", zap.Any("panic", value), zap.Stack("stack"))
 			}},
 		},
-		Trust:   trust.Verifier{SkipDefault: config.SkipDefaultVerify},
-		Probes:  healthcheck.NewScheduler(min(maxProbes, netio.DescriptorLimit()/16)),
-		Connect: r.connect, ConnectFailed: r.connectFailed,
+		Trust:          trust.Verifier{SkipDefault: config.SkipDefaultVerify},
+		Probes:         healthcheck.NewScheduler(min(maxProbes, netio.DescriptorLimit()/16)),
+		Connect:        func(addr netip.AddrPort) (*netio.Conn, error) { return r.connect(addr, netio.AnyShard()) },
+		ConnectFailed:  r.connectFailed,
 		ConnectTimeout: config.ConnectTimeout, DisableHTTP2: config.DisableHTTP2, Log: config.Log,
 	}
 	r.Balancer = pick.NewBalancer(&r.tracker, lb.Locality{Tolerance: config.ZoneTolerance})
@@ -130,13 +134,13 @@ func (r *Registry) SetDefaultCA(ca *table.Authority) {
 	}
 }
 
-func (r *Registry) connect(addr netip.AddrPort) (*netio.Conn, error) {
+func (r *Registry) connect(addr netip.AddrPort, shard percpu.Shard) (*netio.Conn, error) {
 	if forbid := r.config.Forbid; forbid != nil {
 		if err := forbid(addr); err != nil {
 			return nil, err
 		}
 	}
-	return netio.Connect(addr)
+	return netio.Connect(addr, shard)
 }
 
 func (r *Registry) connectFailed(addr netip.AddrPort) {

@@ -112,7 +112,7 @@ func (l *Lease) choose() error {
 	t := l.troubled()
 	m := l.choice.Other(pick.Down)
 	if m == nil && t.failure != nil && l.again() != nil {
-		if err := l.pause(t.dialled.Add(min(time.Second, l.backend.registry.config.ConnectTimeout))); err != nil {
+		if err := l.pause(t.dialled.Add(min(time.Second, l.config.ConnectTimeout))); err != nil {
 			return err
 		}
 		m = l.choice.Other(pick.Down)

@@ -125,7 +125,7 @@ func TestLostZoneOfALargeServiceIsNotQuadratic(t *testing.T) {
 	}
 	await(t, "the crossing", func() record.Crossing {
 		var l Lease
-		l.Begin(r.Backend, Want{})
+		l.Begin(r.Backend, &Want{})
 		l.member = l.first(true)
 		return l.crossing()
 	}, record.CrossingNoLocal)
@@ -147,7 +147,7 @@ func pooledExchange(t testing.TB) func() {
 	var l Lease
 	var rec record.Record
 	return func() {
-		l.Begin(b, Want{Replayable: true})
+		l.Begin(b, &Want{Replayable: true})
 		if _, err := l.Open(); err != nil {
 			t.Fatal(err)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
 // mayCauseSurplus reports whether a pod could send more than one response for the
@@ -46,11 +47,15 @@ func passesForRequest(body []byte) bool {
 
 // closeHTTP1 ends an HTTP/1.1 exchange, and decides who may use its connection next.
 func (l *Lease) closeHTTP1() {
-	c, w, service := l.conn, &l.want, l.member.Sharing()
+	c, w, service := l.conn, &l.want, l.sharing
 	if pool.IsSurplus(l.http1.Surplus()) {
 		c.Surplus(service)
 	}
 	l.stream.Close()
+	now := l.ended
+	if now == 0 {
+		now = netio.Now()
+	}
 	switch {
 	// Streams of one HTTP/2 connection cannot take turns on an authenticated one.
 	case !l.http1.Reusable() || l.private && (w.Private == nil || l.multiplexed):
@@ -58,9 +63,9 @@ func (l *Lease) closeHTTP1() {
 	case l.private:
 		w.Private.put(privateConn{l.backend, l.member, c})
 	case l.exclusive || c.Owned() || service.Ended():
-		c.PutFor(w.Private.owner(), service)
+		c.PutFor(w.Private.owner(), service, now)
 	default:
-		c.Put(service)
+		c.Put(service, now)
 	}
 }
 

@@ -45,7 +45,7 @@ func (r route) onceWith(want Want) error {
 		}
 		return nil
 	})
-	l.Begin(r.Backend, want)
+	l.Begin(r.Backend, &want)
 	defer l.End()
 	_, err := l.Open()
 	return err

@@ -3,6 +3,7 @@ package sticky
 
 import (
 	"strings"
+	"unique"
 
 	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
@@ -13,6 +14,18 @@ type Cookie struct {
 	Name string
 	// Attributes follows the value, as in "; path=/; HttpOnly".
 	Attributes string
+}
+
+// New returns a cookie that takes one cache line, where its name is as short as the stock one.
+func New(name, attributes string) *Cookie {
+	c := &struct {
+		Cookie
+		name [32]byte
+	}{Cookie: Cookie{name, unique.Make(attributes).Value()}}
+	if len(name) <= len(c.name) {
+		c.Name = message.Borrow(c.name[:copy(c.name[:], name)])
+	}
+	return &c.Cookie
 }
 
 // Describe implements a filter.

@@ -81,8 +81,8 @@ var variables = map[string]variable{
 
 	"ac": number(func(v view) int64 { process, _ := v.connections(); return int64(process) }),
 	"fc": number(func(v view) int64 { _, section := v.connections(); return int64(section) }),
-	"bc": number(func(v view) int64 { return inFlight(v.RouteCounters) }),
-	"sc": number(func(v view) int64 { return inFlight(v.Upstream.Counters) }),
+	"bc": number(func(v view) int64 { return inFlight(v.RouteCounters, v.End) }),
+	"sc": number(func(v view) int64 { return inFlight(v.Upstream.Counters, v.End) }),
 	"rc": {kind: kindBare, render: appendRetries},
 	// A route has one queue, also for the clients that wait for their own pod.
 	"sq": number(func(view) int64 { return 0 }),
@@ -269,12 +269,11 @@ func (v view) connections() (process, inSection int) {
 	return 0, 0
 }
 
-func inFlight(c *record.Counters) int64 {
+func inFlight(c *record.Counters, now netio.Instant) int64 {
 	if c == nil {
 		return 0
 	}
-	current, _ := c.InFlight()
-	return int64(current)
+	return int64(c.InFlightAt(now))
 }
 
 func appendTransport(dst []byte, v view) []byte {

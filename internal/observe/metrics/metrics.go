@@ -96,7 +96,7 @@ func (m *Metrics) Opened(c *record.Connection) { m.sections[c.Outer()].open(c.Ac
 func (m *Metrics) Secured(c *record.Connection) {
 	now := netio.Now()
 	m.sections[c.Inner()].open(now)
-	m.blocks.Local().handshake.Add(now.Sub(c.Accepted))
+	m.blocks.At(c.Shard).handshake.Add(now.Sub(c.Accepted))
 }
 
 // Closed counts a connection's end.
@@ -105,7 +105,7 @@ func (m *Metrics) Closed(c *record.Connection) {
 	if c.Secure {
 		m.sections[c.Inner()].Leave()
 	}
-	b := m.blocks.Local()
+	b := m.blocks.At(c.Shard)
 	if c.Frontend != record.FrontendHTTP {
 		b.in[c.Inner()].Add(uint64(c.In))
 		b.out[c.Inner()].Add(uint64(c.Out))
@@ -117,7 +117,7 @@ func (m *Metrics) Closed(c *record.Connection) {
 
 // Done counts an exchange.
 func (m *Metrics) Done(r *record.Record) {
-	b, route := m.blocks.Local(), r.RouteCounters
+	b, route := m.blocks.At(r.Conn.Shard), r.RouteCounters
 	if r.Cause != record.CauseNone {
 		route = m.countCause(b, r)
 	}
@@ -129,7 +129,7 @@ func (m *Metrics) Done(r *record.Record) {
 		if r.Status != 101 { // how long a tunnel lasts is no latency
 			b.duration.Add(r.End.Sub(r.Start))
 			if m.config.RouteHistograms && route != nil {
-				route.Time(r.End.Sub(r.Start))
+				route.Time(r.Conn.Shard, r.End.Sub(r.Start))
 			}
 		}
 	}
@@ -158,7 +158,7 @@ func (m *Metrics) countCause(b *block, r *record.Record) *record.Counters {
 
 func (m *Metrics) countUpstream(b *block, r *record.Record) {
 	u := &r.Upstream
-	b.crossings[m.zoneIndex(u.Endpoint.Zone)][u.Crossing].Add(1)
+	b.crossings[m.zoneIndex(u.Zone)][u.Crossing].Add(1)
 	if u.Counters != nil {
 		u.Counters.Count(r)
 	}

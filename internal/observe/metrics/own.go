@@ -97,9 +97,8 @@ func (s *snapshot) writeRoutes(t *text) {
 	}
 	t.family("zonerouter_route_request_duration_seconds", "histogram", "From a request's head to the end of its response, by route.")
 	for i := range s.routes {
-		if h := s.routes[i].route.Counters.Histogram(); h != nil {
-			var d record.Distribution
-			h.AddTo(&d)
+		var d record.Distribution
+		if s.routes[i].route.Counters.AddTimes(&d) {
 			t.histogram(&d, s.routes[i].name)
 		}
 	}

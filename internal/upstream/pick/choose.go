@@ -6,15 +6,24 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/zonerouter/zonerouter/internal/percpu"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/lb"
 )
+
+// Traffic places an exchange among the others of its route. The zero value is always right.
+type Traffic struct {
+	Shard percpu.Shard
+	// Alone says that no other is in flight, and Hot that each shard has many.
+	Alone, Hot bool
+}
 
 // Choice is one exchange's way through a route's members. Route, Client and Now are set first.
 type Choice struct {
 	Route  *Route
 	Client netip.Addr
 	Now    netio.Instant
+	Traffic
 	// Snapshot is the one last consulted.
 	Snapshot *Snapshot
 	// Named is the member that the client's cookie names, if that is in use.
@@ -51,9 +60,11 @@ func (c *Choice) First(cookie string, prefer *Member, peek bool) *Member {
 	case s.only != nil:
 		m, c.Reason = s.only, s.onlyReason
 	case peek:
-		m, c.Reason = s.picker.Peek(c.hash())
+		m, c.Reason = s.picker.PeekBy(c.hash(), c.load)
+	case c.Hot && s.rotates:
+		m, c.Reason = c.Route.fork(s.picker, c.Shard).PickBy(c.hash(), c.load)
 	default:
-		m, c.Reason = s.picker.Pick(c.hash())
+		m, c.Reason = s.picker.PickBy(c.hash(), c.load)
 	}
 	if d := m.unsettled(); d != nil && !peek {
 		if !c.Bound {
@@ -73,6 +84,14 @@ func (c *Choice) First(cookie string, prefer *Member, peek bool) *Member {
 		}
 	}
 	return m
+}
+
+// load spares a quiet route the way to each member's stats.
+func (c *Choice) load(m *Member) int {
+	if c.Alone {
+		return 0
+	}
+	return c.Route.Load(m)
 }
 
 func (c *Choice) hash() uint64 {

@@ -111,8 +111,6 @@ type group struct {
 	service *service
 	// peers is nil for a single member.
 	peers atomic.Pointer[peers]
-	// shifts says that traffic could shift between the service's zones.
-	shifts atomic.Bool
 	// up counts the members that are not ejected, down or unreachable.
 	up atomic.Int32
 	// bySlot holds the index in members of each server, plus one.
@@ -264,10 +262,13 @@ func (g *group) refresh() {
 			locals++
 		}
 	}
-	g.shifts.Store(g.algorithm != table.Source && g.policy == table.ZoneBalanced && locals > 0 && locals < len(g.members))
+	shifts := g.algorithm != table.Source && g.policy == table.ZoneBalanced && locals > 0 && locals < len(g.members)
+	for i := range g.members {
+		g.members[i].shifts.Store(shifts)
+	}
 
 	s := lb.Service[*Member]{Name: g.id.Name, Weight: 1, Policy: policies[g.policy], Endpoints: make([]lb.Endpoint[*Member], 0, len(g.members))}
-	if shifter := g.service.shifter.Load(); g.shifts.Load() && shifter != nil {
+	if shifter := g.service.shifter.Load(); shifts && shifter != nil {
 		s.Advice = shifter.Advice()
 	}
 	var nextStep time.Duration

@@ -15,7 +15,15 @@ import (
 type Member struct {
 	server *server
 	group  *group
-	tier   atomic.Uint32 // its Rank while it is healthy
+	// These repeat what every request reads of the two above and of Spec, to spare it their
+	// cache misses. Shifts says that traffic could shift between the service's zones.
+	service *service
+	zone    string
+	slot    int32
+	single  bool
+	shifts  atomic.Bool
+
+	tier atomic.Uint32 // its Rank while it is healthy
 	health.Ref
 }
 
@@ -77,13 +85,16 @@ func (m *Member) healthRank(sticky bool) Rank {
 func (*Member) Load() int { return 0 }
 
 // Service returns the name of the member's service.
-func (m *Member) Service() string { return m.group.id.Name }
+func (m *Member) Service() string { return m.service.sharing.Service }
+
+// Zone is that of Spec.
+func (m *Member) Zone() string { return m.zone }
 
 // Is reports whether both stand for one endpoint, in whichever versions of its service.
 func (m *Member) Is(other *Member) bool { return other != nil && m.server == other.server }
 
 // Sharing says whether clients may share the connections of m's service.
-func (m *Member) Sharing() *pool.Sharing { return &m.group.service.sharing }
+func (m *Member) Sharing() *pool.Sharing { return &m.service.sharing }
 
 // Drained reports whether the member is drained, by whichever source.
 func (m *Member) Drained() bool { return Rank(m.tier.Load()) == Drained }
@@ -92,7 +103,7 @@ func (m *Member) Drained() bool { return Rank(m.tier.Load()) == Drained }
 func (m *Member) Status(now netio.Instant) health.Status {
 	s := m.Ref.Status(now)
 	if r := &m.server.record; r.Out() && s.State < healthcheck.Ejected {
-		s.State, s.Cause = healthcheck.Ejected, m.group.service.learn().Cause(r)
+		s.State, s.Cause = healthcheck.Ejected, m.service.learn().Cause(r)
 	}
 	return s
 }
@@ -118,7 +129,7 @@ func (m *Member) withheld(now netio.Instant) (part float64, step time.Duration) 
 	}
 	ramp(m.server.joined, m.group.slowStart)
 	ramp(m.Recovered(), recoveryRamp)
-	if o := m.group.service.outcomes.Load(); o != nil {
+	if o := m.service.outcomes.Load(); o != nil {
 		if at := o.Returned(&m.server.record); at != 0 {
 			ramp(at.Add(-recoveryRamp/3), recoveryRamp) // its probation has warmed it up
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
+	"github.com/zonerouter/zonerouter/internal/percpu"
 	"github.com/zonerouter/zonerouter/internal/upstream/outlier"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/lb"
@@ -14,12 +15,7 @@ import (
 
 // learn returns what the service has learnt of its endpoints. That begins with the
 // first request that fails or is not quick, since no other tells them apart.
-func (s *service) learn() *outlier.Detector {
-	if s.outcomes.Load() == nil {
-		s.outcomes.CompareAndSwap(nil, new(outlier.Detector))
-	}
-	return s.outcomes.Load()
-}
+func (s *service) learn() *outlier.Detector { return percpu.Lazily(&s.outcomes) }
 
 // unremarkable reports whether a success teaches nothing.
 func (s *service) unremarkable(latency time.Duration) bool {
@@ -48,13 +44,13 @@ func (p *peers) random() *Member {
 	}
 }
 
-func (m *Member) home() bool {
-	return m.Spec.Zone != "" && m.Spec.Zone == m.group.balancer.locality.Load().Zone
-}
+func (m *Member) home() bool { return m.isIn(m.group.balancer) }
+
+func (m *Member) isIn(b *Balancer) bool { return m.zone != "" && m.zone == b.locality.Load().Zone }
 
 // unsettled returns the detector of m's service, if any of its endpoints is in doubt.
 func (m *Member) unsettled() *outlier.Detector {
-	if o := m.group.service.outcomes.Load(); o != nil && !o.Settled() {
+	if o := m.service.outcomes.Load(); o != nil && !o.Settled() {
 		return o
 	}
 	return nil
@@ -109,17 +105,25 @@ type Sample struct {
 	outlier.Sample
 	// open is cleared by whoever reports the outcome, and answered set by the response's head.
 	open, answered atomic.Bool
+	// calm says that the service had learnt nothing as the attempt began. A quick success
+	// then needs nothing of it but shifter, which is nil if its zones are not compared.
+	calm, quick bool
+	shifter     *lb.Shifter
 }
 
 // Begin starts an attempt on m, which c has chosen. No other call may be in progress.
 func (s *Sample) Begin(c *Choice, m *Member, now netio.Instant) {
 	s.Drop()
-	diverted := c.Steered && len(c.Tried) == 0 && !m.server.record.Out()
-	if len(m.group.members) == 1 || !diverted && !m.server.record.Due(now) {
+	s.quick = false
+	s.Sample = outlier.Sample{Began: now, Sticky: c.Bound, Home: m.isIn(c.Route.balancer)}
+	if s.calm, s.shifter = m.service.outcomes.Load() == nil, nil; m.shifts.Load() {
+		s.shifter = percpu.Lazily(&m.service.shifter)
+	}
+	s.Diverted = c.Steered && len(c.Tried) == 0 && !m.server.record.Out()
+	if m.single || !s.Diverted && !m.server.record.Due(now) {
 		return
 	}
-	s.Sample = outlier.Sample{Began: now, Client: clientKey(c.Client), Sticky: c.Bound, Home: m.home(), Diverted: diverted}
-	if m.server.record.Take(&s.Sample) {
+	if s.Client = clientKey(c.Client); m.server.record.Take(&s.Sample) {
 		s.member = m
 		s.answered.Store(false)
 		s.open.Store(true)
@@ -143,8 +147,11 @@ func (s *Sample) Answered(now netio.Instant) {
 	if s.member == nil {
 		return
 	}
-	s.answered.Store(true)
-	if service, latency := s.member.group.service, now.Sub(s.Began); !service.unremarkable(latency) {
+	if s.answered.Store(true); s.calm && now.Sub(s.Began) < outlier.Quick {
+		s.quick = true
+		return
+	}
+	if service, latency := s.member.service, now.Sub(s.Began); !service.unremarkable(latency) {
 		service.learn().Timed(&s.member.server.record, latency)
 	}
 }
@@ -152,7 +159,7 @@ func (s *Sample) Answered(now netio.Instant) {
 // Waiting counts an attempt that is late as a failure, and a long response as a
 // success. It may be called from several goroutines.
 func (s *Sample) Waiting(now netio.Instant) {
-	if s.member != nil && s.open.Load() && s.member.group.service.learn().Late(now.Sub(s.Began), false) {
+	if s.member != nil && s.open.Load() && s.member.service.learn().Late(now.Sub(s.Began), false) {
 		s.observe(now, !s.answered.Load())
 	}
 }
@@ -164,33 +171,30 @@ func (s *Sample) Fail(now netio.Instant) {
 	}
 }
 
-// Active reports whether the attempt is sampled.
-func (s *Sample) Active() bool { return s.member != nil }
-
 // End counts an attempt that has not failed. If its client has left it unanswered,
 // it counts only if it was late by then.
 func (s *Sample) End(now netio.Instant) {
-	if s.member == nil {
+	if s.member == nil || s.quick && now.Sub(s.Began) < outlier.Quick {
 		return
 	}
-	if answered := s.answered.Load(); answered || s.member.group.service.learn().Late(now.Sub(s.Began), true) {
+	if answered := s.answered.Load(); answered || s.member.service.learn().Late(now.Sub(s.Began), true) {
 		s.observe(now, !answered)
 	}
 }
 
 func (s *Sample) observe(now netio.Instant, failed bool) {
 	m := s.member
-	if !s.open.Swap(false) || !failed && m.group.service.outcomes.Load() == nil {
+	if !s.open.Swap(false) || !failed && m.service.outcomes.Load() == nil {
 		return
 	}
-	if m.group.service.learn().Observe(&m.server.record, s.Sample, now, failed) {
+	if m.service.learn().Observe(&m.server.record, s.Sample, now, failed) {
 		m.announce(now, nil)
 	}
 }
 
 // announce follows an ejection, or a return with its cause.
 func (m *Member) announce(now netio.Instant, returned error) {
-	from, to, cause := healthcheck.Ejected, healthcheck.Up, m.group.service.learn().Cause(&m.server.record)
+	from, to, cause := healthcheck.Ejected, healthcheck.Up, m.service.learn().Cause(&m.server.record)
 	if cause != nil {
 		from, to = to, from
 	} else {
@@ -200,21 +204,27 @@ func (m *Member) announce(now netio.Instant, returned error) {
 	m.Endpoint.Announce(from, to, now, cause)
 }
 
+// Timed is [Member.Timed] for the member of the attempt, sampled or not.
+func (s *Sample) Timed(m *Member, now netio.Instant, latency time.Duration) {
+	if !s.calm || latency >= outlier.Quick {
+		m.Timed(now, latency)
+	} else if s.shifter != nil && s.shifter.Observe(time.Duration(now), s.Home, latency, false) {
+		m.group.changed()
+	}
+}
+
 // Timed tells the comparison of zones how long a good response took. Late ones are
 // the detector's business. Here, long polls would make a zone look slower the
 // less it is sent, since they end long after.
 func (m *Member) Timed(now netio.Instant, latency time.Duration) {
 	g := m.group
-	if !g.shifts.Load() || m.server.record.Standing() != outlier.Normal {
+	if !m.shifts.Load() || m.server.record.Standing() != outlier.Normal {
 		return
 	}
 	if !g.service.unremarkable(latency) && g.service.learn().Late(latency, false) {
 		return
 	}
-	if g.service.shifter.Load() == nil {
-		g.service.shifter.CompareAndSwap(nil, new(lb.Shifter))
-	}
-	if g.service.shifter.Load().Observe(time.Duration(now), m.home(), latency, false) {
+	if percpu.Lazily(&g.service.shifter).Observe(time.Duration(now), m.home(), latency, false) {
 		g.changed()
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/zonerouter/zonerouter/internal/percpu"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/lb"
@@ -15,6 +16,8 @@ import (
 // Route is one route's use of groups. It outlives the route's edits.
 type Route struct {
 	snapshot atomic.Pointer[Snapshot]
+	// forks is nil unless the route is hot, and has rotations.
+	forks    atomic.Pointer[forks]
 	balancer *Balancer
 	// cookieName is the MD5 from which the stock router names its cookie.
 	cookieName [md5.Size]byte
@@ -37,6 +40,8 @@ type Snapshot struct {
 	Rank Rank
 	// Probed says that the members get regular probes.
 	BySource, Probed bool
+	// rotates says that picking takes turns, and so writes.
+	rotates bool
 	// Limit is the route's limit of exchanges on each endpoint, or zero.
 	Limit int32
 	parts []part
@@ -46,8 +51,9 @@ type Snapshot struct {
 }
 
 type part struct {
-	group  *group
-	weight int
+	group   *group
+	service *service // the group's
+	weight  int
 	// stats has a place for each of the service's slots, once the route has used any.
 	stats []atomic.Pointer[Stats]
 }
@@ -91,7 +97,7 @@ func (r *Route) Update(spec *table.Backend) {
 	for i := range spec.Services {
 		if s := &spec.Services[i]; len(s.Endpoints) > 0 {
 			g := b.group(r, spec, s, probed)
-			parts, g.routes = append(parts, part{group: g, weight: s.Weight}), append(g.routes, r)
+			parts, g.routes = append(parts, part{group: g, service: g.service, weight: s.Weight}), append(g.routes, r)
 		}
 	}
 	old := r.Snapshot()
@@ -102,6 +108,7 @@ func (r *Route) Update(spec *table.Backend) {
 			}
 		}
 		next.parts, next.hashed = append(next.one[:0], parts...), new(atomic.Pointer[map[uint64]*Member])
+		next.rotates = spec.Algorithm == table.RoundRobin || spec.Algorithm == table.LeastConn
 		next.BySource, next.Probed, next.Limit = spec.Algorithm == table.Source, probed, int32(min(spec.MaxPerEndpoint, math.MaxInt32))
 	})
 	r.noteLeaving(old)
@@ -149,7 +156,12 @@ func (r *Route) publish(edit func(*Snapshot)) {
 			pickers, weights, s.only = append(pickers, p.group.picker), append(weights, p.weight), p.group.only
 		}
 	}
-	switch s.picker = lb.Join(pickers, weights, r.Load, s.picker); {
+	if len(pickers) == 1 && !s.rotates {
+		s.picker = pickers[0]
+	} else {
+		s.picker = lb.Join(pickers, weights, s.picker)
+	}
+	switch r.forks.Store(nil); {
 	case s.picker == nil:
 		s.Rank = Suspect // cookies still count, if their endpoints are in use
 	case len(pickers) > 1:
@@ -160,6 +172,25 @@ func (r *Route) publish(edit func(*Snapshot)) {
 	r.snapshot.Store(s)
 }
 
+// forks are the copies of a picker in which each shard takes its own turns.
+type forks struct {
+	of      *lb.Picker[*Member]
+	pickers []atomic.Pointer[lb.Picker[*Member]]
+}
+
+// fork lets each shard allocate its own copy, so that no two lie side by side.
+func (r *Route) fork(of *lb.Picker[*Member], shard percpu.Shard) *lb.Picker[*Member] {
+	f := r.forks.Load()
+	if f == nil || f.of != of {
+		f = &forks{of, make([]atomic.Pointer[lb.Picker[*Member]], percpu.Shards)}
+		r.forks.Store(f)
+	}
+	if f.pickers[shard].Load() == nil {
+		f.pickers[shard].Store(of.Fork())
+	}
+	return f.pickers[shard].Load()
+}
+
 func (s *Snapshot) clone() *Snapshot {
 	next := new(*s)
 	next.parts = append(next.one[:0], s.parts...)
@@ -168,7 +199,7 @@ func (s *Snapshot) clone() *Snapshot {
 
 func (s *Snapshot) partOf(of *service) *part {
 	for i := range s.parts {
-		if p := &s.parts[i]; p.group.service == of {
+		if p := &s.parts[i]; p.service == of {
 			return p
 		}
 	}
@@ -196,7 +227,7 @@ func (s *Snapshot) Count() (up, all int) {
 
 // Current returns the member that stands for m now, or nil if m has left the route.
 func (r *Route) Current(m *Member) *Member {
-	if p := r.Snapshot().partOf(m.group.service); p != nil {
+	if p := r.Snapshot().partOf(m.service); p != nil {
 		return p.group.member(m.server)
 	}
 	return nil
@@ -204,21 +235,21 @@ func (r *Route) Current(m *Member) *Member {
 
 // Weighted reports whether m's service takes requests that have no cookie.
 func (s *Snapshot) Weighted(m *Member) bool {
-	p := s.partOf(m.group.service)
+	p := s.partOf(m.service)
 	return p != nil && p.weight > 0
 }
 
 // Used returns the route's stats for m, or nil if it has sent it nothing.
 func (r *Route) Used(m *Member) *Stats {
-	if p := r.Snapshot().partOf(m.group.service); p != nil {
+	if p := r.Snapshot().partOf(m.service); p != nil {
 		return p.used(m)
 	}
 	return nil
 }
 
 func (p *part) used(m *Member) *Stats {
-	if int(m.server.slot) < len(p.stats) {
-		if stats := p.stats[m.server.slot].Load(); stats != nil && stats.server == m.server {
+	if int(m.slot) < len(p.stats) {
+		if stats := p.stats[m.slot].Load(); stats != nil && stats.server == m.server {
 			return stats
 		}
 	}
@@ -234,7 +265,7 @@ func (r *Route) Load(m *Member) int {
 }
 
 func (s *Stats) inFlight() int {
-	current, _ := s.Counters.InFlight()
+	current, _ := s.Counters.Gauge.InFlight()
 	return current
 }
 
@@ -249,13 +280,13 @@ func (r *Route) Stats(m *Member) *Stats {
 		return stats
 	}
 	stats, s, slot := r.newStats(m), r.Snapshot(), int(m.server.slot)
-	p := s.partOf(m.group.service)
+	p := s.partOf(m.service)
 	if p == nil || m.server.gone.Load() { // its slot may be another's by now
 		return stats
 	}
 	if old := p.stats; slot >= len(old) {
 		s = s.clone()
-		p = s.partOf(m.group.service)
+		p = s.partOf(m.service)
 		p.stats = make([]atomic.Pointer[Stats], max(len(m.group.bySlot), 2*len(old)))
 		for i := range old {
 			p.stats[i].Store(old[i].Load())

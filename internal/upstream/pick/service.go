@@ -74,6 +74,7 @@ func (b *Balancer) enterService(g *group, warmUp bool) {
 			s.servers[free], known[m.Spec.ID], b.services[g.keyOf(m.Spec.ID)] = m.server, m.server, s
 		}
 		m.server.refs++
+		m.service, m.zone, m.slot, m.single = s, m.Spec.Zone, m.server.slot, len(g.members) == 1
 		g.bySlot[m.server.slot] = int32(i + 1)
 	}
 }

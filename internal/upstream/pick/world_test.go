@@ -164,7 +164,7 @@ func (w *world) send(r *result) {
 			r.crossed++
 		}
 	}
-	for wait := time.Second; wait < min(took, w.patience) && sample.Active(); wait += wait / 2 {
+	for wait := time.Second; wait < min(took, w.patience) && sample.member != nil; wait += wait / 2 {
 		heap.Push(&w.events, event{w.now.Add(wait), func() { sample.Waiting(w.now) }})
 	}
 	heap.Push(&w.events, event{w.now.Add(min(took, w.patience)), func() {

@@ -20,16 +20,15 @@ type Conn struct {
 	owner     *Owner
 	idleSince netio.Instant
 
-	// These are guarded by the pool's lock.
-	index int32 // in Pool.conns; -1 once forgotten
-	// age counts the sweeps that have found it idle.
+	// age counts the sweeps that have found it idle. Its shelf's lock guards it.
 	age int32
 	// retired means that it takes no further request.
-	retired bool
-
+	retired atomic.Bool
 	// served is set once the endpoint is known to have spoken on it.
-	served   atomic.Bool
-	OpenedAt netio.Instant
+	served atomic.Bool
+	index  int32 // in Pool.conns, whose lock guards it; -1 once forgotten
+
+	OpenedAt, movedAt netio.Instant
 	// These are Instants, or zero. Data has been outstanding since silentSince,
 	// which is not reported again before nextAlarm.
 	silentSince, nextAlarm, keepAliveAt, windowProbeAt atomic.Int64
@@ -47,9 +46,7 @@ func (c *Conn) MarkServed() {
 // Reusable checks a connection that was kept outside the pool.
 func (c *Conn) Reusable(by *Pool) bool {
 	c.Socket.Recheck()
-	c.pool.mu.Lock()
-	defer c.pool.mu.Unlock()
-	return !c.retired && c.pool == by && c.Socket.Quiet()
+	return !c.retired.Load() && c.pool == by && c.Socket.Quiet()
 }
 
 // Close closes a connection that is not in the idle list.

@@ -10,28 +10,98 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
+// multiplexed is a pool's part for HTTP/2, which the pool's lock guards.
+type multiplexed struct {
+	// conns has the oldest first, and dialling counts the exchanges that are making another.
+	conns    []*Conn
+	dialling int
+}
+
+func (m *multiplexed) all() []*Conn {
+	if m == nil {
+		return nil
+	}
+	return m.conns
+}
+
+func (p *Pool) multiplexed() *multiplexed {
+	if p.http2 == nil {
+		p.http2 = new(multiplexed)
+	}
+	return p.http2
+}
+
+// ownAfter is how many streams a shard opens between two sweeps before it makes a
+// connection of its own. It tries that once.
+const ownAfter = 256
+
+// takeStream gives each busy shard of a hot endpoint its own connection, since all
+// streams of one share a lock, a reader and a writer.
+func (p *Pool) takeStream(need *Need) (*Conn, message.Upstream) {
+	shelves := p.shelves.Load()
+	if shelves == nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		c, stream, _ := p.openStream(need.OpenedSince)
+		return c, stream
+	}
+	s := shelves.At(need.Shard)
+	s.mu.Lock()
+	s.uses++
+	own, due := s.stream, s.uses == ownAfter
+	s.mu.Unlock()
+	if stream, ok := own.open(need.OpenedSince); ok {
+		return own, stream
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.http2.all() {
+		if c.Socket.Shard() != need.Shard {
+			continue
+		}
+		if stream, ok := c.open(need.OpenedSince); ok {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.stream = c
+			return c, stream
+		}
+		due = due && !c.HTTP2.Usable()
+	}
+	if need.Apart = due; due {
+		return nil, nil
+	}
+	c, stream, _ := p.openStream(need.OpenedSince)
+	return c, stream
+}
+
+// open opens a stream, unless c is nil, too old or has no room.
+func (c *Conn) open(openedSince netio.Instant) (message.Upstream, bool) {
+	if c == nil || c.OpenedAt < openedSince {
+		return nil, false
+	}
+	// Until the endpoint has stated its limit, a second stream might be refused.
+	if !c.served.Load() {
+		if c.HTTP2.LastFrame() == 0 {
+			return nil, false
+		}
+		c.served.Store(true)
+	}
+	return c.HTTP2.Open()
+}
+
 // openStream opens a stream on the oldest connection that has room, so that
 // frames share writes and a surplus falls idle. If none has, coming reports
 // whether one soon may. The lock is held.
 func (p *Pool) openStream(openedSince netio.Instant) (c *Conn, stream message.Upstream, coming bool) {
-	for _, c := range p.multiplexed {
-		if c.OpenedAt < openedSince {
-			continue
-		}
-		// Until the endpoint has stated its limit, a second stream might be refused.
-		if !c.served.Load() {
-			if c.HTTP2.LastFrame() == 0 {
-				coming = coming || c.HTTP2.Usable()
-				continue
-			}
-			c.served.Store(true)
-		}
-		if stream, ok := c.HTTP2.Open(); ok {
-			p.used = true
+	for _, c := range p.http2.all() {
+		if stream, ok := c.open(openedSince); ok {
+			p.uses++
 			return c, stream, false
 		}
+		coming = coming || c.OpenedAt >= openedSince && !c.served.Load() && c.HTTP2.Usable()
 	}
-	return nil, nil, coming || p.dialling > 0
+	return nil, nil, coming || p.multiplexed().dialling > 0
 }
 
 // Join waits until giveUp for a stream on an HTTP/2 connection that another
@@ -43,7 +113,7 @@ func (p *Pool) Join(openedSince, giveUp netio.Instant) (*Conn, message.Upstream)
 		c, stream, coming := p.openStream(openedSince)
 		if c != nil || !coming || netio.Now() >= giveUp {
 			if c == nil {
-				p.dialling++
+				p.multiplexed().dialling++
 			}
 			p.mu.Unlock()
 			return c, stream
@@ -57,22 +127,14 @@ func (p *Pool) Join(openedSince, giveUp netio.Instant) (*Conn, message.Upstream)
 func (p *Pool) Dialled() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.dialling--
+	p.multiplexed().dialling--
 }
 
 // Protocol returns what the endpoint is known to speak.
-func (p *Pool) Protocol() Protocol {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.protocol
-}
+func (p *Pool) Protocol() Protocol { return Protocol(p.protocol.Load()) }
 
 // SetProtocol remembers what the endpoint chose in a handshake.
-func (p *Pool) SetProtocol(chosen Protocol) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.protocol = chosen
-}
+func (p *Pool) SetProtocol(chosen Protocol) { p.protocol.Store(uint32(chosen)) }
 
 // StartHTTP2 starts HTTP/2 on a new connection, and returns its first stream.
 func (c *Conn) StartHTTP2() (message.Upstream, error) {
@@ -88,9 +150,10 @@ func (c *Conn) StartHTTP2() (message.Upstream, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	c.HTTP2, p.multiplexed = client, append(p.multiplexed, c)
+	m := p.multiplexed()
+	c.HTTP2, m.conns = client, append(m.conns, c)
 	c.served.Store(false) // openStream waits for the first frame, even after a handshake
-	if c.retired {
+	if c.retired.Load() {
 		client.Drain()
 	}
 	return stream, nil
@@ -99,7 +162,10 @@ func (c *Conn) StartHTTP2() (message.Upstream, error) {
 // sweepMultiplexed drains the connections that have been idle since before
 // expiry, and forgets those that are finished. The lock is held.
 func (p *Pool) sweepMultiplexed(expiry netio.Instant) {
-	p.multiplexed = slices.DeleteFunc(p.multiplexed, func(c *Conn) bool {
+	if p.http2 == nil {
+		return
+	}
+	p.http2.conns = slices.DeleteFunc(p.http2.conns, func(c *Conn) bool {
 		since := c.HTTP2.IdleSince()
 		if since == 0 || since > expiry && c.HTTP2.Usable() {
 			return false

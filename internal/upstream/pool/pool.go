@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/budget"
+	"github.com/zonerouter/zonerouter/internal/percpu"
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
@@ -40,35 +41,33 @@ const (
 
 // Pool is the connections to one endpoint.
 type Pool struct {
-	mu sync.Mutex
-	// idle ends with the one used last, so that a surplus ages and goes.
-	idle []*Conn
-	// few is the first array beneath idle, which saves a cache miss.
-	few [2]*Conn
-	// allowance is the part of MaxIdle that this pool has claimed. It is given
-	// back by sweeps, so that exchanges do not touch a shared counter.
-	allowance int32
-	protocol  Protocol
-	// used says that an exchange has ended since the last sweep, and listed that
-	// there will be another sweep.
-	used, listed, closed bool
+	// The pool's own shelf serves all shards, and its lock guards the rest of the pool.
+	shelf
+	// shelves has one for each shard while the endpoint is hot.
+	shelves  atomic.Pointer[percpu.Set[shardShelf]]
+	protocol atomic.Uint32
 	// Precious keeps idle connections for their full time even when room is short.
 	Precious atomic.Bool
+	// allowed is the sum of the shelves' allowances.
+	allowed atomic.Int32
+	// listed says that there will be another sweep.
+	listed, retired bool
+	// coolSweeps counts the latest sweeps in a row that found it far from hot.
+	coolSweeps uint8
 
 	set    *Set
 	usedAt netio.Instant
-	// owned lists the idle connections that are kept for one client.
-	owned []ownedConn
 	// conns is every open connection, idle or not.
 	conns []*Conn
-	// multiplexed lists those that speak HTTP/2, oldest first, and dialling counts
-	// the exchanges that are making another.
-	multiplexed []*Conn
-	dialling    int32
+	// http2 is nil until the endpoint is known to speak that.
+	http2 *multiplexed
 }
 
 // Init prepares a pool.
-func (p *Pool) Init(set *Set, protocol Protocol) { p.set, p.protocol = set, protocol }
+func (p *Pool) Init(set *Set, protocol Protocol) {
+	p.set = set
+	p.SetProtocol(protocol)
+}
 
 // Need says which connections suit an exchange.
 type Need struct {
@@ -78,8 +77,12 @@ type Need struct {
 	Replayable bool
 	// OpenedSince rules out the HTTP/2 connections that are older.
 	OpenedSince netio.Instant
-	// FirstAt is the time now for the first request of a client's connection, and otherwise zero.
-	FirstAt netio.Instant
+	// First marks the first request of a client's connection.
+	First bool
+	Now   netio.Instant
+	Shard percpu.Shard
+	// Apart is set by Take if the exchange is to dial although there is an HTTP/2 connection.
+	Apart bool
 	// Owner may be nil. With OwnOnly, no connection that another client has used will do.
 	Owner   *Owner
 	OwnOnly bool
@@ -90,7 +93,7 @@ func (p *Pool) Adopt(socket *netio.Conn, reusable bool) *Conn {
 	c := &Conn{Socket: socket, pool: p, OpenedAt: netio.Now()}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	c.retired = p.closed || !reusable
+	c.retired.Store(p.retired || !reusable)
 	c.index, p.conns = int32(len(p.conns)), append(p.conns, c)
 	if !p.listed {
 		p.listed = true
@@ -103,16 +106,12 @@ func (p *Pool) Adopt(socket *netio.Conn, reusable bool) *Conn {
 
 // Take returns an open connection, if one will do: for HTTP/2, with a stream.
 func (p *Pool) Take(need *Need) (*Conn, message.Upstream) {
+	// An HTTP/1.1 connection left by an upgrade must not carry a gRPC call.
+	if p.Protocol() != HTTP1 && !need.HTTP1 {
+		return p.takeStream(need)
+	}
 	for {
-		p.mu.Lock()
-		// An HTTP/1.1 connection left by an upgrade must not carry a gRPC call.
-		if p.protocol != HTTP1 && !need.HTTP1 {
-			c, stream, _ := p.openStream(need.OpenedSince)
-			p.mu.Unlock()
-			return c, stream
-		}
 		c := p.takeIdle(need)
-		p.mu.Unlock()
 		if c == nil {
 			return nil, nil
 		}
@@ -127,6 +126,7 @@ func (p *Pool) Take(need *Need) (*Conn, message.Upstream) {
 		}
 		// Whatever came while it was idle would pass for the next response.
 		if c.quiet() {
+			c.follow(need)
 			return c, nil
 		}
 		c.Close()
@@ -135,59 +135,44 @@ func (p *Pool) Take(need *Need) (*Conn, message.Upstream) {
 
 func (p *Pool) takeIdle(need *Need) *Conn {
 	if need.Owner != nil && need.Owner.owns.Load() && !need.Fresh {
-		if c := p.removeOwned(need.Owner); c != nil {
+		if c := p.takeOwned(need.Owner); c != nil {
 			return c
 		}
 	}
-	i := len(p.idle) - 1
-	if need.Fresh {
-		i = min(i, 0)
-	} else if need.FirstAt != 0 {
-		i = p.latestSilent(need.FirstAt)
-	}
-	if i < 0 || need.OwnOnly {
+	if need.OwnOnly {
 		return nil
 	}
-	c := p.idle[i]
-	p.idle = slices.Delete(p.idle, i, i+1)
-	return c
+	if shelves := p.shelves.Load(); shelves != nil {
+		return p.takeNearest(shelves, need)
+	}
+	return p.take(need)
 }
 
 // Put pools a connection whose exchange has ended exactly, or closes it.
-func (c *Conn) Put(service *Sharing) {
-	p := c.pool
+func (c *Conn) Put(service *Sharing, now netio.Instant) {
 	c.MarkServed()
-	c.service, c.idleSince = service, netio.Now()
-	p.mu.Lock()
-	p.used = true
-	if c.retired || p.idleCount() >= int(p.allowance) && !p.claimRoom() {
-		p.mu.Unlock()
-		c.discard()
+	c.service, c.idleSince = service, now
+	if shelves := c.pool.shelves.Load(); shelves != nil && c.owner == nil && shelves.At(c.Socket.Shard()).put(c) {
 		return
 	}
-	switch c.age = 0; {
-	case c.owner != nil:
-		p.owned = append(p.owned, ownedConn{c.owner, c})
-	case p.idle == nil:
-		p.idle = append(p.few[:0], c)
-	default:
-		p.idle = append(p.idle, c)
+	if !c.pool.put(c) {
+		c.discard()
 	}
-	p.mu.Unlock()
 }
 
-func (p *Pool) idleCount() int { return len(p.idle) + len(p.owned) }
-
+// claimRoom takes room for one more idle connection.
 func (p *Pool) claimRoom() bool {
-	if int(p.allowance) >= p.set.MaxIdlePerEndpoint {
+	allowed, claimed := p.allowed.Add(1), p.set.claimed.Add(1)
+	if int(allowed) > p.set.MaxIdlePerEndpoint || int(claimed) > p.set.MaxIdle {
+		p.returnRoom(1)
 		return false
 	}
-	if int(p.set.claimed.Add(1)) > p.set.MaxIdle {
-		p.set.claimed.Add(-1)
-		return false
-	}
-	p.allowance++
 	return true
+}
+
+func (p *Pool) returnRoom(n int32) {
+	p.allowed.Add(-n)
+	p.set.claimed.Add(-n)
 }
 
 // Conns returns every open connection.
@@ -201,10 +186,12 @@ func (p *Pool) Conns() []*Conn {
 func (p *Pool) Usage() (open, idle int, usedAt netio.Instant) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.used {
-		p.usedAt = netio.Now()
+	for s := range p.eachShelf {
+		if idle += s.count(); s.uses > 0 {
+			p.usedAt = netio.Now()
+		}
 	}
-	return len(p.conns), p.idleCount(), p.usedAt
+	return len(p.conns), idle, p.usedAt
 }
 
 // Retire closes the idle connections now, and the others when they fall idle.
@@ -212,17 +199,19 @@ func (p *Pool) Usage() (open, idle int, usedAt netio.Instant) {
 func (p *Pool) Retire(forGood bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.closed = p.closed || forGood
+	p.retired = p.retired || forGood
 	for _, c := range p.conns {
-		c.retired = true
+		c.retired.Store(true)
 	}
-	for _, c := range p.multiplexed {
+	for _, c := range p.http2.all() {
 		c.HTTP2.Drain()
 	}
-	p.closeIdle(func(*Conn) bool { return true })
+	for s := range p.eachShelf {
+		s.closeIdle(func(*Conn) bool { return true })
+	}
 }
 
-// remove and closeIdle are called with the lock held.
+// remove is called with the lock held.
 func (p *Pool) remove(c *Conn) {
 	if c.index < 0 {
 		return
@@ -230,19 +219,6 @@ func (p *Pool) remove(c *Conn) {
 	last := len(p.conns) - 1
 	p.conns[c.index], p.conns[last].index = p.conns[last], c.index
 	p.conns[last], p.conns, c.index = nil, p.conns[:last], -1
-}
-
-func (p *Pool) closeIdle(drop func(*Conn) bool) {
-	closed := func(c *Conn) bool {
-		if !drop(c) {
-			return false
-		}
-		c.Socket.CloseIdle()
-		p.remove(c)
-		return true
-	}
-	p.idle = slices.DeleteFunc(p.idle, closed)
-	p.owned = slices.DeleteFunc(p.owned, func(o ownedConn) bool { return closed(o.conn) })
 }
 
 // SweepInterval is how often Sweep is due.
@@ -277,21 +253,23 @@ func (p *Pool) sweep(now netio.Instant) bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.closeIdle(func(c *Conn) bool {
-		c.age++
-		return !c.quiet() || c.age > maxAge || c.owner != nil && c.age > maxOwnedAge
-	})
-	if cap(p.idle) > len(p.few) {
-		clear(p.few[:]) // outgrown
+	uses := 0
+	for shelf := range p.eachShelf {
+		shelf.closeIdle(func(c *Conn) bool {
+			c.age++
+			return !c.quiet() || c.age > maxAge || c.owner != nil && c.age > maxOwnedAge
+		})
+		p.returnRoom(shelf.allowance - int32(shelf.count()))
+		uses += int(shelf.uses)
+		shelf.allowance, shelf.uses = int32(shelf.count()), 0
 	}
 	p.sweepMultiplexed(now.Add(-timeout))
-	s.claimed.Add(int32(p.idleCount()) - p.allowance)
-	p.allowance = int32(p.idleCount())
-	if p.used {
-		p.used, p.usedAt = false, now
+	if uses > 0 {
+		p.usedAt = now
 	}
+	p.fitShelves(float64(uses) / s.SweepInterval().Seconds())
 	if p.listed = len(p.conns) > 0; !p.listed {
-		p.idle, p.owned, p.conns, p.multiplexed = nil, nil, nil, nil
+		p.idle, p.owned, p.conns = nil, nil, nil
 	}
 	return p.listed
 }

@@ -31,11 +31,6 @@ type Owner struct {
 	pools  []*Pool
 }
 
-type ownedConn struct {
-	owner *Owner
-	conn  *Conn
-}
-
 // Close closes the owner's idle connections, and any that an exchange hands back later.
 func (o *Owner) Close() {
 	o.mu.Lock()
@@ -50,7 +45,7 @@ func (o *Owner) Close() {
 
 // PutFor is Put for a connection that only owner may use from now on. Without an
 // owner, it is closed.
-func (c *Conn) PutFor(owner *Owner, service *Sharing) {
+func (c *Conn) PutFor(owner *Owner, service *Sharing, now netio.Instant) {
 	if owner == nil {
 		c.discard()
 		return
@@ -66,7 +61,7 @@ func (c *Conn) PutFor(owner *Owner, service *Sharing) {
 		owner.owns.Store(true)
 	}
 	c.owner = owner
-	c.Put(service)
+	c.Put(service, now)
 }
 
 // Owned reports whether the connection has ever been kept for one client.
@@ -75,14 +70,10 @@ func (c *Conn) Owned() bool { return c.owner != nil }
 func (p *Pool) takeOwned(owner *Owner) *Conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.removeOwned(owner)
-}
-
-func (p *Pool) removeOwned(owner *Owner) *Conn {
-	for i, o := range slices.Backward(p.owned) {
-		if o.owner == owner {
+	for i, c := range slices.Backward(p.owned) {
+		if c.owner == owner {
 			p.owned = slices.Delete(p.owned, i, i+1)
-			return o.conn
+			return c
 		}
 	}
 	return nil
@@ -125,8 +116,8 @@ func (c *Conn) quiet() bool {
 
 // latestSilent returns the index in idle of the last connection that has served
 // its quarantine, or -1. Taking the last lets a surplus of them age.
-func (p *Pool) latestSilent(now netio.Instant) int {
-	i, _ := slices.BinarySearchFunc(p.idle, now.Add(-Quarantine), func(c *Conn, limit netio.Instant) int {
+func (s *shelf) latestSilent(now netio.Instant) int {
+	i, _ := slices.BinarySearchFunc(s.idle, now.Add(-Quarantine), func(c *Conn, limit netio.Instant) int {
 		if c.idleSince <= limit {
 			return -1
 		}

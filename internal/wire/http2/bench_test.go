@@ -17,7 +17,7 @@ func pair(t testing.TB) (exchange func() error) {
 	listener, err := netio.Listen("tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
 	defer listener.Close()
-	dialled, err := netio.Connect(listener.Addr())
+	dialled, err := netio.Connect(listener.Addr(), 0)
 	testkit.Must(t, err)
 	testkit.Must(t, dialled.Connected(netio.Never))
 	accepted, err := listener.Accept()

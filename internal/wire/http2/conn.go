@@ -75,6 +75,7 @@ func (c *conn) init(socket *netio.Conn, cfg *Config, side side, windows *windowP
 		windows: windows, spareWindow: windows.spare,
 		sendWindow: defaultWindow, peakWindow: defaultWindow, peerWindow: defaultWindow,
 	}
+	c.meter.Join(socket.Shard())
 	socket.Charge(connCost)
 	socket.SetWatcher(nil)
 	socket.SetDeadline(0)

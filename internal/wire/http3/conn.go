@@ -75,7 +75,7 @@ func (c *Conn) Serve(handler message.Handler) {
 			return
 		}
 		if d := c.admit(stream); d != nil {
-			netio.Go(d)
+			netio.Go(netio.AnyShard(), d)
 			continue
 		}
 		stream.CancelWrite(codeRejected)

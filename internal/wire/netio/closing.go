@@ -46,7 +46,7 @@ func (c *Conn) dispose() {
 
 func (c *Conn) free() {
 	c.meter.Close()
-	c.poller.closeSocket(c)
+	c.poller().closeSocket(c)
 }
 
 func sweepDraining() {

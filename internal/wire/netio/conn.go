@@ -2,11 +2,14 @@ package netio
 
 import (
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"os"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/zonerouter/zonerouter/internal/percpu"
 )
 
 // Conn is a TCP connection, with TLS on top once a handshake has been made.
@@ -17,7 +20,7 @@ type Conn struct {
 	users  atomic.Int32
 	fd     int32
 	serial int32 // tells this connection's events from a predecessor's
-	poller *poller
+	shard  percpu.Shard
 	tls    *tlsLayer
 	// lastWords means that only the end of the connection follows what is written.
 	lastWords bool
@@ -40,9 +43,10 @@ type Conn struct {
 
 const closing = 1 << 30 // in Conn.users
 
-func newConn(fd int, remote netip.AddrPort, state uint32) *Conn {
-	c := &Conn{fd: int32(fd), remote: remote}
-	c.poller, c.serial = assignPoller()
+func newConn(fd int, remote netip.AddrPort, shard percpu.Shard, state uint32) *Conn {
+	startPollers()
+	c := &Conn{fd: int32(fd), serial: rand.Int32(), shard: shard, remote: remote}
+	c.meter.Join(shard)
 	c.state.Store(state)
 	c.room = BufferSize + measureEvery
 	c.meter.Add(socketCost)

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/percpu"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
@@ -21,7 +22,7 @@ import (
 func TestMain(m *testing.M) { testkit.Main(m) }
 
 func dial(addr netip.AddrPort) (*Conn, error) {
-	c, err := Connect(addr)
+	c, err := Connect(addr, AnyShard())
 	if err == nil {
 		if err = c.Connected(Never); err != nil {
 			c.Close()
@@ -393,4 +394,40 @@ func TestIPv6(t *testing.T) {
 func TestDialRefused(t *testing.T) {
 	_, err := dial(netip.MustParseAddrPort(testkit.FreeAddr(t)))
 	wantError(t, err, syscall.ECONNREFUSED)
+}
+
+func TestAMovedConnectionMissesNothing(t *testing.T) {
+	dialled, accepted := pair(t, false)
+	buffer := make([]byte, 8)
+	for i := range 100 {
+		if i%2 == 0 {
+			send(t, accepted, "x")
+		}
+		to := percpu.Shard(i % percpu.Shards)
+		if dialled.Move(to); i%2 != 0 {
+			go func() { _, _ = accepted.Write([]byte("x")) }()
+		}
+		if n, err := dialled.Read(buffer); n != 1 || dialled.Shard() != to {
+			t.Fatalf("read %d bytes on shard %d: %v", n, dialled.Shard(), err)
+		}
+	}
+}
+
+func TestAHelperAcceptsOnlyWhoWaits(t *testing.T) {
+	l, err := Listen("tcp", "127.0.0.1:0")
+	testkit.Must(t, err)
+	defer l.Close()
+	if l.HelpAccept() != nil {
+		t.Fatal("it has accepted nobody")
+	}
+	client, err := net.Dial("tcp", l.Addr().String())
+	testkit.Must(t, err)
+	defer client.Close()
+	testkit.Must(t, l.Wait())
+	testkit.Eventually(t, func() error {
+		if c := l.HelpAccept(); c != nil {
+			return c.Close()
+		}
+		return errors.New("the client is not accepted")
+	})
 }

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"os"
 	"syscall"
+
+	"github.com/zonerouter/zonerouter/internal/percpu"
 )
 
 // ErrPending is returned by [Conn.Connected] while the peer has not answered.
@@ -17,7 +19,7 @@ var ErrPending = errors.New("still connecting")
 // The handshake's last ACK is held back until the first write, which carries it,
 // or until the first wait for input. That saves a packet, and the peer's program
 // never sees a connection that is reset before either.
-func Connect(addr netip.AddrPort) (*Conn, error) {
+func Connect(addr netip.AddrPort, shard percpu.Shard) (*Conn, error) {
 	addr = netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
 	family := syscall.AF_INET6
 	if addr.Addr().Is4() {
@@ -33,7 +35,7 @@ func Connect(addr netip.AddrPort) (*Conn, error) {
 		sysClose(fd)
 		return nil, os.NewSyscallError("socket", syscall.EMFILE)
 	}
-	c := newConn(fd, addr, acksHeld)
+	c := newConn(fd, addr, shard, acksHeld)
 	if c.quickAck(0); family == syscall.AF_UNIX {
 		err = os.NewSyscallError("connect", syscall.Connect(fd, &syscall.SockaddrUnix{Name: UnixPath(addr)}))
 	} else if err = setNoDelay(fd); err == nil {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/zonerouter/zonerouter/internal/percpu"
 )
 
 // Listener accepts connections.
@@ -24,6 +26,7 @@ type Listener struct {
 	leaving  atomic.Bool // it is shared, and draining
 	distant  atomic.Bool // a client has come from another host
 	refusing sync.Once
+	next     percpu.Shard // for the next client of TryAccept
 }
 
 // Listen opens a listener as net.Listen does: "tcp6" takes IPv6 only, and "tcp"
@@ -53,7 +56,7 @@ func Listen(network, address string) (*Listener, error) {
 // Adopt takes over a listening socket, which must be non-blocking.
 func Adopt(fd int) (*Listener, error) {
 	handshakeTurns() // They take their descriptors before any client can.
-	l := &Listener{socket: newConn(fd, netip.AddrPort{}, reading.ready)}
+	l := &Listener{socket: newConn(fd, netip.AddrPort{}, AnyShard(), reading.ready)}
 	l.addr = l.socket.LocalAddr()
 	if err := setNoDelay(fd); err != nil {
 		l.Close()
@@ -167,15 +170,38 @@ func (l *Listener) TryAccept() (*Conn, error) {
 	s.release()
 	switch errno {
 	case 0:
-		if !l.distant.Load() && !remote.Addr().IsLoopback() {
-			l.distant.Store(true)
-		}
-		// The request has often arrived already, so the first read does not ask.
-		return l.admit(newConn(fd, remote, reading.ready))
+		l.next = (l.next + 1) % percpu.Shard(percpu.Shards)
+		return l.admit(l.newClient(fd, remote, l.next))
 	case syscall.EAGAIN, syscall.EINTR, syscall.ECONNABORTED:
 		return nil, nil
 	}
 	return nil, os.NewSyscallError("accept", errno)
+}
+
+// Backlogged reports whether TryAccept has left a client waiting.
+func (l *Listener) Backlogged() bool { return l.socket.state.Load()&reading.ready != 0 }
+
+// HelpAccept is TryAccept for further goroutines, while the one that waits cannot keep
+// up. It returns nil as soon as there is no client, or anything that is not routine.
+func (l *Listener) HelpAccept() *Conn {
+	if l.leaving.Load() || ScarceLately() || !l.socket.acquire() {
+		return nil
+	}
+	fd, remote, errno := sysAccept(int(l.socket.fd))
+	l.socket.release()
+	if errno != 0 {
+		return nil // TryAccept meets the same error
+	}
+	fits(fd, acceptBelow) // If it does not, this was the last.
+	return l.newClient(fd, remote, AnyShard())
+}
+
+func (l *Listener) newClient(fd int, remote netip.AddrPort, shard percpu.Shard) *Conn {
+	if !l.distant.Load() && !remote.Addr().IsLoopback() {
+		l.distant.Store(true)
+	}
+	// The request has often arrived already, so the first read does not ask.
+	return newConn(fd, remote, shard, reading.ready)
 }
 
 // Accept waits for the next connection.
@@ -194,6 +220,11 @@ func (l *Listener) Accept() (*Conn, error) {
 func (l *Listener) Close() error {
 	defer l.dropHeld()
 	defer l.unpause()
-	l.unpoll()
+	if l.socket.acquire() {
+		defer l.socket.release()
+		// Closing does this only if no other process has the socket, and this one
+		// would be woken by all its clients.
+		defer l.socket.unpoll()
+	}
 	return l.socket.Close()
 }

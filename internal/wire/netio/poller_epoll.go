@@ -4,6 +4,7 @@ package netio
 
 import (
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -46,9 +47,7 @@ func (p *poller) run(file syscall.RawConn) {
 			if errno != 0 {
 				return true
 			}
-			for i := range events[:n] {
-				deliver(&events[i])
-			}
+			p.deliverAll(events[:n])
 			if int(n) < len(events) {
 				return false
 			}
@@ -57,10 +56,29 @@ func (p *poller) run(file syscall.RawConn) {
 	panic(os.NewSyscallError("netio: the poller stopped", err)) // no connection could ever wake
 }
 
-func deliver(event *unix.EpollEvent) {
+// deliverAll lets the goroutines that it wakes go first. Most have a response to relay,
+// and are then free for the requests that came with it.
+func (p *poller) deliverAll(events []unix.EpollEvent) {
+	var offered, woken bool
+	for i := range events {
+		task, woke := deliver(&events[i])
+		if woken = woken || woke; task != nil {
+			p.workers.offer(task)
+			offered = true
+		}
+	}
+	if offered {
+		if woken {
+			runtime.Gosched()
+		}
+		p.workers.dispatch()
+	}
+}
+
+func deliver(event *unix.EpollEvent) (parked Task, woke bool) {
 	c := sockets.slot(event.Fd).Load()
 	if c == nil || c.serial != event.Pad {
-		return
+		return nil, false
 	}
 	var bits uint32
 	if event.Events&unix.EPOLLIN != 0 {
@@ -78,9 +96,10 @@ func deliver(event *unix.EpollEvent) {
 	if bits&reading.ready != 0 && !c.AwaitsInput() && c.remote.IsValid() {
 		c.MeasureInput()
 	}
-	if !c.forwardInPlace(bits) {
-		c.notify(bits)
+	if c.forwardInPlace(bits) {
+		return nil, false
 	}
+	return c.wake(bits)
 }
 
 // add watches for input, and for room too if d is writing. A writer comes again
@@ -102,6 +121,15 @@ func (p *poller) add(c *Conn, d direction, again bool) error {
 		}
 	}
 	return os.NewSyscallError("epoll_ctl", err)
+}
+
+// unpoll takes the socket out of the epoll set, until it next has to wait.
+func (c *Conn) unpoll() {
+	if c.state.Load()&polled != 0 {
+		c.state.Or(listed)
+		c.state.And(^uint32(polled | polledForRoom))
+		_ = unix.EpollCtl(c.poller().epoll, unix.EPOLL_CTL_DEL, int(c.fd), nil) // fails only if it was never added
+	}
 }
 
 // closeSocket closes the descriptor, which also takes it out of the epoll set.

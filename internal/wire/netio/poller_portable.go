@@ -34,6 +34,9 @@ func (p *poller) add(c *Conn, _ direction, again bool) error {
 	return nil
 }
 
+// unpoll has nothing to do: the runtime's poller serves all shards, and forgets what is closed.
+func (c *Conn) unpoll() {}
+
 func (p *poller) closeSocket(c *Conn) {
 	if c.hook.file != nil {
 		c.hook.file.Close()

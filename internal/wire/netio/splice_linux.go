@@ -19,25 +19,27 @@ const (
 
 type pipe struct{ r, w int }
 
-var pipes struct {
-	open    atomic.Int32
+var openPipes atomic.Int32
+
+// idlePipes are the empty pipes of one shard.
+type idlePipes struct {
 	mu      sync.Mutex
 	idle    []pipe
 	sweeper *time.Timer
 }
 
-func getPipe() (p pipe, ok bool) {
-	pipes.mu.Lock()
-	if n := len(pipes.idle) - 1; n >= 0 {
-		p, ok, pipes.idle = pipes.idle[n], true, pipes.idle[:n]
+func (ps *idlePipes) get() (p pipe, ok bool) {
+	ps.mu.Lock()
+	if n := len(ps.idle) - 1; n >= 0 {
+		p, ok, ps.idle = ps.idle[n], true, ps.idle[:n]
 	}
-	pipes.mu.Unlock()
+	ps.mu.Unlock()
 	if ok {
 		return p, true
 	}
 	var fds [2]int
-	if int(pipes.open.Add(1)) > min(maxPipes, descriptorLimit/64) || ScarceLately() || unix.Pipe2(fds[:], unix.O_NONBLOCK|unix.O_CLOEXEC) != nil {
-		pipes.open.Add(-1)
+	if int(openPipes.Add(1)) > min(maxPipes, descriptorLimit/64) || ScarceLately() || unix.Pipe2(fds[:], unix.O_NONBLOCK|unix.O_CLOEXEC) != nil {
+		openPipes.Add(-1)
 		return p, false
 	}
 	if p = (pipe{fds[0], fds[1]}); !fits(p.w, scarceFrom) {
@@ -48,29 +50,28 @@ func getPipe() (p pipe, ok bool) {
 	return p, true
 }
 
-// put takes back an empty pipe.
-func (p pipe) put() {
-	pipes.mu.Lock()
-	defer pipes.mu.Unlock()
-	pipes.idle = append(pipes.idle, p)
-	if pipes.sweeper == nil {
-		pipes.sweeper = time.AfterFunc(pipeIdleTime, closeIdlePipes)
+func (ps *idlePipes) put(p pipe) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.idle = append(ps.idle, p)
+	if ps.sweeper == nil {
+		ps.sweeper = time.AfterFunc(pipeIdleTime, ps.close)
 	}
 }
 
-func closeIdlePipes() {
-	pipes.mu.Lock()
-	defer pipes.mu.Unlock()
-	for _, p := range pipes.idle {
+func (ps *idlePipes) close() {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	for _, p := range ps.idle {
 		p.close()
 	}
-	pipes.idle, pipes.sweeper = nil, nil
+	ps.idle, ps.sweeper = nil, nil
 }
 
 func (p pipe) close() {
 	sysClose(p.r)
 	sysClose(p.w)
-	pipes.open.Add(-1)
+	openPipes.Add(-1)
 }
 
 func sysSplice(from, to, size int) (int, syscall.Errno) {
@@ -92,7 +93,8 @@ func (c *Conn) spliceLimit() int {
 
 // spliceOnce moves what src has, up to want bytes, without copying it.
 func spliceOnce(dst, src *Conn, want int) (moved int, err error) {
-	p, ok := getPipe()
+	pipes := &src.poller().pipes
+	p, ok := pipes.get()
 	if !ok {
 		return copyOnce(dst, src, want)
 	}
@@ -102,7 +104,7 @@ func spliceOnce(dst, src *Conn, want int) (moved int, err error) {
 		if errno == 0 && n == 0 || errno == syscall.EAGAIN && src.state.Load()&unsettled != 0 {
 			// splice cannot get past urgent data, and recv can.
 			src.release()
-			p.put()
+			pipes.put(p)
 			src.state.Or(reading.ready)
 			return copyOnce(dst, src, want)
 		}
@@ -120,6 +122,6 @@ func spliceOnce(dst, src *Conn, want int) (moved int, err error) {
 			return moved, &WriteError{err}
 		}
 	}
-	p.put()
+	pipes.put(p)
 	return moved, err
 }

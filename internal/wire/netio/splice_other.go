@@ -3,3 +3,5 @@
 package netio
 
 func spliceOnce(dst, src *Conn, want int) (int, error) { return copyOnce(dst, src, want) }
+
+type idlePipes struct{}

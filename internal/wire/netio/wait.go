@@ -230,7 +230,7 @@ func (c *Conn) poll(d direction) error {
 	if before&need == need {
 		return nil
 	}
-	return c.control(func(int) error { return c.poller.add(c, d, before&polled != 0) })
+	return c.control(func(int) error { return c.poller().add(c, d, before&polled != 0) })
 }
 
 // announceWaiter sets the waiting bit, unless there is already reason to wake.
@@ -248,6 +248,13 @@ func (c *Conn) announceWaiter(d direction) bool {
 
 // notify sets bits of the state, and wakes whoever waits for one of them.
 func (c *Conn) notify(bits uint32) {
+	if task, _ := c.wake(bits); task != nil {
+		c.Go(task)
+	}
+}
+
+// wake is notify, but leaves a parked task to the caller. It reports whether it has woken a reader.
+func (c *Conn) wake(bits uint32) (parked Task, woke bool) {
 	var waiters uint32
 	if bits&reading.wakers() != 0 {
 		waiters |= reading.waiting
@@ -262,13 +269,14 @@ func (c *Conn) notify(bits uint32) {
 	if state&waiters&writing.waiting != 0 {
 		c.wr.wake <- struct{}{}
 	}
-	if state&waiters&reading.waiting != 0 {
-		if task := c.rd.parked; task != nil {
-			c.poller.workers.run(task)
-		} else {
-			c.rd.wake <- struct{}{}
-		}
+	if state&waiters&reading.waiting == 0 {
+		return nil, false
 	}
+	if task := c.rd.parked; task != nil {
+		return task, false
+	}
+	c.rd.wake <- struct{}{}
+	return nil, true
 }
 
 // Park waits without a goroutine. If it returns true, the caller must let go of
@@ -298,4 +306,4 @@ func (c *Conn) Park(task Task, now, due Instant) bool {
 func (c *Conn) Wake() { c.notify(reading.kicked) }
 
 // Go runs task on a goroutine of the pool that serves this connection.
-func (c *Conn) Go(task Task) { c.poller.workers.run(task) }
+func (c *Conn) Go(task Task) { c.poller().workers.run(task) }

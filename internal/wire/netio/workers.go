@@ -3,6 +3,8 @@ package netio
 import (
 	"sync"
 	"time"
+
+	"github.com/zonerouter/zonerouter/internal/percpu"
 )
 
 // Task is work for a pooled goroutine. It is an interface, and no func, so that
@@ -17,13 +19,13 @@ type workers struct {
 	idle    []chan Task
 	surplus int         // the fewest that were idle since the last sweep
 	sweeper *time.Timer // set while idle may be non-empty
+	// offered has tasks from next on, which a goroutine takes as it finishes another.
+	offered []Task
+	next    int
 }
 
-// spareWorkers serve what has no [Conn].
-var spareWorkers workers
-
-// Go runs task on a pooled goroutine.
-func Go(task Task) { spareWorkers.run(task) }
+// Go runs task on a pooled goroutine of a shard.
+func Go(shard percpu.Shard, task Task) { pollers.At(shard).workers.run(task) }
 
 const workerSweepInterval = 100 * time.Millisecond
 
@@ -41,17 +43,58 @@ func (w *workers) run(task Task) {
 	next <- task
 }
 
+// offer leaves a task to a goroutine that is about to finish. That spares a switch, and
+// its stack and pooled objects are still in the cache. The caller must call dispatch.
+func (w *workers) offer(task Task) {
+	w.mu.Lock()
+	w.offered = append(w.offered, task)
+	w.mu.Unlock()
+}
+
+// dispatch runs the offered tasks that nobody has taken.
+func (w *workers) dispatch() {
+	for {
+		w.mu.Lock()
+		task := w.takeOffered()
+		w.mu.Unlock()
+		if task == nil {
+			return
+		}
+		w.run(task)
+	}
+}
+
+func (w *workers) takeOffered() (task Task) {
+	if w.next < len(w.offered) {
+		task, w.offered[w.next] = w.offered[w.next], nil
+		if w.next++; w.next == len(w.offered) {
+			w.offered, w.next = w.offered[:0], 0
+		}
+	}
+	return task
+}
+
 func (w *workers) work(task Task) {
 	next := make(chan Task, 1)
-	for ; task != nil; task = <-next {
+	for task != nil {
 		task.Run()
-		w.mu.Lock()
-		w.idle = append(w.idle, next)
-		if w.sweeper == nil {
+		if task = w.rest(next); task == nil {
+			task = <-next
+		}
+	}
+}
+
+// rest returns an offered task, or else lists a goroutine as idle.
+func (w *workers) rest(next chan Task) Task {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	task := w.takeOffered()
+	if task == nil {
+		if w.idle = append(w.idle, next); w.sweeper == nil {
 			w.sweeper = time.AfterFunc(workerSweepInterval, w.sweep)
 		}
-		w.mu.Unlock()
 	}
+	return task
 }
 
 // sweep ends the goroutines that had nothing to do for a whole interval.

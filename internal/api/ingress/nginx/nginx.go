@@ -114,7 +114,7 @@ func (c *Cookie) For(path string, secure bool) *sticky.Cookie {
 	if secure && !strings.Contains(attributes, "; Secure") {
 		attributes += "; Secure"
 	}
-	return &sticky.Cookie{Name: c.Name, Attributes: attributes}
+	return sticky.New(c.Name, attributes)
 }
 
 // Mirror is a Service of the Ingress's namespace.

@@ -157,7 +157,7 @@ func (p *parser) resolveCookie() {
 		p.warnIfSet("while cookies are disabled", cookieName, cookieSameSite)
 		return
 	}
-	cookie := &sticky.Cookie{Name: cmp.Or(p.cookieName, p.defaults.CookieName), Attributes: cookieAttributes}
+	cookie := sticky.Cookie{Name: cmp.Or(p.cookieName, p.defaults.CookieName), Attributes: cookieAttributes}
 	if cookie.Name == "" {
 		// The leading blank is the stock router's, whose cookies must stay valid.
 		sum := md5.Sum([]byte(" " + p.ID.Namespace + ":" + p.ID.Name))
@@ -170,7 +170,7 @@ func (p *parser) resolveCookie() {
 	default:
 		cookie.Attributes += "; Secure; SameSite=" + cmp.Or(p.sameSite, "None")
 	}
-	p.Policy.Cookie = cookie
+	p.Policy.Cookie = sticky.New(cookie.Name, cookie.Attributes)
 }
 
 func (p *parser) resolveRateLimits() {

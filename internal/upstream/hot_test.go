@@ -1,0 +1,154 @@
+package upstream
+
+import (
+	"sync"
+	"testing"
+
+	"github.com/zonerouter/zonerouter/internal/percpu"
+	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream/pool"
+	"github.com/zonerouter/zonerouter/internal/wire/netio"
+)
+
+func on(shard int) Want { return Want{Traffic: Traffic{Shard: percpu.Shard(shard), Hot: true}} }
+
+// open begins an exchange that sends nothing.
+func (r route) open(want Want) *Lease {
+	l := new(Lease)
+	l.Begin(r.Backend, &want)
+	if _, err := l.Open(); err != nil {
+		r.t.Fatal(err)
+	}
+	return l
+}
+
+func (r route) sweep() { r.registry.tracker.Pools.Sweep(netio.Now()) }
+
+// hotRoute has a pod that the latest sweep has found hot. The test makes the sweeps.
+func hotRoute(t *testing.T, p *pod, config Config) (r route, conns int) {
+	if percpu.Shards == 1 {
+		t.Skip("one thread needs no shards")
+	}
+	config.Offline = true
+	registry := newRegistry(t, config)
+	registry.tracker.Stop()
+	r = addRoute(t, registry, over(p))
+	if r.get(); !p.H2C {
+		r.fill(2 * percpu.Shards)
+	}
+	for range percpu.HotRate {
+		r.open(Want{}).End()
+	}
+	r.sweep()
+	return r, r.status(p).Open
+}
+
+func TestAHotPodsConnectionFollowsItsClientsShard(t *testing.T) {
+	r, _ := hotRoute(t, newPod(t, "p", "", nil), Config{})
+	peers := [2]string{r.succeed("GET", "/", on(0)).peer, r.succeed("GET", "/", on(1)).peer}
+	for i := range 20 {
+		same(t, "the connection", r.succeed("GET", "/", on(i%2)).peer, peers[i%2])
+		l := r.open(on(i % 2))
+		same(t, "its shard", int(l.conn.Socket.Shard()), i%2)
+		l.End()
+	}
+	if peers[0] == peers[1] {
+		t.Error("two shards share a connection")
+	}
+}
+
+func TestAShardTakesOthersConnectionsBeforeItDials(t *testing.T) {
+	p := newPod(t, "p", "", nil)
+	r, conns := hotRoute(t, p, Config{})
+	for _, shard := range []int{1, 0, 1} {
+		var leases []*Lease
+		for range conns {
+			leases = append(leases, r.open(on(shard)))
+		}
+		for _, l := range leases {
+			l.End()
+		}
+	}
+	same(t, "the connections", r.status(p).Open, conns)
+	same(t, "those that are idle", r.status(p).Idle, conns)
+}
+
+func TestShardsKeepToTheLimitOfIdleConnections(t *testing.T) {
+	p, limit := newPod(t, "p", "", nil), 2*percpu.Shards+1
+	r, _ := hotRoute(t, p, Config{MaxIdlePerEndpoint: limit})
+	var leases []*Lease
+	for i := range 2 * limit {
+		leases = append(leases, r.open(on(i%percpu.Shards)))
+	}
+	for _, l := range leases {
+		l.End()
+	}
+	same(t, "the connections", r.status(p).Open, limit)
+}
+
+func TestAPodThatCoolsOrLeavesKeepsNothingOnItsShelves(t *testing.T) {
+	p := newPod(t, "p", "", nil)
+	r, _ := hotRoute(t, p, Config{})
+	var shards sync.WaitGroup
+	for shard := range percpu.Shards {
+		shards.Go(func() {
+			for range 20 {
+				if o := r.send("GET", "/", on(shard)); o.err != nil {
+					t.Error(o.err)
+				}
+			}
+		})
+	}
+	for range 20 { // cooling it under the requests
+		r.sweep()
+	}
+	shards.Wait()
+	same(t, "the connections in use", r.status(p).Open-r.status(p).Idle, 0)
+
+	q := newPod(t, "q", "", nil)
+	r, _ = hotRoute(t, q, Config{})
+	r.succeed("GET", "/", on(1))
+	busy := r.open(on(0))
+	r.Update(over())
+	busy.End()
+	await(t, "the connections of a pod that has left", q.Open.Load, 0)
+}
+
+func TestEachBusyShardGetsItsOwnHTTP2Connection(t *testing.T) {
+	p := h2cPod(t, "p", 100, nil).start()
+	r, conns := hotRoute(t, p, Config{})
+	same(t, "the connections at first", conns, 1)
+	same(t, "the protocol", r.endpoint(p).Pool.Protocol(), pool.HTTP2)
+	first := r.get().peer
+	same(t, "a quiet shard's connection", r.succeed("POST", "/", on(1)).peer, first)
+	for range 600 {
+		r.succeed("POST", "/", on(1))
+	}
+	l := r.open(on(1))
+	defer l.End()
+	same(t, "a busy shard's connection", int(l.conn.Socket.Shard()), 1)
+	same(t, "the other's", r.get().peer, first)
+	same(t, "the connections", p.Accepted.Load(), 2)
+}
+
+func TestAHotRouteStillTakesTurnsAndComparesLoadAcrossShards(t *testing.T) {
+	a, b := newPod(t, "a", "", nil), newPod(t, "b", "", nil)
+	spec := over(a, b)
+	r, last := addRoute(t, newRegistry(t, unprobed), spec), percpu.Shards-1
+	counts := map[string]int{}
+	for i := range 40 {
+		counts[r.succeed("GET", "/", on(i%2*last)).pod]++
+	}
+	same(t, "the turns", counts, map[string]int{"a": 20, "b": 20})
+
+	spec = over(a, b)
+	spec.Algorithm = table.LeastConn
+	r.Update(spec)
+	held := r.open(on(0))
+	defer held.End()
+	for range 10 {
+		if got := r.succeed("GET", "/", on(last)).pod; got == held.member.Spec.Pod {
+			t.Fatalf("%s has more in flight, on another shard", got)
+		}
+	}
+}
