@@ -40,6 +40,7 @@ func (p *Picker[T]) Fork() *Picker[T] {
 	fork := &Picker[T]{algorithm: p.algorithm}
 	for i := range p.services {
 		fork.services = append(fork.services, rotation[T]{service: p.services[i].service, weight: p.services[i].weight})
+		fork.services[i].turn.Store(rand.Uint32()) // or a short life would never reach a narrow lane
 	}
 	fork.turn.Store(rand.Uint32N(1 << 16))
 	return fork.start(nil)

@@ -104,6 +104,16 @@ func TestRotationIsSmoothAndOutlivesThePicker(t *testing.T) {
 	}
 }
 
+func TestShortLivedForksFollowThePlan(t *testing.T) {
+	s := service("web", 1, "abc")
+	s.Advice.Yardstick = true
+	p, shares := picker(lb.RoundRobin, oneOfABC, s), map[lb.Reason]float64{}
+	for range 60000 {
+		shares[byReason(p.Fork().Pick(0))] += 1.0 / 60000
+	}
+	wantShares(t, shares, map[lb.Reason]float64{lb.ReasonLocal: 0.99, lb.ReasonYardstick: 0.01})
+}
+
 func TestLoadIsAvoided(t *testing.T) {
 	s := service("p", 1, "---")
 	s.Endpoints[0].Target.load, s.Endpoints[1].Target.load = 9, 1

@@ -66,10 +66,15 @@ func (s *Shifter) Observe(now time.Duration, local bool, latency time.Duration, 
 	if failed {
 		latency = failureLatency
 	}
+	return s.ObserveSample(now, local, latency, 1)
+}
+
+// ObserveSample is Observe for a response that was drawn at random from so many.
+func (s *Shifter) ObserveSample(now time.Duration, local bool, latency time.Duration, of uint8) (changed bool) {
 	if local {
-		s.local.add(latency)
+		s.local.add(latency, uint64(of))
 	} else {
-		s.remote.add(latency)
+		s.remote.add(latency, uint64(of))
 	}
 	due := s.due.Load()
 	if int64(now) < due || !s.due.CompareAndSwap(due, int64(now+shiftPeriod)) {
@@ -146,17 +151,21 @@ type samples struct {
 	// packed holds the count above countShift, and the sum below it.
 	packed  atomic.Uint64
 	squares atomic.Uint64
+	// excess is what the weights' squares add up to beyond the count.
+	excess atomic.Uint64
 }
 
 const countShift = 36
 
-func (s *samples) add(latency time.Duration) {
+func (s *samples) add(latency time.Duration, weight uint64) {
 	us := uint64(min(max(latency, time.Microsecond), failureLatency) / time.Microsecond)
 	// The four bits after the leading one stand in for the logarithm's fraction.
 	whole := bits.Len64(us) - 1
 	log := uint64(whole)<<4 | us<<4>>whole&15
-	s.packed.Add(1<<countShift | log)
-	s.squares.Add(log * log)
+	s.packed.Add(weight * (1<<countShift | log))
+	if s.squares.Add(weight * log * log); weight > 1 {
+		s.excess.Add(weight * (weight - 1))
+	}
 }
 
 func (s *samples) count() uint64 { return s.packed.Load() >> countShift }
@@ -168,5 +177,5 @@ func (s *samples) take() estimate {
 	packed, squares := s.packed.Swap(0), s.squares.Swap(0)
 	n := float64(max(packed>>countShift, 1))
 	mean := float64(packed&(1<<countShift-1)) / 16 / n
-	return estimate{mean, max(float64(squares)/256/n-mean*mean, 0) / n}
+	return estimate{mean, max(float64(squares)/256/n-mean*mean, 0) / n * (1 + float64(s.excess.Swap(0))/n)}
 }

@@ -1,11 +1,17 @@
 package upstream
 
 import (
+	"net/netip"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/zonerouter/zonerouter/internal/percpu"
+	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream/pick"
 	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -71,6 +77,35 @@ func TestAShardTakesOthersConnectionsBeforeItDials(t *testing.T) {
 	}
 	same(t, "the connections", r.status(p).Open, conns)
 	same(t, "those that are idle", r.status(p).Idle, conns)
+}
+
+func TestAFirstRequestTakesAnotherShardsConnectionToo(t *testing.T) {
+	p := newPod(t, "p", "", nil)
+	r, conns := hotRoute(t, p, Config{})
+	r.fill(conns) // which leaves them all with shard 0
+	want := on(1)
+	want.First, want.Start = true, netio.Now().Add(pool.Quarantine)
+	same(t, "its reuse", r.succeed("GET", "/", want).Reused, true)
+}
+
+func TestConnectionsTakeTheirRoomAlongToAnotherShard(t *testing.T) {
+	p := newPod(t, "p", "", nil)
+	r, conns := hotRoute(t, p, Config{MaxIdle: 4 * percpu.Shards})
+	for shard := range 2 {
+		want := on(shard)
+		want.Start = netio.Now().Add(time.Duration(shard) * time.Second) // so that they move
+		var leases []*Lease
+		for range conns {
+			leases = append(leases, r.open(want))
+		}
+		for _, l := range leases {
+			l.End()
+		}
+	}
+	q := newPod(t, "q", "", nil)
+	neighbour := addRoute(t, r.registry, over(q))
+	neighbour.fill(conns)
+	same(t, "the idle connections", [2]int{r.status(p).Idle, neighbour.status(q).Idle}, [2]int{conns, conns})
 }
 
 func TestShardsKeepToTheLimitOfIdleConnections(t *testing.T) {
@@ -150,5 +185,65 @@ func TestAHotRouteStillTakesTurnsAndComparesLoadAcrossShards(t *testing.T) {
 		if got := r.succeed("GET", "/", on(last)).pod; got == held.member.Spec.Pod {
 			t.Fatalf("%s has more in flight, on another shard", got)
 		}
+	}
+}
+
+func TestAShardThatCannotDialItsOwnConnectionSharesAnother(t *testing.T) {
+	var exhausted atomic.Bool
+	p := h2cPod(t, "p", 100, nil).start()
+	r, _ := hotRoute(t, p, Config{Forbid: func(netip.AddrPort) error {
+		if exhausted.Load() {
+			return syscall.EMFILE
+		}
+		return nil
+	}})
+	exhausted.Store(true)
+	for range 300 {
+		if o := r.succeed("POST", "/", on(1)); o.Retries > 0 {
+			t.Fatalf("a request has waited %v for a retry", o.Connect)
+		}
+	}
+}
+
+func TestAHotRoutesSecondChoicesKeepTheWeights(t *testing.T) {
+	spec := over(deadPod(t, "a", ""))
+	spec.Services = append(spec.Services, table.Service{Name: "next", Weight: 1, Endpoints: []table.Endpoint{deadPod(t, "b", "").Endpoint}})
+	r, counts := addRoute(t, newRegistry(t, unprobed), spec), map[string]int{}
+	for range 100 {
+		c := pick.Choice{Route: &r.Route, Traffic: on(0).Traffic}
+		c.First("", nil, false)
+		counts[c.Other(pick.Down).Spec.Pod]++
+	}
+	same(t, "the choices", counts, map[string]int{"a": 50, "b": 50})
+}
+
+func TestAHotRouteWeighsAsMuchAsItsTrafficInTheComparisonOfZones(t *testing.T) {
+	if percpu.Shards == 1 {
+		t.Skip("one thread needs no shards")
+	}
+	home, away, registry := deadPod(t, "home", "a"), deadPod(t, "away", "b"), newRegistry(t, unprobed)
+	registry.SetLocality("a", []string{"a", "b"})
+	quick, slow := addRoute(t, registry, over(home, away)), addRoute(t, registry, over(home, away))
+	counters := &quick.Stats(memberOf(t, quick.Backend, home.ID)).Counters
+	for i := range percpu.HotRate + 1 {
+		counters.Count(&record.Record{Conn: new(record.Connection), End: netio.Instant(time.Duration(1+i/percpu.HotRate) * time.Second)})
+	}
+	// Both zones are alike. Each gets ten quick requests for a slow one.
+	for i := range 10000 {
+		r, latency, p := quick, time.Millisecond, home
+		if i%11 == 0 {
+			r, latency = slow, 400*time.Millisecond
+		}
+		if i%100 == 0 {
+			p = away
+		}
+		var l Lease
+		l.Begin(r.Backend, &Want{})
+		l.take(r.Backend.occupy(memberOf(t, r.Backend, p.ID)))
+		l.timed(netio.Instant(time.Duration(i)*time.Second/3300), latency)
+		l.End()
+	}
+	if quick.refresh(); !counters.Hot() || quick.Snapshot().Shares()[memberOf(t, quick.Backend, home.ID)] < 0.98 {
+		t.Errorf("hot: %v; the shares are %v", counters.Hot(), quick.Snapshot().Shares())
 	}
 }

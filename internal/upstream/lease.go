@@ -222,8 +222,10 @@ func (l *Lease) Responded(status int) {
 // responses a few tell as much.
 func (l *Lease) timed(now netio.Instant, latency time.Duration) {
 	const hotSampling = 16
-	if !l.stats.Counters.Hot() || rand.N(hotSampling) == 0 {
-		l.sample.Timed(l.member, now, latency)
+	if !l.stats.Counters.Hot() {
+		l.sample.Timed(l.member, now, latency, 1)
+	} else if rand.N(hotSampling) == 0 {
+		l.sample.Timed(l.member, now, latency, hotSampling)
 	}
 }
 

@@ -75,6 +75,9 @@ func (l *Lease) acquire(isHTTP bool) error {
 		if !errors.Is(err, ErrConnect) && !errors.Is(err, ErrHandshake) && !errors.Is(err, ErrUnreachable) {
 			return err
 		}
+		if l.apart && !errors.Is(err, ErrUnreachable) {
+			continue // The dial was only for speed, and the open connection still serves.
+		}
 		t := l.troubled()
 		t.failure, t.dialled = err, dialled
 		l.giveUpMember()

@@ -60,11 +60,9 @@ func (c *Choice) First(cookie string, prefer *Member, peek bool) *Member {
 	case s.only != nil:
 		m, c.Reason = s.only, s.onlyReason
 	case peek:
-		m, c.Reason = s.picker.PeekBy(c.hash(), c.load)
-	case c.Hot && s.rotates:
-		m, c.Reason = c.Route.fork(s.picker, c.Shard).PickBy(c.hash(), c.load)
+		m, c.Reason = c.picker().PeekBy(c.hash(), c.load)
 	default:
-		m, c.Reason = s.picker.PickBy(c.hash(), c.load)
+		m, c.Reason = c.picker().PickBy(c.hash(), c.load)
 	}
 	if d := m.unsettled(); d != nil && !peek {
 		if !c.Bound {
@@ -84,6 +82,14 @@ func (c *Choice) First(cookie string, prefer *Member, peek bool) *Member {
 		}
 	}
 	return m
+}
+
+// picker returns the snapshot's, or its fork. While forks take the turns, its own stand still.
+func (c *Choice) picker() *lb.Picker[*Member] {
+	if c.Hot && c.Snapshot.rotates {
+		return c.Route.fork(c.Snapshot.picker, c.Shard)
+	}
+	return c.Snapshot.picker
 }
 
 // load spares a quiet route the way to each member's stats.
@@ -107,7 +113,7 @@ func (c *Choice) HasTried(m *Member) bool { return slices.ContainsFunc(c.Tried, 
 // Where returns a member in use that the exchange has not tried and accept holds for, or nil.
 func (c *Choice) Where(accept func(*Member) bool) (m *Member) {
 	if s := c.Snapshot; s.picker != nil {
-		m, _ = s.picker.PickWhere(c.hash(), func(m *Member) bool {
+		m, _ = c.picker().PickWhere(c.hash(), func(m *Member) bool {
 			return m.Rank(s.BySource && len(c.Tried) == 0) <= s.Rank && !c.HasTried(m) && accept(m)
 		})
 	}

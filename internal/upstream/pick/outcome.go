@@ -140,7 +140,7 @@ func clientKey(client netip.Addr) uint32 {
 }
 
 // Drop ends an attempt whose outcome says nothing of the endpoint.
-func (s *Sample) Drop() { s.member = nil }
+func (s *Sample) Drop() { s.member, s.calm = nil, false }
 
 // Answered notes the head of a response that is no failure so far.
 func (s *Sample) Answered(now netio.Instant) {
@@ -205,18 +205,18 @@ func (m *Member) announce(now netio.Instant, returned error) {
 }
 
 // Timed is [Member.Timed] for the member of the attempt, sampled or not.
-func (s *Sample) Timed(m *Member, now netio.Instant, latency time.Duration) {
+func (s *Sample) Timed(m *Member, now netio.Instant, latency time.Duration, of uint8) {
 	if !s.calm || latency >= outlier.Quick {
-		m.Timed(now, latency)
-	} else if s.shifter != nil && s.shifter.Observe(time.Duration(now), s.Home, latency, false) {
+		m.Timed(now, latency, of)
+	} else if s.shifter != nil && s.shifter.ObserveSample(time.Duration(now), s.Home, latency, of) {
 		m.group.changed()
 	}
 }
 
-// Timed tells the comparison of zones how long a good response took. Late ones are
-// the detector's business. Here, long polls would make a zone look slower the
-// less it is sent, since they end long after.
-func (m *Member) Timed(now netio.Instant, latency time.Duration) {
+// Timed tells the comparison of zones how long a good response took, as one of so many.
+// Late ones are the detector's business. Here, long polls would make a zone look slower
+// the less it is sent, since they end long after.
+func (m *Member) Timed(now netio.Instant, latency time.Duration, of uint8) {
 	g := m.group
 	if !m.shifts.Load() || m.server.record.Standing() != outlier.Normal {
 		return
@@ -224,7 +224,7 @@ func (m *Member) Timed(now netio.Instant, latency time.Duration) {
 	if !g.service.unremarkable(latency) && g.service.learn().Late(latency, false) {
 		return
 	}
-	if percpu.Lazily(&g.service.shifter).Observe(time.Duration(now), m.home(), latency, false) {
+	if percpu.Lazily(&g.service.shifter).ObserveSample(time.Duration(now), m.home(), latency, of) {
 		g.changed()
 	}
 }

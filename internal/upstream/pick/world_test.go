@@ -174,7 +174,7 @@ func (w *world) send(r *result) {
 			sample.Fail(w.now)
 		default:
 			sample.Answered(w.now)
-			m.Timed(w.now, took)
+			m.Timed(w.now, took, 1)
 		}
 		sample.End(w.now)
 		stats.Counters.Leave()

@@ -145,7 +145,7 @@ func (p *Pool) takeIdle(need *Need) *Conn {
 	if shelves := p.shelves.Load(); shelves != nil {
 		return p.takeNearest(shelves, need)
 	}
-	return p.take(need)
+	return p.take(need, false)
 }
 
 // Put pools a connection whose exchange has ended exactly, or closes it.

@@ -37,7 +37,9 @@ const dismantled = -1
 
 func (s *shelf) count() int { return len(s.idle) + len(s.owned) }
 
-func (s *shelf) take(need *Need) *Conn {
+// take with leaving also gives back the connection's room, which it will claim on another
+// shelf. Otherwise every shelf that it passed through would hold some until the sweep.
+func (s *shelf) take(need *Need, leaving bool) *Conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i := len(s.idle) - 1
@@ -50,7 +52,10 @@ func (s *shelf) take(need *Need) *Conn {
 		return nil
 	}
 	c := s.idle[i]
-	s.idle = slices.Delete(s.idle, i, i+1)
+	if s.idle = slices.Delete(s.idle, i, i+1); leaving {
+		s.allowance--
+		c.pool.returnRoom(1)
+	}
 	return c
 }
 
@@ -108,13 +113,12 @@ func (p *Pool) eachShelf(yield func(*shelf) bool) {
 // takeNearest looks on the other shelves before it lets an exchange dial. A pod with a
 // thread for each connection must not run out of them while some are idle here.
 func (p *Pool) takeNearest(shelves *percpu.Set[shardShelf], need *Need) *Conn {
-	c := shelves.At(need.Shard).take(need)
+	c := shelves.At(need.Shard).take(need, false)
 	if c == nil {
-		c = p.take(need)
+		c = p.take(need, true)
 	}
-	// A first request passes over idle connections anyway.
-	for i := 1; c == nil && i < percpu.Shards && (need.Fresh || !need.First); i++ {
-		c = shelves.At(percpu.Shard((int(need.Shard) + i) % percpu.Shards)).take(need)
+	for i := 1; c == nil && i < percpu.Shards; i++ {
+		c = shelves.At(percpu.Shard((int(need.Shard)+i)%percpu.Shards)).take(need, true)
 	}
 	return c
 }
