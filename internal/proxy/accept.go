@@ -50,7 +50,7 @@ func (s *Server) acceptOne(l *listener) error {
 	}
 	if !s.slots.tryTake() {
 		s.rareLog.Warn("at the connection limit, so further clients wait", zap.Int("limit", s.config.MaxConnections))
-		if !s.slots.await(s.slots.takeFree, s.stopped) {
+		if !s.slots.take(s.stopped) {
 			return net.ErrClosed
 		}
 	}

@@ -40,7 +40,7 @@ func TestSlotsNeverExceedTheirLimitNorStrandAWaiter(t *testing.T) {
 		takers.Go(func() {
 			for range 5000 {
 				if !s.tryTake() {
-					s.await(s.takeFree, nil)
+					s.take(nil)
 				}
 				if n := s.count(); n > 2 {
 					t.Errorf("%d are taken", n)
@@ -53,4 +53,20 @@ func TestSlotsNeverExceedTheirLimitNorStrandAWaiter(t *testing.T) {
 	if s.count() != 0 {
 		t.Errorf("%d are left", s.count())
 	}
+}
+
+// After a hand-over, HTTP/3 clients whose handshakes had begun are still let in.
+func TestAShutdownThatWaitsKeepsNobodyFromASlot(t *testing.T) {
+	s := slots{limit: 2, freed: make(chan struct{}, 1)}
+	s.tryTake()
+	var shutdown sync.WaitGroup
+	waits := make(chan struct{}, 3)
+	shutdown.Go(func() { s.await(func() bool { waits <- struct{}{}; return s.count() == 0 }, nil) })
+	if <-waits; s.tryTake() {
+		s.giveBack()
+	} else {
+		t.Error("a free slot is refused")
+	}
+	s.giveBack()
+	shutdown.Wait()
 }

@@ -5,8 +5,9 @@ import "sync/atomic"
 // slots counts the open connections against their limit. While there is room, taking
 // one and giving it back are an atomic operation each.
 type slots struct {
-	limit          int32
-	taken, waiting atomic.Int32
+	limit int32
+	// Of those that are waiting, queued want a slot. A shutdown wants none.
+	taken, waiting, queued atomic.Int32
 	// freed wakes the waiters in their order, so that no port starves another.
 	freed chan struct{}
 }
@@ -14,7 +15,14 @@ type slots struct {
 func (s *slots) count() int { return int(s.taken.Load()) }
 
 // tryTake takes a slot, unless that would be ahead of a waiter.
-func (s *slots) tryTake() bool { return s.waiting.Load() == 0 && s.takeFree() }
+func (s *slots) tryTake() bool { return s.queued.Load() == 0 && s.takeFree() }
+
+// take waits its turn for a slot. It reports false if stop is closed first.
+func (s *slots) take(stop <-chan struct{}) bool {
+	s.queued.Add(1)
+	defer s.queued.Add(-1)
+	return s.await(s.takeFree, stop)
+}
 
 func (s *slots) takeFree() bool {
 	for n := s.taken.Load(); n < s.limit; n = s.taken.Load() {
