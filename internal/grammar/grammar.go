@@ -75,22 +75,20 @@ func ZonePolicy(s string) (table.ZonePolicy, error) {
 }
 
 // SameSite checks the value of a cookie's SameSite attribute.
-func SameSite(s string) (string, error) {
-	if _, err := oneOf[uint8](s, "Lax", "Strict", "None"); err != nil {
-		return "", err
-	}
-	return s, nil
-}
+var SameSite = Text("Lax, Strict or None", func(s string) bool { return s == "Lax" || s == "Strict" || s == "None" })
 
-var cookieName = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
+// Text returns a parser that takes a text as it is, if it is valid.
+func Text(expected string, valid func(string) bool) func(string) (string, error) {
+	return func(s string) (string, error) {
+		if !valid(s) {
+			return "", errors.New("expected " + expected)
+		}
+		return s, nil
+	}
+}
 
 // CookieName checks the name of a sticky cookie.
-func CookieName(s string) (string, error) {
-	if !cookieName.MatchString(s) {
-		return "", errors.New("expected only letters, digits, _ and -")
-	}
-	return s, nil
-}
+var CookieName = Text("only letters, digits, _ and -", regexp.MustCompile(`^[a-zA-Z0-9_-]+$`).MatchString)
 
 const (
 	hstsFlag      = `(?:includeSubDomains|preload)`
@@ -98,24 +96,15 @@ const (
 	hstsMaxAge    = `max-age[ \t]*=[ \t]*(?:\d+|"\d+")`
 )
 
-var hsts = regexp.MustCompile(`(?i)^(?:` + hstsFlag + hstsSeparator + `)*` + hstsMaxAge + `(?:` + hstsSeparator + hstsFlag + `)*$`)
-
 // HSTS checks a value for Strict-Transport-Security (RFC 6797, 6.1).
-func HSTS(s string) (string, error) {
-	if !hsts.MatchString(s) {
-		return "", errors.New("expected max-age=SECONDS, with includeSubDomains or preload joined by semicolons")
-	}
-	return s, nil
-}
+var HSTS = Text("max-age=SECONDS, with includeSubDomains or preload joined by semicolons",
+	regexp.MustCompile(`(?i)^(?:`+hstsFlag+hstsSeparator+`)*`+hstsMaxAge+`(?:`+hstsSeparator+hstsFlag+`)*$`).MatchString)
 
 // ProbePath checks the target of an HTTP health check. What passes can name
 // no other host and cannot end the request line.
-func ProbePath(s string) (string, error) {
-	if !strings.HasPrefix(s, "/") || len(s) > 1024 || !message.IsTarget(s) {
-		return "", errors.New("expected a path of at most 1024 bytes that starts with / and has no blank, # or control character")
-	}
-	return s, nil
-}
+var ProbePath = Text("a path of at most 1024 bytes that starts with / and has no blank, # or control character", func(s string) bool {
+	return strings.HasPrefix(s, "/") && len(s) <= 1024 && message.IsTarget(s)
+})
 
 // Bool parses a boolean as [strconv.ParseBool] does.
 func Bool(s string) (bool, error) {
@@ -126,15 +115,6 @@ func Bool(s string) (bool, error) {
 	return b, nil
 }
 
-// Int parses a whole number, which may have a sign.
-func Int(s string) (int, error) {
-	n, err := strconv.Atoi(s)
-	if err != nil {
-		return 0, errors.New("expected a whole number")
-	}
-	return n, nil
-}
-
 // TimeWithUnit is [Time] where few would mean 30 as milliseconds.
 func TimeWithUnit(s string) (time.Duration, error) {
 	if s != "" && strings.Trim(s, "0123456789") == "" {
@@ -143,15 +123,8 @@ func TimeWithUnit(s string) (time.Duration, error) {
 	return Time(s)
 }
 
-var probeHost = regexp.MustCompile(`^[A-Za-z0-9._:\[\]-]{1,260}$`)
-
 // ProbeHost checks the Host of a probe.
-func ProbeHost(s string) (string, error) {
-	if !probeHost.MatchString(s) {
-		return "", errors.New("expected a host, with a port if need be")
-	}
-	return s, nil
-}
+var ProbeHost = Text("a host, with a port if need be", regexp.MustCompile(`^[A-Za-z0-9._:\[\]-]{1,260}$`).MatchString)
 
 // ProbeCount parses a number of probes in a row.
 func ProbeCount(s string) (uint8, error) {
@@ -169,5 +142,13 @@ func Between(least, most int) func(string) (int, error) {
 			return 0, fmt.Errorf("expected a whole number from %d to %d", least, most)
 		}
 		return n, nil
+	}
+}
+
+// Optional adapts a parser to a field in which nil means absent.
+func Optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
+	return func(s string) (*T, error) {
+		parsed, err := parse(s)
+		return &parsed, err
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
+
+	"github.com/zonerouter/zonerouter/internal/grammar"
 )
 
 // LetsEncrypt is the default directory.
@@ -40,19 +42,15 @@ func (s *Settings) acmeRows() []row {
 	}
 }
 
-func parseDirectory(text string) (string, error) {
-	if u, err := url.Parse(text); err != nil || u.Scheme != "https" || u.Host == "" || u.User != nil {
-		return "", errors.New("expected a URL that starts with https://, without a password")
-	}
-	return text, nil
-}
+var parseDirectory = grammar.Text("a URL that starts with https://, without a password", func(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && u.Scheme == "https" && u.Host != "" && u.User == nil
+})
 
-func parseEmail(text string) (string, error) {
-	if address, err := mail.ParseAddress(text); err != nil || address.Address != text {
-		return "", errors.New("expected an address such as ops@example.com")
-	}
-	return text, nil
-}
+var parseEmail = grammar.Text("an address such as ops@example.com", func(text string) bool {
+	address, err := mail.ParseAddress(text)
+	return err == nil && address.Address == text
+})
 
 func parseChallenge(text string) (string, error) {
 	if text = strings.ToLower(text); text != "http-01" && text != "tls-alpn-01" {

@@ -76,7 +76,10 @@ func (s *Settings) completeShard() (err error) {
 	if a.Shard, err = shard.Parse(s.Selectors); err == nil && a.HostTemplate == "" && (a.OverrideHostname || len(a.OverrideDomains) > 0) {
 		err = errors.New("ROUTER_OVERRIDE_HOSTNAME and ROUTER_OVERRIDE_DOMAINS need a host template: set ROUTER_SUBDOMAIN")
 	}
-	return s.rephrased(err)
+	if err != nil {
+		return errors.New(s.rephrase(err.Error()))
+	}
+	return nil
 }
 
 func (s *Settings) completeListen() error {
@@ -149,11 +152,11 @@ func (s *Settings) completeTLS() (err error) {
 	t, a := &s.TLS, &s.Admin
 	t.Default.Domain = s.Admission.Domain
 	if t.Profile, err = profile.Parse(t.profile); err != nil {
-		return s.rephrased(err)
+		return errors.New(s.rephrase(err.Error()))
 	}
 	a.profile.Prefix, a.profile.Ciphers = "ROUTER_METRICS_TLS_", cmp.Or(strings.TrimSpace(a.profile.Ciphers), statsCiphers)
 	if a.Profile, err = profile.Parse(a.profile); err != nil {
-		return s.rephrased(err)
+		return errors.New(s.rephrase(err.Error()))
 	}
 	for _, warning := range slices.Concat(t.Profile.Warnings, a.Profile.Warnings) {
 		s.Notes = append(s.Notes, Note{Warning: true, Message: s.rephrase(warning)})
@@ -238,11 +241,4 @@ func (s *Settings) rephrase(message string) string {
 		}
 		return variable
 	})
-}
-
-func (s *Settings) rephrased(err error) error {
-	if err == nil {
-		return nil
-	}
-	return errors.New(s.rephrase(err.Error()))
 }

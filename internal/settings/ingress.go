@@ -1,11 +1,12 @@
 package settings
 
 import (
-	"errors"
 	"net/netip"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/zonerouter/zonerouter/internal/grammar"
 )
 
 // Ingress says which Ingresses are served, and how.
@@ -36,12 +37,9 @@ func (s *Settings) ingressRows() []row {
 	}
 }
 
-func parseIngressName(text string) (string, error) {
-	if len(validation.IsDNS1123Subdomain(text)) > 0 {
-		return "", errors.New("expected a name of lower-case letters, digits, '-' and '.'")
-	}
-	return text, nil
-}
+var parseIngressName = grammar.Text("a name of lower-case letters, digits, '-' and '.'", isSubdomain)
+
+func isSubdomain(text string) bool { return len(validation.IsDNS1123Subdomain(text)) == 0 }
 
 func parseIngressAddress(text string) (string, error) {
 	if ip, err := netip.ParseAddr(text); err == nil {
@@ -50,9 +48,7 @@ func parseIngressAddress(text string) (string, error) {
 	return parseIngressName(text)
 }
 
-func parseIngressService(text string) (string, error) {
-	if namespace, name, _ := strings.Cut(text, "/"); len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Label(name)) > 0 {
-		return "", errors.New("expected NAMESPACE/NAME")
-	}
-	return text, nil
-}
+var parseIngressService = grammar.Text("NAMESPACE/NAME", func(text string) bool {
+	namespace, name, _ := strings.Cut(text, "/")
+	return len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Label(name)) == 0
+})

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/zonerouter/zonerouter/internal/filter/headers"
 	"github.com/zonerouter/zonerouter/internal/grammar"
@@ -175,12 +174,12 @@ func connectionLimit(field *int) kind {
 	return k
 }
 
-func factor(field *float64) kind {
-	return number(field, "FACTOR", func(text string) (float64, error) {
-		if f, err := strconv.ParseFloat(text, 64); err == nil && f >= 1 && f <= 100 {
+func fraction(field *float64, placeholder string, least, most float64) kind {
+	return number(field, placeholder, func(text string) (float64, error) {
+		if f, err := strconv.ParseFloat(text, 64); err == nil && f >= least && f <= most {
 			return f, nil
 		}
-		return 0, errors.New("expected a number from 1 to 100")
+		return 0, fmt.Errorf("expected a number from %g to %g", least, most)
 	})
 }
 
@@ -191,10 +190,7 @@ func timeout(field *time.Duration) kind {
 }
 
 func algorithm(field **table.Algorithm) kind {
-	return parsed(field, "", func(text string) (*table.Algorithm, error) {
-		a, err := grammar.Algorithm(text)
-		return &a, err
-	}).among("random", "roundrobin", "leastconn", "source")
+	return parsed(field, "", grammar.Optional(grammar.Algorithm)).among("random", "roundrobin", "leastconn", "source")
 }
 
 func actions(field *[]headers.Action, side grammar.Direction) kind {
@@ -244,20 +240,15 @@ func parsePrefix(text string) (netip.Prefix, error) {
 	return netip.Prefix{}, errors.New("expected an address or a range, such as 10.0.0.0/8")
 }
 
-func parseHostPort(text string) (string, error) {
+var parseHostPort = grammar.Text("host:port, such as 127.0.0.1:1936", func(text string) bool {
 	_, port, err := net.SplitHostPort(text)
-	if _, bad := grammar.Between(0, 65535)(port); err != nil || bad != nil {
-		return "", errors.New("expected host:port, such as 127.0.0.1:1936")
-	}
-	return text, nil
-}
+	_, bad := grammar.Between(0, 65535)(port)
+	return err == nil && bad == nil
+})
 
-func parseHostname(text string) (string, error) {
-	if len(validation.IsDNS1123Subdomain(text)) > 0 || net.ParseIP(text) != nil {
-		return "", errors.New("expected a DNS name in lower case, and not an IP address")
-	}
-	return text, nil
-}
+var parseHostname = grammar.Text("a DNS name in lower case, and not an IP address", func(text string) bool {
+	return isSubdomain(text) && net.ParseIP(text) == nil
+})
 
 func parseDuration(text string) (time.Duration, error) {
 	d, err := time.ParseDuration(text)
@@ -289,12 +280,7 @@ func parseSeconds(text string) (time.Duration, error) {
 	return parseDuration(text)
 }
 
-func parseHeaderName(text string) (string, error) {
-	if !httpguts.ValidHeaderFieldName(text) {
-		return "", errors.New("expected a header name")
-	}
-	return text, nil
-}
+var parseHeaderName = grammar.Text("a header name", httpguts.ValidHeaderFieldName)
 
 func parseHeaderCapture(text string) (Capture, error) {
 	c, err := parseCookieCapture(text)

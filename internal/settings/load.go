@@ -48,11 +48,7 @@ func Load(args, env []string) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	return load(flags, newEnvironment(env))
-}
-
-func load(flags *Flags, env environment) (*Settings, error) {
-	s, err := parse(flags, env)
+	s, err := parse(flags, newEnvironment(env))
 	if err != nil {
 		return nil, err
 	}

@@ -119,7 +119,7 @@ func (s *Settings) zoneRows() []row {
 		{"zone-policy", "ZONEROUTER_ZONE_POLICY", "balanced",
 			parsed(&s.Defaults.ZonePolicy, "", grammar.ZonePolicy).among("balanced", "local", "off"),
 			"How much traffic stays in the router's zone, for routes that do not say."},
-		{"zone-tolerance", "ZONEROUTER_ZONE_TOLERANCE", "1.2", factor(&z.Tolerance),
+		{"zone-tolerance", "ZONEROUTER_ZONE_TOLERANCE", "1.2", fraction(&z.Tolerance, "FACTOR", 1, 100),
 			"How many times its fair share a pod may get, so that traffic stays in its zone."},
 	}
 }

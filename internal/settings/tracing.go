@@ -50,7 +50,7 @@ func (s *Settings) tracingRows() []row {
 		{"trace-sampler", "OTEL_TRACES_SAMPLER", "parentbased_traceidratio", choice(&t.sampler,
 			"always_on", "always_off", "traceidratio", "parentbased_always_on", "parentbased_always_off", "parentbased_traceidratio"),
 			"Which requests are exported."},
-		{"trace-ratio", "OTEL_TRACES_SAMPLER_ARG", "1", number(&t.Ratio, "RATIO", parseRatio), "The share of requests that a sampler by ratio takes, such as 0.01."},
+		{"trace-ratio", "OTEL_TRACES_SAMPLER_ARG", "1", fraction(&t.Ratio, "RATIO", 0, 1), "The share of requests that a sampler by ratio takes, such as 0.01."},
 		{"trace-parent-rate", "ZONEROUTER_TRACE_PARENT_RATE", "10", integer(&t.ParentRate, "N", 0, 1e6),
 			"Requests a second that are exported beyond that share because their clients ask for it."},
 		{"trace-service-name", "OTEL_SERVICE_NAME", "", text(&t.Service, "NAME"), "The router's name in traces. The default is zonerouter."},
@@ -96,13 +96,6 @@ func parseCollector(text string) (*url.URL, error) {
 	}
 	u.Path = cmp.Or(u.Path, "/")
 	return u, nil
-}
-
-func parseRatio(text string) (float64, error) {
-	if f, err := strconv.ParseFloat(text, 64); err == nil && f >= 0 && f <= 1 {
-		return f, nil
-	}
-	return 0, errors.New("expected a number from 0 to 1")
 }
 
 // millis is a duration whose variable is a number of milliseconds.

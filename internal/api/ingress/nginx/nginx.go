@@ -217,12 +217,7 @@ func (p *parser) choice(name string, choices ...string) string {
 }
 
 func (p *parser) matching(name, preset string, pattern *regexp.Regexp, expected string) string {
-	return take(p, name, preset, func(text string) (string, error) {
-		if !pattern.MatchString(text) {
-			return "", errors.New("expected " + expected)
-		}
-		return text, nil
-	})
+	return take(p, name, preset, grammar.Text(expected, pattern.MatchString))
 }
 
 func (p *parser) template(name string) step.Template {

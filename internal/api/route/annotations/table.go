@@ -2,6 +2,7 @@ package annotations
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 	"time"
 
@@ -78,21 +79,16 @@ func into[T any](parse func(string) (T, error), field func(*parser) *T) func(*pa
 	}
 }
 
-// optional adapts a grammar to a field in which nil means absent.
-func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
-	return func(s string) (*T, error) {
-		parsed, err := parse(s)
-		return &parsed, err
-	}
-}
-
 func parseLimit(s string) (connlimit.Limit, error) {
-	n, err := grammar.Int(s)
-	return connlimit.Limit{Set: true, N: n}, err
+	n, err := strconv.Atoi(s)
+	if err != nil {
+		return connlimit.Limit{}, errors.New("expected a whole number")
+	}
+	return connlimit.Limit{Set: true, N: n}, nil
 }
 
 func parseCount(s string) (int, error) {
-	n, err := grammar.Int(s)
+	n, err := strconv.Atoi(s)
 	if err != nil || n < 0 {
 		return 0, errors.New("expected a whole number, or 0 for no limit")
 	}
@@ -127,7 +123,7 @@ var rows = []annotation{{
 	name: balance, kinds: allKinds,
 	value: "`roundrobin`, `leastconn`, `source`, `random`", fallback: "[see below](#the-default-algorithm)",
 	effect: "How an endpoint is chosen. A valid sticky cookie overrides it.",
-	read:   into(optional(grammar.Algorithm), func(p *parser) **table.Algorithm { return &p.Algorithm }),
+	read:   into(grammar.Optional(grammar.Algorithm), func(p *parser) **table.Algorithm { return &p.Algorithm }),
 }, {
 	name: timeout, kinds: allKinds,
 	value: "time", fallback: "`ROUTER_DEFAULT_SERVER_TIMEOUT`, 30s",
@@ -219,7 +215,7 @@ var rows = []annotation{{
 	name: zonePolicy, kinds: allKinds,
 	value: "`balanced`, `local`, `off`", fallback: "`local` if the Service's `trafficDistribution` prefers the same zone, else the router's",
 	effect: "How much traffic stays in the router's zone; see [zones](zones.md).",
-	read:   into(optional(grammar.ZonePolicy), func(p *parser) **table.ZonePolicy { return &p.ZonePolicy }),
+	read:   into(grammar.Optional(grammar.ZonePolicy), func(p *parser) **table.ZonePolicy { return &p.ZonePolicy }),
 }, {
 	name: checkPath, kinds: allKinds,
 	value: "a path", fallback: "none",
@@ -249,13 +245,7 @@ var rows = []annotation{{
 	name: ownPrefix + "acme", kinds: secureKinds,
 	value: "boolean", fallback: "false",
 	effect: "Has a router with `--acme` [obtain and renew](acme.md) the host's certificate.",
-	read: func(p *parser, value string) error {
-		wanted, err := grammar.Bool(value)
-		if err == nil {
-			p.ACME = &wanted
-		}
-		return err
-	},
+	read:   into(grammar.Optional(grammar.Bool), func(p *parser) **bool { return &p.ACME }),
 }, {
 	name: ownPrefix + "insecure-skip-verify", kinds: 1 << table.Reencrypt,
 	value: "boolean", fallback: "false",
