@@ -140,10 +140,8 @@ func parseKey(block *pem.Block, strict bool) (crypto.Signer, error) {
 	}
 	if key, err := x509.ParsePKCS8PrivateKey(block.Bytes); err == nil {
 		switch key := key.(type) {
-		case *rsa.PrivateKey:
-			return key, nil
-		case *ecdsa.PrivateKey:
-			return key, nil
+		case *rsa.PrivateKey, *ecdsa.PrivateKey:
+			return key.(crypto.Signer), nil
 		case crypto.Signer:
 			if !strict {
 				return key, nil

@@ -29,16 +29,16 @@ type member struct {
 	issuers []*member
 }
 
-func readBundle(path string) (*bundle, error) {
+// readFile names the file in an error of parse.
+func readFile[T any](path string, parse func([]byte) (T, error)) (parsed T, err error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return parsed, err
 	}
-	b, err := parseBundle(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if parsed, err = parse(data); err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
 	}
-	return b, nil
+	return parsed, err
 }
 
 func parseBundle(data []byte) (*bundle, error) {
@@ -87,12 +87,7 @@ func pemBlocks(data []byte, kind string) (ders [][]byte, err error) {
 	if err := certs.CheckPEM(string(data)); err != nil {
 		return nil, err
 	}
-	rest := bytes.TrimPrefix(data, []byte("\ufeff"))
-	for {
-		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil {
-			break
-		}
+	for block, rest := pem.Decode(bytes.TrimPrefix(data, []byte("\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type == kind {
 			ders = append(ders, block.Bytes)
 		}

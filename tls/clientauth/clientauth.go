@@ -12,6 +12,7 @@
 package clientauth
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -86,9 +87,7 @@ func New(config Config) (*Verifier, error) {
 	if !ok {
 		return nil, fmt.Errorf("the client certificate mode is %q; expected required, optional or none", config.Mode)
 	}
-	if config.Log == nil {
-		config.Log = zap.NewNop()
-	}
+	config.Log = cmp.Or(config.Log, zap.NewNop())
 	v := &Verifier{
 		config: config, mode: mode, now: time.Now,
 		bundle: &bundle{}, bundleChanged: make(chan struct{}, 1), downloaded: map[source][]*revocationList{},
@@ -136,7 +135,7 @@ func (v *Verifier) reloadBundle() error {
 	if v.config.CAFile == "" {
 		return nil
 	}
-	b, err := readBundle(v.config.CAFile)
+	b, err := readFile(v.config.CAFile, parseBundle)
 	if err != nil {
 		return fmt.Errorf("client CA bundle: %w", err)
 	}
@@ -155,7 +154,7 @@ func (v *Verifier) reloadLists() error {
 	if v.config.CRLFile == "" {
 		return nil
 	}
-	lists, err := readLists(v.config.CRLFile)
+	lists, err := readFile(v.config.CRLFile, parseLists)
 	if err != nil {
 		return fmt.Errorf("client CRL file: %w", err)
 	}

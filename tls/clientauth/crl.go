@@ -7,7 +7,6 @@ import (
 	"encoding/asn1"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -34,18 +33,6 @@ type revocationList struct {
 	signed, signature []byte
 	keyID             []byte
 	signer            atomic.Pointer[[]byte]
-}
-
-func readLists(path string) ([]*revocationList, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	lists, err := parseLists(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return lists, nil
 }
 
 // parseLists reads any number of lists in PEM, or one in DER.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -69,11 +70,7 @@ func (v *Verifier) Run(ctx context.Context) {
 func (v *Verifier) currentSources() []source {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for s := range v.downloaded {
-		if !slices.Contains(v.bundle.sources, s) {
-			delete(v.downloaded, s)
-		}
-	}
+	maps.DeleteFunc(v.downloaded, func(s source, _ []*revocationList) bool { return !slices.Contains(v.bundle.sources, s) })
 	return v.bundle.sources
 }
 

@@ -1,43 +1,40 @@
 package sni
 
-import "strings"
+import (
+	"strings"
+
+	"golang.org/x/crypto/cryptobyte"
+)
 
 // serverName reads the body of a ClientHello. A second name is refused, since
 // the server behind a relay might choose the other one.
-func serverName(body []byte) (string, error) {
-	hello := cursor{rest: body}
-	hello.take(2 + 32) // version, random
-	hello.vector(1)    // session ID
-	hello.vector(2)    // cipher suites
-	hello.vector(1)    // compression methods
-	if hello.done() {
-		return "", nil // Before TLS 1.3, extensions are optional.
+func serverName(hello cryptobyte.String) (string, error) {
+	var session, suites, compression, extensions, name cryptobyte.String
+	if !hello.Skip(2+32) || // version, random
+		!hello.ReadUint8LengthPrefixed(&session) || !hello.ReadUint16LengthPrefixed(&suites) || !hello.ReadUint8LengthPrefixed(&compression) {
+		return "", ErrNotTLS
 	}
-
-	var name []byte
-	extensions := cursor{rest: hello.vector(2)}
-	for len(extensions.rest) > 0 {
-		kind, extension := number(extensions.take(2)), cursor{rest: extensions.vector(2)}
-		if kind != extensionServerName {
-			continue
-		}
-		list := cursor{rest: extension.vector(2)}
-		for len(list.rest) > 0 {
-			kind, value := number(list.take(1)), list.vector(2)
-			if kind != nameTypeHost {
-				continue
-			}
-			if name != nil || len(value) == 0 {
-				return "", ErrNotTLS
-			}
-			name = value
-		}
-		if !list.done() || !extension.done() {
+	// Before TLS 1.3, extensions are optional.
+	if !hello.Empty() && (!hello.ReadUint16LengthPrefixed(&extensions) || !hello.Empty()) {
+		return "", ErrNotTLS
+	}
+	for !extensions.Empty() {
+		var kind uint16
+		var extension, list cryptobyte.String
+		if !extensions.ReadUint16(&kind) || !extensions.ReadUint16LengthPrefixed(&extension) ||
+			kind == extensionServerName && (!extension.ReadUint16LengthPrefixed(&list) || !extension.Empty()) {
 			return "", ErrNotTLS
 		}
-	}
-	if !extensions.done() || !hello.done() {
-		return "", ErrNotTLS
+		for !list.Empty() {
+			var kind uint8
+			var value cryptobyte.String
+			if !list.ReadUint8(&kind) || !list.ReadUint16LengthPrefixed(&value) || kind == nameTypeHost && (name != nil || value.Empty()) {
+				return "", ErrNotTLS
+			}
+			if kind == nameTypeHost {
+				name = value
+			}
+		}
 	}
 	return lowerASCII(name), nil
 }
@@ -54,34 +51,4 @@ func lowerASCII(name []byte) string {
 		lower.WriteByte(c)
 	}
 	return lower.String()
-}
-
-// cursor reads TLS's presentation language. Reading past the end yields nothing
-// and is remembered, so that it need be checked only once.
-type cursor struct {
-	rest    []byte
-	overrun bool
-}
-
-func (c *cursor) take(n int) []byte {
-	if n > len(c.rest) {
-		c.rest, c.overrun = nil, true
-		return nil
-	}
-	taken := c.rest[:n]
-	c.rest = c.rest[n:]
-	return taken
-}
-
-// vector takes bytes that are preceded by their length.
-func (c *cursor) vector(lengthSize int) []byte { return c.take(number(c.take(lengthSize))) }
-
-// done reports whether exactly all the bytes were read.
-func (c *cursor) done() bool { return len(c.rest) == 0 && !c.overrun }
-
-func number(bigEndian []byte) (n int) {
-	for _, b := range bigEndian {
-		n = n<<8 | int(b)
-	}
-	return n
 }

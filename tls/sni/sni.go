@@ -6,7 +6,10 @@
 // whoever ends the TLS.
 package sni
 
-import "errors"
+import (
+	"encoding/binary"
+	"errors"
+)
 
 // MaxSize is the most that a ClientHello may take, with its record headers.
 // [Parse] never asks for more.
@@ -64,7 +67,7 @@ func measure(data []byte) (size int, err error) {
 				return 0, ErrNotTLS
 			}
 			// While the header is partial this is a lower bound.
-			size = len(header) + number(header[1:])
+			size = len(header) + int(binary.BigEndian.Uint32(header[:])&0xffffff)
 			if recordHeaderSize+size > MaxSize {
 				return 0, ErrTooLarge
 			}
