@@ -60,11 +60,8 @@ another router. --name or --router-domain chooses one.`,
 		if err != nil {
 			return err
 		}
-		err = printOutput(output, report, func(t terminal) { reportPrinter{t, *all}.print(report) })
-		if err == nil && (report.Summary.Errors > 0 || *strict && report.Summary.Warnings > 0) {
-			return exitCode(1)
-		}
-		return err
+		fails := report.Summary.Errors > 0 || *strict && report.Summary.Warnings > 0
+		return printOutput(output, report, fails, func(t terminal) { reportPrinter{t, *all}.print(report) })
 	}
 	return cmd
 }

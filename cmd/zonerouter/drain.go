@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -56,12 +55,7 @@ func undrainCommand() *cobra.Command {
 		Use:     "undrain zone ZONE... | pod NAMESPACE/NAME...",
 		Short:   "End a drain",
 		Example: "  zonerouter undrain zone us-east-1a",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return errors.New(`say what to undrain; "zonerouter drain" lists what is drained`)
-			}
-			return nil
-		},
+		Args:    orSay(cobra.MinimumNArgs(1), `say what to undrain; "zonerouter drain" lists what is drained`),
 	}, func(r drainRun) error {
 		if err := r.shard.Undrain(r.Context(), r.targets); err != nil {
 			return err

@@ -37,7 +37,7 @@ It exits 1 if the request would fail.`,
   # From a router elsewhere
   zonerouter explain --router 127.0.0.1:11936 https://shop.example.com/`,
 	}
-	configure, output := withSettings(cmd), withOutput(cmd)
+	given, output := addSettings(cmd), withOutput(cmd)
 	var request explain.Query
 	flags := cmd.Flags()
 	flags.StringVarP(&request.Method, "method", "X", "GET", "The request's `METHOD`.")
@@ -48,15 +48,10 @@ It exits 1 if the request would fail.`,
 	address := flags.String("router", "", "Ask the router whose stats port is at this `ADDRESS`.")
 	flags.Bool("offline", false, "Read the routes even if a router runs on this host.")
 
-	cmd.Args = func(_ *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return errors.New("explain takes one URL, such as https://shop.example.com/cart")
-		}
+	cmd.Args = orSay(cobra.ExactArgs(1), "explain takes one URL, such as https://shop.example.com/cart")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		request.URL = args[0]
-		return nil
-	}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		config, err := configure()
+		config, err := configure(given)
 		if err != nil {
 			return err
 		}
@@ -72,11 +67,7 @@ It exits 1 if the request would fail.`,
 		if err != nil {
 			return err
 		}
-		err = printOutput(output, report, func(t terminal) { explanationPrinter{t}.print(report) })
-		if err == nil && report.Fails {
-			return exitCode(1)
-		}
-		return err
+		return printOutput(output, report, report.Fails, func(t terminal) { explanationPrinter{t}.print(report) })
 	}
 	return cmd
 }

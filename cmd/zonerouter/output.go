@@ -38,8 +38,8 @@ func withOutput(cmd *cobra.Command) *output {
 	return o
 }
 
-// printOutput writes a report as JSON, or has printText write it.
-func printOutput[T any](o *output, report T, printText func(terminal)) (err error) {
+// printOutput writes a report as JSON, or has printText write it. One that fails ends the command with 1.
+func printOutput[T any](o *output, report T, fails bool, printText func(terminal)) (err error) {
 	out := bufio.NewWriter(o.cmd.OutOrStdout())
 	if o.format == "json" {
 		encoder := json.NewEncoder(out)
@@ -49,7 +49,10 @@ func printOutput[T any](o *output, report T, printText func(terminal)) (err erro
 	} else {
 		printText(terminal{out, term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"})
 	}
-	return cmp.Or(err, out.Flush())
+	if err = cmp.Or(err, out.Flush()); err == nil && fails {
+		return exitCode(1)
+	}
+	return err
 }
 
 // terminal is where a report goes as text.

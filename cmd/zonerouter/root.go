@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -73,13 +74,7 @@ Without flags it watches a cluster, and takes the stock router's variables.`,
 	return root
 }
 
-// withSettings gives cmd the router's flags. The function that it returns reads
-// them, with the variables and the config file, once cmd runs.
-func withSettings(cmd *cobra.Command) func() (*app.Config, error) {
-	flags := addSettings(cmd)
-	return func() (*app.Config, error) { return configure(flags) }
-}
-
+// addSettings gives cmd the router's flags.
 func addSettings(cmd *cobra.Command) *settings.Flags {
 	flags := settings.AddFlags(cmd.Flags())
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
@@ -89,6 +84,16 @@ func addSettings(cmd *cobra.Command) *settings.Flags {
 		}
 	})
 	return flags
+}
+
+// orSay is cobra's check of the arguments, with a message of our own.
+func orSay(check cobra.PositionalArgs, message string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if check(cmd, args) != nil {
+			return errors.New(message)
+		}
+		return nil
+	}
 }
 
 func configure(flags *settings.Flags) (*app.Config, error) {

@@ -28,12 +28,7 @@ The same command changes the image or the settings later. It can be repeated aft
 		Example: `  zonerouter switch default --image registry.example.com/zonerouter:v1
   zonerouter switch default --image registry.example.com/zonerouter:v1 --all
   zonerouter switch default --back`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return errors.New("name one IngressController, as in: zonerouter switch default")
-			}
-			return nil
-		},
+		Args: orSay(cobra.ExactArgs(1), "name one IngressController, as in: zonerouter switch default"),
 	}
 	var o install.Options
 	var c cutover.Cutover

@@ -19,9 +19,9 @@ It exits 1, with the reason, if the old process serves on.`,
 		Example: "  zonerouter upgrade --state-dir /var/lib/zonerouter",
 		Args:    cobra.NoArgs,
 	}
-	configure := withSettings(cmd)
+	given := addSettings(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		config, err := configure()
+		config, err := configure(given)
 		if err != nil {
 			return err
 		}

@@ -3,11 +3,10 @@ package demo
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/valyala/fasthttp"
 )
 
 const (
@@ -98,18 +97,16 @@ func (s *site) SetFault(zone, name string) error {
 	return err
 }
 
-func (s *site) serveControl(c *fasthttp.RequestCtx) {
-	zone, action, _ := strings.Cut(strings.TrimPrefix(string(c.Path()), "/"), "/")
+func (s *site) serveControl(w http.ResponseWriter, r *http.Request) {
+	zone, action, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	effect := effects[fault(action)]
-	if !c.IsPost() || effect == "" {
-		c.Error("POST to /ZONE/fail, /ZONE/503, /ZONE/hang or /ZONE/restore\n", fasthttp.StatusNotFound)
-		return
+	if r.Method != "POST" || effect == "" {
+		http.Error(w, "POST to /ZONE/fail, /ZONE/503, /ZONE/hang or /ZONE/restore", http.StatusNotFound)
+	} else if err := s.SetFault(zone, action); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+	} else {
+		fmt.Fprintf(w, "Zone %s %s.\n", zone, effect)
 	}
-	if err := s.SetFault(zone, action); err != nil {
-		c.Error(err.Error()+"\n", fasthttp.StatusBadRequest)
-		return
-	}
-	fmt.Fprintf(c, "Zone %s %s.\n", zone, effect)
 }
 
 func (s *site) manifests() []byte {
