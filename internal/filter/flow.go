@@ -119,6 +119,16 @@ func (f *Flow) SetOwn(name string, values ...string) {
 	}
 }
 
+// ClientIP returns the client's address as text, that behind a trusted proxy if there is one.
+func (f *Flow) ClientIP() string {
+	if !f.Behind.IsValid() {
+		return f.PeerIP
+	}
+	start := len(f.Text)
+	f.Text = f.Behind.AppendTo(f.Text)
+	return f.Since(start)
+}
+
 // Scheme returns the one that the client used.
 func (f *Flow) Scheme() string {
 	if f.Conn.Secure {

@@ -100,15 +100,14 @@ type setStatus struct {
 }
 
 type gatewayStatus struct {
-	Conditions           []metav1.Condition        `json:"conditions"`
-	Listeners            []v1.ListenerStatus       `json:"listeners"`
+	setStatus
 	Addresses            []v1.GatewayStatusAddress `json:"addresses"`
 	AttachedListenerSets *int32                    `json:"attachedListenerSets"`
 }
 
 func readGateway(o object.Object) gatewayStatus {
 	s := &o.(*v1.Gateway).Status
-	return gatewayStatus{s.Conditions, s.Listeners, s.Addresses, s.AttachedListenerSets}
+	return gatewayStatus{setStatus{s.Conditions, s.Listeners}, s.Addresses, s.AttachedListenerSets}
 }
 
 func readSet(o object.Object) setStatus {
@@ -125,8 +124,8 @@ func mergeGateway(v *compile.Verdict, current gatewayStatus) gatewayStatus {
 	if v == nil {
 		return current
 	}
-	merged, shared := *v.Status.(*gatewayStatus), mergeSet(v, setStatus{current.Conditions, current.Listeners})
-	merged.Conditions, merged.Listeners = shared.Conditions, shared.Listeners
+	merged := *v.Status.(*gatewayStatus)
+	merged.setStatus = mergeSet(v, current.setStatus)
 	return merged
 }
 

@@ -45,9 +45,7 @@ func (m Mode) Request(f *filter.Flow) filter.Outcome {
 	} else if m == ByTrust || m == Replace {
 		req.Fields.DeleteFunc(func(line message.Field) bool { return isOurs(line.Name) || m == ByTrust && isSynonym(line.Name) })
 		if f.Behind.IsValid() {
-			start := len(f.Text)
-			f.Text = f.Behind.AppendTo(f.Text)
-			ip, is6 = f.Since(start), f.Behind.Is6()
+			ip, is6 = f.ClientIP(), f.Behind.Is6()
 		}
 		req.Fields.Add("x-forwarded-for", ip)
 	}
@@ -56,10 +54,7 @@ func (m Mode) Request(f *filter.Flow) filter.Outcome {
 			req.Fields.Add(name, value)
 		}
 	}
-	proto := "http"
-	if f.Conn.Secure {
-		proto = "https"
-	}
+	proto := f.Scheme()
 	add("x-forwarded-host", req.Host)
 	add("x-forwarded-port", f.Port)
 	add("x-forwarded-proto", proto)

@@ -96,19 +96,10 @@ func (Origin) Phase() filter.Phase { return filter.Edit }
 // Request implements [filter.Request].
 func (Origin) Request(f *filter.Flow) filter.Outcome {
 	fields, scheme := &f.Request.Fields, schemeOf(f)
-	fields.Add("x-real-ip", clientIP(f))
+	fields.Add("x-real-ip", f.ClientIP())
 	fields.Add("x-forwarded-scheme", scheme)
 	fields.Add("x-scheme", scheme)
 	return filter.Outcome{}
-}
-
-func clientIP(f *filter.Flow) string {
-	if !f.Behind.IsValid() {
-		return f.PeerIP
-	}
-	start := len(f.Text)
-	f.Text = f.Behind.AppendTo(f.Text)
-	return f.Since(start)
 }
 
 // schemeOf believes a trusted proxy that has ended the client's TLS.

@@ -26,7 +26,7 @@ var variables = map[string]func(*filter.Flow) string{
 	"http_host":          func(f *filter.Flow) string { return f.Host },
 	"scheme":             schemeOf,
 	"pass_access_scheme": schemeOf,
-	"remote_addr":        clientIP,
+	"remote_addr":        (*filter.Flow).ClientIP,
 	"req_id":             requestID,
 	"request_id":         requestID,
 	"proxy_add_x_forwarded_for": func(f *filter.Flow) string {

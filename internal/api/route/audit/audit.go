@@ -164,8 +164,7 @@ func (a *auditor) apply(events ...object.Event) {
 	for _, e := range events {
 		switch {
 		case e.Direct != nil:
-			l := e.Direct.(*direct.Lowered)
-			a.routes[l.Verdict.ID] = new(written)
+			a.routes[e.Direct.(*direct.Lowered).Verdict.ID] = new(written)
 		case e.Route != nil:
 			a.routes[table.ID{Namespace: e.Key.Namespace, Name: e.Key.Name}] = writtenOf(e.Route)
 		case e.Key.Kind == ingress.Kind && !a.live:
@@ -219,17 +218,21 @@ func (a *auditor) add(s subject, found ...finding.Finding) {
 	}
 }
 
-// judgeRoute records the findings that a running router has too, and returns [Route.Fails].
-func (a *auditor) judgeRoute(s subject) (fails string) {
+// judgeRoute records the findings that a running router has too, and returns what all kinds have of a verdict.
+func (a *auditor) judgeRoute(s subject) Route {
+	r := Route{
+		Kind: s.ID.Kind, Namespace: s.ID.Namespace, Name: s.ID.Name, Place: Place(s.Origin), Host: s.Host, Path: s.Path,
+		Termination: s.Termination.String(), Admitted: s.Admitted, Reason: string(s.Reason), Message: s.Message,
+	}
 	found := a.judge.Route(s.Verdict)
 	if !s.Admitted && s.ID.Kind == "" {
 		a.locateRefusal(s, &found[0])
 	}
 	a.add(s, found...)
 	if worst, _ := finding.Worst(found); worst.Fails && s.Admitted {
-		return worst.Code
+		r.Fails = worst.Code
 	}
-	return ""
+	return r
 }
 
 // locateRefusal gives a Route's refusal its field, and the flag that would help.
@@ -249,11 +252,8 @@ func (a *auditor) locateRefusal(s subject, f *finding.Finding) {
 }
 
 func (a *auditor) checkVerdict(s subject) {
-	r := Route{
-		Namespace: s.ID.Namespace, Name: s.ID.Name, Place: Place(s.Origin),
-		Host: s.Host, Path: s.Path, Wildcard: s.Wildcard, Termination: s.Termination.String(),
-		Admitted: s.Admitted, Reason: string(s.Reason), Message: s.Message, Hosts: s.Hosts, Fails: a.judgeRoute(s),
-	}
+	r := a.judgeRoute(s)
+	r.Wildcard, r.Hosts = s.Wildcard, s.Hosts
 	if s.Admitted {
 		r.Match, r.Clients = s.served.PathMatch(), clientsOf(s.served)
 		r.Balance = s.backend.Algorithm.String()

@@ -18,14 +18,10 @@ func Title(id table.ID) string { return strings.TrimPrefix(id.Kind+" "+id.String
 // checkKind audits an object of Ingress or Gateway API.
 func (a *auditor) checkKind(v *compile.Verdict) {
 	s := subject{Verdict: v}
-	r := Route{
-		Kind: v.ID.Kind, Namespace: v.ID.Namespace, Name: v.ID.Name, Place: Place(v.Origin), Host: v.Host, Path: v.Path,
-		Termination: v.Termination.String(), Admitted: v.Admitted, Reason: string(v.Reason), Message: v.Message,
-	}
+	r := a.judgeRoute(s)
 	if len(v.Hosts) > 1 {
 		r.Hosts = v.Hosts
 	}
-	r.Fails = a.judgeRoute(s)
 	if served, backends := a.compiler.Served(v.ID); served != nil && v.Admitted {
 		s.backend = listServices(&r, backends)
 		a.checkPolicies(s)
