@@ -141,6 +141,23 @@ func TestExport(t *testing.T) {
 	wantError(t, err, "router.yaml:2: defaultCertificate is a secret, which would be lost")
 }
 
+func TestExportNamesOneVariableForASecret(t *testing.T) {
+	const general, traces = "OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"
+	for _, c := range []struct {
+		args, env []string
+		want      string
+	}{
+		{nil, []string{general + "=a=b"}, general},
+		{nil, []string{traces + "=a=b"}, traces},
+		{[]string{"--otlp-headers=a=b"}, nil, traces},
+	} {
+		text, err := Export(c.args, c.env, "")
+		if want := "otlpHeaders: {env: " + c.want + "}\n"; err != nil || !bytes.Contains(text, []byte(want)) {
+			t.Errorf("with %q and %q, %q is missing (%v)", c.args, c.env, want, err)
+		}
+	}
+}
+
 // FuzzSetting wants any accepted value to survive being written and read back.
 func FuzzSetting(f *testing.F) {
 	rows := new(Settings).rows()

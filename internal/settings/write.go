@@ -92,7 +92,11 @@ func sameFile(a, b string) bool {
 func (e entry) node(r row) (*yaml.Node, error) {
 	kept := e.reference
 	if r.kind.isSecret && len(e.items) > 0 {
-		kept = secret.Value{Env: cmp.Or(r.variables, "ZONEROUTER_"+r.shouted())}
+		variable, _, _ := strings.Cut(r.variables, " ")
+		if e.variable {
+			variable = e.origin
+		}
+		kept = secret.Value{Env: cmp.Or(variable, "ZONEROUTER_"+r.shouted())}
 	}
 	var items []*yaml.Node
 	for _, item := range e.items {
