@@ -34,8 +34,8 @@ var inerts = []inert{
 	{"ROUTER_HAPROXY_CONTSTATS ROUTER_HAPROXY_ADMIN_UNIX_SOCKET ROUTER_METRICS_READY_HTTP_URL ROUTER_METRICS_HAPROXY_TIMEOUT " +
 		"ROUTER_METRICS_HAPROXY_BASE_SCRAPE_INTERVAL ROUTER_METRICS_HAPROXY_SCRAPE_URI ROUTER_METRICS_HAPROXY_PID_FILE", false,
 		"there is no HAProxy process to ask; metrics and readiness are always current"},
-	{"--working-dir", false, "the router writes no files of its own"},
-	{"--enable-ingress?", false, "the stock router ignores it too; only Routes are read"},
+	{"--working-dir", false, "the router saves its state only in --state-dir"},
+	{"--enable-ingress?", false, "the stock router ignores it too; see --ingress-class"},
 	{"OPENSHIFT_ON_PANIC", false, "a panic is logged, and ends one connection"},
 	{"OPENSHIFT_PROFILE", false, "profiles are served at /debug/pprof/ on the stats port"},
 	{"--add-dir-header? --alsologtostderr? --alsologtostderrthreshold --legacy-stderr-threshold-behavior? --log-backtrace-at --log-dir --log-file " +
