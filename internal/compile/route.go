@@ -160,6 +160,13 @@ type Refs struct {
 // Refusal returns the standing of one of [Spec.Claims].
 func (r *Refs) Refusal(claim int) verdict.Refusal { return r.route.claims[claim].Refusal }
 
+// Pending reports whether the route has read a Secret that is still being fetched.
+// What it is lowered to is then not served.
+func (r *Refs) Pending() bool { return r.compiler.pending.has(r.route) }
+
+// Relower has another route lowered again, in this flush.
+func (r *Refs) Relower(id table.ID) { r.compiler.Relower(id) }
+
 // Watch has the route lowered again at the next event or [Compiler.Touch] with
 // that key. An API may make up kinds for its own indexes.
 func (r *Refs) Watch(key object.Key) {

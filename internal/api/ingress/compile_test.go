@@ -1,6 +1,7 @@
 package ingress
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
@@ -98,6 +99,11 @@ func TestTheResultDependsOnlyOnTheObjects(t *testing.T) {
 					t.Fatalf("step %d: got %+v, want %+v", step, got, want)
 				}
 			}
+			for host, whole := range servedHosts(compiler) {
+				if !whole {
+					t.Fatalf("step %d: some paths of %s have no rule, not even for the 404", step, host)
+				}
+			}
 		}
 		for key := range current {
 			compiler.Apply(object.Event{Key: key, Deleted: true})
@@ -106,6 +112,20 @@ func TestTheResultDependsOnlyOnTheObjects(t *testing.T) {
 			t.Errorf("left behind: %+v", api)
 		}
 	}
+}
+
+// servedHosts says, of each host whose requests are read, whether a rule matches all its paths.
+func servedHosts(c *compile.Compiler) map[string]bool {
+	hosts := map[string]bool{}
+	for _, v := range c.Verdicts() {
+		route, _ := c.Served(v.ID)
+		for _, rule := range cmp.Or(route, new(table.Route)).Rules {
+			if rule.Serves == anyPort && !rule.Fallback {
+				hosts[rule.Host] = hosts[rule.Host] || rule.Path == "" && rule.PathKind == table.PathSegments
+			}
+		}
+	}
+	return hosts
 }
 
 // FuzzIngress gives annotations as lines of name=value.

@@ -64,6 +64,7 @@ func (in *ingress) lower(refs *compile.Refs) compile.Lowered {
 		return compile.Lowered{Verdict: v}
 	}
 	hosts, refusal := l.settleClaims()
+	defer l.reportAsElder(hosts)
 	if len(hosts) == 0 {
 		refusal = cmp.Or(in.refusal, refusal, verdict.Refuse(NoPaths, "it has no path and no default backend"))
 		v.Reason, v.Message = refusal.Reason, refusal.Message
@@ -172,9 +173,9 @@ func (l *lowering) judgeCanary() {
 		s := l.api.sites.Get(siteKey{h.name, l.id.Namespace})
 		for i := range h.paths {
 			p := &h.paths[i]
-			isMain := func(m *ingress) bool { return m.Canary == nil && m.find(h.name, p) != nil }
+			isMain := func(m member) bool { return m.find(h.name, p) != nil }
 			switch first, _ := s.canaryFor(p); {
-			case !slices.ContainsFunc(s.members, isMain):
+			case !slices.ContainsFunc(s.all(asMain), isMain):
 				l.warn(verdict.NoEffect, "spec.rules", "has %s%.100s, which no other Ingress of the namespace has", h.name, p.text)
 			case first != l.ingress:
 				l.warn(verdict.NoEffect, "spec.rules", "has %s%.100s, where only the older canary %s counts", h.name, p.text, first.id.Name)
@@ -292,7 +293,7 @@ func (l *lowering) lowerHost(h *held) {
 			l.warn(verdict.Quirk, "spec.rules", "has the path %.100s, to which the same without the slash is redirected", p.text)
 		}
 	}
-	if !covered {
+	if !covered && (h.near.elder == l.ingress || h.near.elderWanting) {
 		l.route.Rules = append(l.route.Rules, notFoundOn(h.name))
 	}
 	if l.AppRoot != nil {

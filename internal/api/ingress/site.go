@@ -2,7 +2,7 @@ package ingress
 
 import (
 	"slices"
-	"strings"
+	"sort"
 
 	networkingv1 "k8s.io/api/networking/v1"
 
@@ -16,13 +16,33 @@ type siteKey struct{ host, namespace string }
 
 // site is the Ingresses that are served on one host, and what they mean for each other.
 type site struct {
-	key     siteKey
-	members []*ingress
-	dirty   bool
-	// canaries are sorted, the oldest first.
-	canaries []*ingress
+	key siteKey
+	// members are sorted by role and then by age. An Ingress is there once for each of its roles.
+	members []member
 	shared
+	// elder is the oldest that is no canary. It alone has the rule for the host's 404,
+	// unless it is found wanting: then each of the others has it.
+	elder                  *ingress
+	elderWanting           bool
+	dirty, canariesChanged bool
 }
+
+type member struct {
+	role role
+	*ingress
+}
+
+// role is something that an Ingress means for its site.
+type role uint8
+
+const (
+	asCanary role = iota
+	asMain
+	withTLS
+	withPatterns
+	withClient
+	withSnippet
+)
 
 func (s *site) MapKey() siteKey { return s.key }
 
@@ -54,16 +74,56 @@ func (a *API) updateSites(in *ingress) {
 				s = &site{key: key}
 				a.sites.Put(s)
 			}
-			if in.ours {
-				s.members = append(s.members, in)
-			} else {
-				s.members = slices.DeleteFunc(s.members, func(m *ingress) bool { return m == in })
+			for _, r := range in.roles(key.host) {
+				if at := s.place(member{r, in}); in.ours {
+					s.members = slices.Insert(s.members, at, member{r, in})
+				} else {
+					s.members = slices.Delete(s.members, at, at+1)
+				}
 			}
+			s.canariesChanged = s.canariesChanged || in.Canary != nil
 			if !s.dirty {
 				s.dirty, a.dirtySites = true, append(a.dirtySites, s)
 			}
 		}
 	}
+}
+
+func (in *ingress) roles(host string) (roles []role) {
+	if in.Canary != nil {
+		return []role{asCanary}
+	}
+	for r, has := range [...]bool{
+		asMain:       true,
+		withTLS:      slices.ContainsFunc(in.tls, func(t networkingv1.IngressTLS) bool { return lists(t, host) }),
+		withPatterns: in.asksForPatterns(),
+		withClient:   in.Client != nil,
+		withSnippet:  in.HostFilters != nil,
+	} {
+		if has {
+			roles = append(roles, role(r))
+		}
+	}
+	return roles
+}
+
+// place returns where a member is, or would be. Without an Ingress it is the first of its role.
+func (s *site) place(m member) int {
+	return sort.Search(len(s.members), func(i int) bool {
+		other := s.members[i]
+		return other.role > m.role || other.role == m.role && (m.ingress == nil || !older(other.ingress, m.ingress))
+	})
+}
+
+func (s *site) all(r role) []member {
+	return s.members[s.place(member{role: r}):s.place(member{role: r + 1})]
+}
+
+func (s *site) oldest(r role) *ingress {
+	if all := s.all(r); len(all) > 0 {
+		return all[0].ingress
+	}
+	return nil
 }
 
 // settleSite lowers all members again only if what they share has changed.
@@ -72,28 +132,36 @@ func (a *API) settleSite(c *compile.Compiler, s *site) {
 		a.sites.Delete(s.key)
 		return
 	}
-	var now shared
-	var canaries []*ingress
-	for _, in := range s.members {
-		if in.Canary != nil {
-			canaries = append(canaries, in)
-			c.Relower(in.id)
-			continue
-		}
-		now.secured = now.secured || slices.ContainsFunc(in.tls, func(t networkingv1.IngressTLS) bool { return lists(t, s.key.host) })
-		now.regular = now.regular || in.asksForPatterns()
-		if in.Client != nil && (now.client == nil || older(in, now.client)) {
-			now.client = in
-		}
-		if in.HostFilters != nil && (now.snippet == nil || older(in, now.snippet)) {
-			now.snippet = in
-		}
+	affected := s.all(asCanary)
+	now := shared{s.oldest(withTLS) != nil, s.oldest(withPatterns) != nil, s.oldest(withClient), s.oldest(withSnippet)}
+	if now != s.shared || s.canariesChanged {
+		s.shared, s.canariesChanged, affected = now, false, s.members
 	}
-	slices.SortFunc(canaries, func(a, b *ingress) int { return strings.Compare(b.priority(), a.priority()) })
-	if now != s.shared || !slices.Equal(canaries, s.canaries) {
-		s.shared, s.canaries = now, canaries
-		for _, in := range s.members {
-			c.Relower(in.id)
+	for _, m := range affected {
+		c.Relower(m.id)
+	}
+	if elder := s.oldest(asMain); elder != s.elder {
+		for _, in := range [...]*ingress{s.elder, elder} {
+			if in != nil {
+				c.Relower(in.id)
+			}
+		}
+		s.elder = elder
+	}
+}
+
+// reportAsElder tells the other Ingresses of its hosts whether they can leave the 404 to this one.
+func (l *lowering) reportAsElder(won []*held) {
+	for i := range l.hosts {
+		h, serves := &l.hosts[i], false
+		if len(won) > 0 && won[0].host == h {
+			won, serves = won[1:], !l.Passthrough && !l.refs.Pending()
+		}
+		if s := l.api.sites.Get(siteKey{h.name, l.id.Namespace}); s.elder == l.ingress && s.elderWanting == serves {
+			s.elderWanting = !serves
+			for _, m := range s.all(asMain)[1:] {
+				l.refs.Relower(m.id)
+			}
 		}
 	}
 }
@@ -130,9 +198,9 @@ func (in *ingress) find(hostName string, p *path) *path {
 
 // canaryFor returns the oldest canary for a path, and its Service.
 func (s *site) canaryFor(p *path) (*ingress, servicePort) {
-	for _, in := range s.canaries {
-		if own := in.find(s.key.host, p); own != nil {
-			return in, own.service
+	for _, m := range s.all(asCanary) {
+		if own := m.find(s.key.host, p); own != nil {
+			return m.ingress, own.service
 		}
 	}
 	return nil, servicePort{}

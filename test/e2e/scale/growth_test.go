@@ -38,11 +38,7 @@ func TestNothingIsQuadratic(t *testing.T) {
 					few, many := measure(t, k, s, fewRoutes), measure(t, k, s, manyRoutes)
 					t.Logf("bytes allocated to load: %d and %d; for a change: %d and %d", few.loadBytes, many.loadBytes, few.changeBytes, many.changeBytes)
 					compareLoading(t, few, many)
-					// A known limit: the Ingresses of a host share settings, and each brings
-					// the host a rule for its 404, so a change walks over them all.
-					if k.name != "Ingress" || s.name != "paths of a host" {
-						compareChanging(t, few, many)
-					}
+					compareChanging(t, few, many)
 				})
 			}
 		}
