@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/keyed"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 )
 
@@ -61,14 +62,15 @@ type Patcher[S any] struct {
 	cfg Config[S]
 
 	mu      sync.Mutex
-	records map[object.Key]*record[S]
+	records keyed.Map[object.Key, *record[S]]
 	// queue is nil unless Run is running.
-	queue workqueue.TypedDelayingInterface[object.Key]
+	queue workqueue.TypedDelayingInterface[*record[S]]
 	// logged holds the reasons for which writes have failed since the last success.
 	logged map[metav1.StatusReason]bool
 }
 
 type record[S any] struct {
+	key          object.Key
 	uid, version string
 	generation   int64
 	current      S
@@ -80,10 +82,12 @@ type record[S any] struct {
 	pause time.Duration
 }
 
+func (r *record[S]) MapKey() object.Key { return r.key }
+
 // New returns a writer that writes nothing until [Patcher.Run].
 func New[S any](cfg Config[S]) *Patcher[S] {
 	cfg.Log = cmp.Or(cfg.Log, zap.NewNop())
-	return &Patcher[S]{cfg: cfg, records: map[object.Key]*record[S]{}, logged: map[metav1.StatusReason]bool{}}
+	return &Patcher[S]{cfg: cfg, logged: map[metav1.StatusReason]bool{}}
 }
 
 // Seen implements [Writer].
@@ -94,15 +98,16 @@ func (p *Patcher[S]) Seen(e *object.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if e.Deleted {
-		delete(p.records, e.Key)
+		p.records.Delete(e.Key)
 		return
 	}
-	r := cmp.Or(p.records[e.Key], &record[S]{})
+	r := cmp.Or(p.records.Get(e.Key), &record[S]{key: e.Key})
 	r.uid, r.version, r.generation = string(e.Object.GetUID()), e.Object.GetResourceVersion(), e.Object.GetGeneration()
-	p.records[e.Key], r.current = r, p.cfg.Read(e.Object)
+	r.current = p.cfg.Read(e.Object)
+	p.records.Put(r)
 	// Without a verdict it is not known yet whether the object is ours.
 	if r.verdict != nil || r.tried != "" {
-		p.enqueue(e.Key)
+		p.enqueue(r)
 	}
 }
 
@@ -116,14 +121,14 @@ func (p *Patcher[S]) SetVerdicts(updates []compile.Update) {
 			continue
 		}
 		// The verdict may be of an object from the saved state, which has yet to be seen.
-		if p.records[key] == nil && u.Verdict != nil {
-			p.records[key] = &record[S]{}
+		if p.records.Get(key) == nil && u.Verdict != nil {
+			p.records.Put(&record[S]{key: key})
 		}
-		if r := p.records[key]; r != nil && r.version == "" && u.Verdict == nil {
-			delete(p.records, key)
+		if r := p.records.Get(key); r != nil && r.version == "" && u.Verdict == nil {
+			p.records.Delete(key)
 		} else if r != nil {
 			r.verdict, r.next, r.pause = u.Verdict, time.Time{}, 0
-			p.enqueue(key)
+			p.enqueue(r)
 		}
 	}
 }
@@ -132,22 +137,22 @@ func (p *Patcher[S]) SetVerdicts(updates []compile.Update) {
 func (p *Patcher[S]) Refresh() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for key, r := range p.records { // in a random order
+	for r := range p.records.All { // in a random order
 		if r.next, r.pause = (time.Time{}), 0; r.verdict != nil {
-			p.enqueue(key)
+			p.enqueue(r)
 		}
 	}
 }
 
-func (p *Patcher[S]) enqueue(key object.Key) {
+func (p *Patcher[S]) enqueue(r *record[S]) {
 	if p.queue != nil {
-		p.queue.Add(key)
+		p.queue.Add(r)
 	}
 }
 
 // Run implements [Writer].
 func (p *Patcher[S]) Run(ctx context.Context) {
-	queue := workqueue.NewTypedDelayingQueue[object.Key]()
+	queue := workqueue.NewTypedDelayingQueue[*record[S]]()
 	p.mu.Lock()
 	p.queue = queue
 	p.mu.Unlock()
@@ -155,11 +160,11 @@ func (p *Patcher[S]) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	for range workers {
 		running.Go(func() {
-			for key, stopped := queue.Get(); !stopped; key, stopped = queue.Get() {
-				if pause := p.write(ctx, key); pause > 0 {
-					queue.AddAfter(key, pause)
+			for r, stopped := queue.Get(); !stopped; r, stopped = queue.Get() {
+				if pause := p.write(ctx, r); pause > 0 {
+					queue.AddAfter(r, pause)
 				}
-				queue.Done(key)
+				queue.Done(r)
 			}
 		})
 	}
@@ -169,11 +174,10 @@ func (p *Patcher[S]) Run(ctx context.Context) {
 }
 
 // write returns after how long to look at the object again, or zero.
-func (p *Patcher[S]) write(ctx context.Context, key object.Key) time.Duration {
+func (p *Patcher[S]) write(ctx context.Context, r *record[S]) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r := p.records[key]
-	if r == nil || r.version == r.tried || ctx.Err() != nil {
+	if p.records.Get(r.key) != r || r.version == r.tried || ctx.Err() != nil {
 		return 0
 	}
 	v := r.verdict
@@ -195,7 +199,7 @@ func (p *Patcher[S]) write(ctx context.Context, key object.Key) time.Duration {
 	version := r.version
 
 	p.mu.Unlock()
-	err := p.cfg.Client.PatchStatus(ctx, key, version, wanted)
+	err := p.cfg.Client.PatchStatus(ctx, r.key, version, wanted)
 	p.mu.Lock()
 
 	switch {
@@ -212,7 +216,7 @@ func (p *Patcher[S]) write(ctx context.Context, key object.Key) time.Duration {
 	r.tried = ""
 	if reason := apierrors.ReasonForError(err); !p.logged[reason] {
 		p.logged[reason] = true
-		p.cfg.Log.Error("cannot write a status; trying again", zap.String("kind", string(key.Kind)), zap.Error(err))
+		p.cfg.Log.Error("cannot write a status; trying again", zap.String("kind", string(r.key.Kind)), zap.Error(err))
 	}
 	return max(time.Until(r.next), time.Millisecond)
 }

@@ -29,6 +29,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/keyed"
 	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/internal/source/kube"
@@ -67,8 +68,9 @@ type Config struct {
 // Writer writes status, one route at a time. Its methods may be called from any
 // goroutine, and only Run blocks.
 type Writer struct {
-	cfg   Config
-	queue workqueue.TypedRateLimitingInterface[table.ID]
+	cfg Config
+	// queue holds the records' pointers, as it has room for every route and never shrinks.
+	queue workqueue.TypedRateLimitingInterface[*table.ID]
 	// departed holds the routes that were deleted or have left the shard, which a
 	// watch does not tell apart. It is nil if no route can leave.
 	departed workqueue.TypedRateLimitingInterface[table.ID]
@@ -78,12 +80,14 @@ type Writer struct {
 	lastFault string
 
 	mu       sync.Mutex
-	records  map[table.ID]*record
+	records  keyed.Map[table.ID, *record]
 	disputes tally
 }
 
 // record is what the writer knows of one route.
 type record struct {
+	// id is the same pointer in a record that replaces this one.
+	id      *table.ID
 	verdict *compile.Verdict
 	// fresh means that the verdict has changed, and is not yet in the entry.
 	fresh bool
@@ -96,6 +100,8 @@ type record struct {
 	wrote    time.Time
 	disputes tally
 }
+
+func (r *record) MapKey() table.ID { return *r.id }
 
 // tally counts events until a window has passed without one.
 type tally struct {
@@ -122,15 +128,15 @@ func (t *tally) wait(limit int, now time.Time) time.Duration {
 func NewWriter(cfg Config) *Writer {
 	cfg.Resync = cmp.Or(cfg.Resync, 30*time.Minute)
 	cfg.Log = cmp.Or(cfg.Log, zap.NewNop())
-	return &Writer{cfg: cfg, records: map[table.ID]*record{}}
+	return &Writer{cfg: cfg}
 }
 
 func (w *Writer) window() time.Duration { return w.cfg.Resync / 10 }
 
 // enqueue needs w.mu. Before Run there is no queue, and Run looks at every record.
-func (w *Writer) enqueue(id table.ID) {
+func (w *Writer) enqueue(r *record) {
 	if w.queue != nil {
-		w.queue.Add(id)
+		w.queue.Add(r.id)
 	}
 }
 
@@ -139,24 +145,27 @@ func (w *Writer) SetVerdicts(updates []compile.Update) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, u := range updates {
-		v, r := u.Verdict, w.records[u.ID]
+		v, r := u.Verdict, w.records.Get(u.ID)
 		switch {
 		case u.ID.Kind != "": // It is no Route.
 			continue
 			// Only a route from the cluster has a status.
 		case v == nil || v.Direct || v.Origin.File != "":
-			if delete(w.records, u.ID); r != nil && w.departed != nil {
+			if w.records.Delete(u.ID); r != nil && w.departed != nil {
 				w.departed.Add(u.ID)
 			}
 			continue
-		case r == nil || r.verdict.UID != v.UID:
-			w.records[u.ID] = &record{verdict: v}
+		case r == nil:
+			r = &record{id: &v.ID, verdict: v}
+		case r.verdict.UID != v.UID:
+			r = &record{id: r.id, verdict: v}
 		case sameStatus(r.verdict, v):
 			r.verdict = v
 		default:
-			w.records[u.ID] = &record{verdict: v, fresh: true, tried: r.tried}
+			r = &record{id: r.id, verdict: v, fresh: true, tried: r.tried}
 		}
-		w.enqueue(u.ID)
+		w.records.Put(r)
+		w.enqueue(r)
 	}
 }
 
@@ -170,11 +179,11 @@ func (w *Writer) RouteSeen(route *routev1.Route) {
 	id, now := table.ID{Namespace: route.Namespace, Name: route.Name}, time.Now()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	r := w.records[id]
+	r := w.records.Get(id)
 	if r == nil {
 		return
 	}
-	w.enqueue(id)
+	w.enqueue(r)
 	entry := entryOf(route, w.cfg.Name)
 	if entry == nil || now.Sub(r.wrote) > w.window() {
 		return
@@ -194,11 +203,11 @@ func (w *Writer) RouteSeen(route *routev1.Route) {
 // Run writes until ctx is done.
 func (w *Writer) Run(ctx context.Context) {
 	w.mu.Lock()
-	w.queue = newQueue()
+	w.queue = newQueue[*table.ID]()
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	if shard := &w.cfg.Shard; w.cfg.Client != nil && (shard.RouteLabels != nil || shard.RouteFields != nil || shard.FiltersNamespaces()) {
-		w.departed = newQueue()
+		w.departed = newQueue[table.ID]()
 		context.AfterFunc(ctx, w.departed.ShutDown)
 		helpers.Go(func() { w.withdrawDeparted(ctx) })
 		helpers.Go(func() { w.sweep(ctx) })
@@ -209,8 +218,8 @@ func (w *Writer) Run(ctx context.Context) {
 		defer w.queue.ShutDown()
 		for ok := true; ok; ok = pause.For(ctx, w.cfg.Resync) {
 			w.mu.Lock()
-			for id := range w.records {
-				w.enqueue(id)
+			for r := range w.records.All {
+				w.enqueue(r)
 			}
 			w.mu.Unlock()
 		}
@@ -225,11 +234,11 @@ func (w *Writer) Run(ctx context.Context) {
 	}
 }
 
-func newQueue() workqueue.TypedRateLimitingInterface[table.ID] {
-	return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[table.ID](failurePause, time.Minute))
+func newQueue[T comparable]() workqueue.TypedRateLimitingInterface[T] {
+	return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[T](failurePause, time.Minute))
 }
 
-func (w *Writer) reconcile(ctx context.Context, id table.ID) {
+func (w *Writer) reconcile(ctx context.Context, id *table.ID) {
 	route, r := w.plan(id)
 	if route != nil && w.follower {
 		if !pause.For(ctx, followerDelay+rand.N(followerDelay)) {
@@ -256,7 +265,7 @@ func (w *Writer) reconcile(ctx context.Context, id table.ID) {
 		r.wrote = time.Time{}
 	}
 	// The record may have been replaced meanwhile.
-	if current := w.records[id]; current != nil && err != nil && !overtaken {
+	if current := w.records.Get(*id); current != nil && err != nil && !overtaken {
 		current.tried = ""
 	}
 	w.mu.Unlock()
@@ -269,7 +278,7 @@ func (w *Writer) reconcile(ctx context.Context, id table.ID) {
 	}
 }
 
-func (w *Writer) retry(ctx context.Context, id table.ID, err error) {
+func (w *Writer) retry(ctx context.Context, id *table.ID, err error) {
 	// A 404 may come from an aggregated API server that is starting. If the route
 	// is really gone, the watch says so before the next try.
 	if apierrors.IsNotFound(err) && w.queue.NumRequeues(id) == 0 {
@@ -288,11 +297,11 @@ func (w *Writer) retry(ctx context.Context, id table.ID, err error) {
 }
 
 // plan returns the route with its status revised, if that is to be written now.
-func (w *Writer) plan(id table.ID) (*routev1.Route, *record) {
-	route, now := w.cfg.Route(id), time.Now()
+func (w *Writer) plan(id *table.ID) (*routev1.Route, *record) {
+	route, now := w.cfg.Route(*id), time.Now()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	r := w.records[id]
+	r := w.records.Get(*id)
 	if r == nil || route == nil || string(route.UID) != r.verdict.UID || route.ResourceVersion == r.tried {
 		return nil, nil
 	}
