@@ -66,8 +66,8 @@ type Task struct {
 	// planned; the task is then in that lane's heap, at queued in its share, or running.
 	lane             *lane
 	due              time.Duration
-	index            int
 	queued           *list.Element
+	index            int32
 	running, stopped bool
 }
 
@@ -144,7 +144,7 @@ func (t *Task) unplan() {
 		sh.due.Remove(t.queued)
 		l.tidy(sh)
 	case l != nil && !t.running:
-		heap.Remove(&l.waiting, t.index)
+		heap.Remove(&l.waiting, int(t.index))
 	}
 	t.lane, t.queued = nil, nil
 }
@@ -257,12 +257,12 @@ func (h taskHeap) Less(i, j int) bool { return h[i].due < h[j].due }
 
 func (h taskHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
+	h[i].index, h[j].index = int32(i), int32(j)
 }
 
 func (h *taskHeap) Push(x any) {
 	t := x.(*Task)
-	t.index = len(*h)
+	t.index = int32(len(*h))
 	*h = append(*h, t)
 }
 

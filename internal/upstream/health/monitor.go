@@ -19,25 +19,27 @@ import (
 // other kind of probe that its routes ask for. So a route's bad path harms no
 // other route, and cannot keep an endpoint unreachable.
 type monitor struct {
-	state atomic.Uint32 // the machine's, for readers without the lock
 	// recovered is the Instant at which it last came back into use.
 	recovered atomic.Int64
-	endpoint  *Endpoint
-	// custom is nil for the endpoint's own monitor.
-	custom *customCheck
+	state     atomic.Uint32 // the machine's, for readers without the lock
 
-	// The rest is guarded by Endpoint.mu.
+	// The rest is guarded by Endpoint.mu, but for endpoint and custom.
+
+	// asked stands for one probe out of turn.
+	asked, stopped bool
+	contact        Contact
+	// onTrial means that its ejection has run out, and it has not been reached since.
+	onTrial bool
+
+	endpoint *Endpoint
+	// custom is nil for the endpoint's own monitor.
+	custom  *customCheck
 	machine healthcheck.Machine
 	task    *healthcheck.Task
 	// cancel ends the probe in progress.
 	cancel context.CancelFunc
 	// demands counts the references that ask for each interval, shortest first.
 	demands []demand
-	// asked stands for one probe out of turn.
-	asked, stopped bool
-	contact        Contact
-	// onTrial means that its ejection has run out, and it has not been reached since.
-	onTrial bool
 
 	failures  uint64
 	lastProbe time.Duration
