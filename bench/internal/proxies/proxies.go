@@ -176,7 +176,7 @@ func (p Proxy) Start(ctx context.Context, s site.Site, cpus []int) (*Instance, e
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	err = process.Await(ctx, func() error {
-		if p.Kind == Zonerouter || p.Kind == Traefik { // They listen before they have routes.
+		if p.Kind == Zonerouter {
 			_, err := in.Get(ctx, "/healthz/ready")
 			return err
 		}

@@ -103,6 +103,11 @@ func (e *env) enterOn(ctx context.Context, st *stage, p proxies.Proxy, on cores)
 	e.cleanups = append(e.cleanups, instance.Stop)
 	en := &entrant{name: p.Name, kind: p.Kind, Instance: instance, cores: on, stage: st, plan: st.plan, tally: load.NewTally()}
 	en.plan.Addr, en.plan.TLS = instance.Addr, st.LoadTLS()
+	if p.Kind == proxies.Traefik { // It listens, and even reports health, before it serves its routes.
+		starting, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		_ = instance.Await(starting, func() error { return en.inspect(starting) }) // The next call says what is wrong.
+	}
 	if err = en.inspect(ctx); err == nil {
 		err = en.prime(ctx)
 	}

@@ -79,6 +79,11 @@ func TestTuningOptions(t *testing.T) {
 	}
 }
 
+// Unlike the harness, wrk names an address in its handshakes, for which there is no certificate.
+func TestEveryPeerTakesWrk(t *testing.T) {
+	wantText(t, run(t, 0, compare(t, "edge", "--generator", "wrk", "--peers", "all")...), "The load came from wrk.")
+}
+
 func TestAPeerThatSkipsWorkIsCaught(t *testing.T) {
 	for edit, want := range map[string]string{
 		"/add-header.Forwarded/d": "417",
