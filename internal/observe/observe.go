@@ -54,32 +54,22 @@ func (o *Observer) Secured(c *record.Connection) { o.Metrics.Secured(c) }
 
 // Closed implements [record.Observer].
 func (o *Observer) Closed(c *record.Connection) {
-	if o.Access != nil {
-		o.Access.Closed(c)
-	}
+	o.Access.Closed(c)
 	o.Metrics.Closed(c)
 }
 
 // Requested implements [record.Observer].
-func (o *Observer) Requested(r *record.Record) {
-	if o.Access != nil {
-		o.Access.Requested(r)
-	}
-}
+func (o *Observer) Requested(r *record.Record) { o.Access.Requested(r) }
 
 // Responded implements [record.Observer].
 func (o *Observer) Responded(r *record.Record, response *message.Response) {
-	if o.Access != nil {
-		o.Access.Responded(r, response)
-	}
+	o.Access.Responded(r, response)
 }
 
 // Done implements [record.Observer].
 func (o *Observer) Done(r *record.Record) {
 	o.Metrics.Done(r)
-	if o.Access != nil {
-		o.Access.Done(r)
-	}
+	o.Access.Done(r)
 	if r.Trace.Sampled() {
 		o.Tracer.Done(r)
 	}

@@ -46,7 +46,7 @@ type Config struct {
 	Log  *zap.Logger
 }
 
-// Logger is the access log. Its methods are those of a [record.Observer].
+// Logger is the access log. Its methods are those of a [record.Observer]. A nil one logs nothing.
 type Logger struct {
 	json, syslog         *sink // nil when off
 	http, tcp            *Format
@@ -98,21 +98,21 @@ func NeedsOutgoing(format string) bool {
 
 // Requested captures what is asked for of a request.
 func (l *Logger) Requested(r *record.Record) {
-	if l.capturing {
+	if l != nil && l.capturing {
 		l.captures.request(r)
 	}
 }
 
 // Responded captures what is asked for of a response.
 func (l *Logger) Responded(r *record.Record, response *message.Response) {
-	if l.capturing {
+	if l != nil && l.capturing {
 		l.captures.response(r, response)
 	}
 }
 
 // Done logs an exchange.
 func (l *Logger) Done(r *record.Record) {
-	if l.skipEmpty && r.Cause == record.CauseEmptyConnection {
+	if l == nil || l.skipEmpty && r.Cause == record.CauseEmptyConnection {
 		return
 	}
 	if l.json != nil {
@@ -130,7 +130,7 @@ func (l *Logger) Done(r *record.Record) {
 // Closed logs a connection that ended before its first exchange. Like the stock
 // router, it also gives every terminated TLS connection a TCP line in syslog.
 func (l *Logger) Closed(c *record.Connection) {
-	if l.skipEmpty && c.Cause == record.CauseEmptyConnection {
+	if l == nil || l.skipEmpty && c.Cause == record.CauseEmptyConnection {
 		return
 	}
 	failed := c.Exchanges == 0 && c.Cause != record.CauseNone
@@ -169,7 +169,7 @@ type Lines struct {
 	Written, Dropped uint64
 }
 
-// Lines returns the counts of each destination. A nil l has none.
+// Lines returns the counts of each destination.
 func (l *Logger) Lines() (counts []Lines) {
 	for _, s := range l.sinks() {
 		counts = append(counts, Lines{s.name, s.written.Load(), s.dropped.Load()})
@@ -177,7 +177,7 @@ func (l *Logger) Lines() (counts []Lines) {
 	return counts
 }
 
-// Close writes the remaining lines. It may be called on a nil l.
+// Close writes the remaining lines.
 func (l *Logger) Close() {
 	for _, s := range l.sinks() {
 		s.close()

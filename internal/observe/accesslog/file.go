@@ -71,8 +71,6 @@ func (f *file) follow() error {
 	return nil
 }
 
-func (f *file) reopen() { _ = f.follow() } // The next write reports the same error.
-
 func (f *file) write(batch []byte, lines int) (int, error) {
 	if err := f.follow(); err != nil {
 		return 0, err

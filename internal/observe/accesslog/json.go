@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"time"
 	"unicode/utf16"
-	"unsafe"
 
 	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -92,7 +92,7 @@ func appendUpstream(dst []byte, u *record.Upstream) []byte {
 func appendCaptures(dst []byte, r *record.Record, c *captures) []byte {
 	for s, prefix := range [...]string{requestSide: `,"request_`, responseSide: `,"response_`} {
 		if cookie := c.value(r, side(s), cookieSlot); len(cookie) > 0 {
-			dst = appendField(append(dst, prefix...), `cookie":"`, borrow(cookie))
+			dst = appendField(append(dst, prefix...), `cookie":"`, message.Borrow(cookie))
 		}
 		found := false
 		for i, header := range c.headers[s] {
@@ -105,7 +105,7 @@ func appendCaptures(dst []byte, r *record.Record, c *captures) []byte {
 			default:
 				dst, found = append(append(dst, prefix...), `headers":{`...), true
 			}
-			dst = appendField(appendField(dst, `"`, header.Name), `:"`, borrow(value))
+			dst = appendField(appendField(dst, `"`, header.Name), `:"`, message.Borrow(value))
 		}
 		if found {
 			dst = append(dst, '}')
@@ -194,9 +194,6 @@ func appendEscaped(dst []byte, value string) []byte {
 	}
 	return dst
 }
-
-// borrow returns a capture as a string, which must not outlive the exchange.
-func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // clock writes RFC 3339 times, and reads the wall clock only once a second.
 type clock struct {

@@ -109,7 +109,7 @@ func (s *sink) run() {
 			}
 		case <-s.rotated:
 			if f, ok := s.to.(*file); ok {
-				f.reopen()
+				_ = f.follow() // The next write reports the same error.
 			}
 		case <-s.stop:
 			running = false
@@ -142,7 +142,7 @@ func (s *sink) flush(spare []byte) []byte {
 }
 
 // Reopen lets go of a log file that has been rotated, without waiting for the
-// next line to notice that. It may be called on a nil l.
+// next line to notice that.
 func (l *Logger) Reopen() {
 	for _, s := range l.sinks() {
 		pause.Wake(s.rotated)

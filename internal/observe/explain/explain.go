@@ -138,8 +138,7 @@ func (r *Report) weigh(router *live.Router, judge *live.Judge, trace *proxy.Trac
 		if r.whyNoRoute(router, judge, host); trace.Listener != nil && r.Findings == nil {
 			r.Fix = atGateway
 		}
-	case r.Route == nil:
-	case r.Cause == record.CauseNoEndpoint.String():
+	case r.Route != nil && r.Cause == record.CauseNoEndpoint.String():
 		r.whyNoEndpoint(judge)
 	}
 	if r.Route == nil {

@@ -203,6 +203,7 @@ type Summary struct {
 	Sections [record.Sections]Section
 	// Zones are those that have been sent anything, sorted by name.
 	Zones    []Zone
+	ByClass  [record.Classes]uint64
 	Failures [record.Causes]uint64
 
 	Duration, Connect, Handshake, Applied record.Distribution
@@ -262,6 +263,7 @@ func (b *block) addTo(s *Summary, zones *[maxZones]Zone) {
 	for i := range s.Sections {
 		to := &s.Sections[i]
 		addAll(to.ByClass[:], b.http[i].byClass[:])
+		addAll(s.ByClass[:], b.http[i].byClass[:])
 		addAll(to.Failures[:], b.failures[i][:])
 		addAll(s.Failures[:], b.failures[i][:])
 		to.In += b.http[i].in.Load()

@@ -14,11 +14,7 @@ import (
 func (s *snapshot) writeTraffic(t *text) {
 	t.family("zonerouter_requests_total", "counter", "HTTP requests, by the class of their status.")
 	for class := range record.Class(record.Classes) {
-		var n uint64
-		for i := range s.Sections {
-			n += s.Sections[i].ByClass[class]
-		}
-		t.sample(float64(n), labels("code", class.String()))
+		t.sample(float64(s.ByClass[class]), labels("code", class.String()))
 	}
 	t.family("zonerouter_failures_total", "counter", "Requests and connections that did not end normally.")
 	for cause := range record.Causes {

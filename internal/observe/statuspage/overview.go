@@ -82,7 +82,7 @@ func (a *api) overview(*http.Request) (*overview, *refusal) {
 	o := &overview{
 		Name: a.Name, Uptime: time.Since(a.started).Seconds(), Demo: a.Demo != nil,
 		Stale: router.Stale().Seconds(), CutOff: router.Registry.CutOff(),
-		Durations: summary.Duration.Buckets[:], Unrouted: explain.FailuresOf(a.Metrics.Unrouted()),
+		ServerErrors: summary.ByClass[5], Durations: summary.Duration.Buckets[:], Unrouted: explain.FailuresOf(a.Metrics.Unrouted()),
 	}
 	o.Hostname, _ = os.Hostname() // the page does without it
 	o.Connections, _ = router.Proxy.Connections()
@@ -97,11 +97,8 @@ func (a *api) overview(*http.Request) (*overview, *refusal) {
 	for _, bound := range record.Bounds {
 		o.Bounds = append(o.Bounds, bound.Seconds()*1000)
 	}
-	for i := range summary.Sections {
-		for _, n := range summary.Sections[i].ByClass {
-			o.Requests += n
-		}
-		o.ServerErrors += summary.Sections[i].ByClass[5]
+	for _, n := range summary.ByClass {
+		o.Requests += n
 	}
 	for c := range record.Causes {
 		if n := summary.Failures[c]; n > 0 {
