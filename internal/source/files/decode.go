@@ -11,6 +11,7 @@ import (
 	routev1 "github.com/openshift/api/route/v1"
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -83,29 +84,7 @@ func indexed(field string, i int) string { return field + "[" + strconv.Itoa(i) 
 
 func (p *parser) decode(d *document, n *yamldoc.Node, kind object.Kind) {
 	r := &review{node: n, key: keyOf(n, kind)}
-	var data []byte
-	switch kind {
-	case object.Route:
-		data = pack(r, func(route *routev1.Route) { r.route(route, p.domain) })
-	case object.Service:
-		data = pack(r, r.service)
-	case object.EndpointSlice:
-		data = pack(r, r.endpointSlice)
-	case object.Endpoints:
-		data = pack(r, r.endpoints)
-	case object.Secret:
-		data = pack(r, r.secret)
-	case object.Namespace:
-		data = pack(r, r.namespace)
-	default:
-		t := object.TypeOf(kind)
-		o := t.New()
-		data = packInto(r, o, func() {
-			if t.Complete != nil {
-				t.Complete(o, r)
-			}
-		})
-	}
+	data := r.pack(p.domain)
 	if kind == object.ConfigMap && len(r.faults)+len(r.warnings) > 0 {
 		// Most are for other programs. A route that needs this one will say that it is missing.
 		if r.warnings = nil; len(r.faults) > 0 {
@@ -133,17 +112,9 @@ func (p *parser) decode(d *document, n *yamldoc.Node, kind object.Kind) {
 	d.refuse(n, kind, r.faults[0].Line, "%s is refused: %s", describe(r.key), strings.Join(faults, "; "))
 }
 
-func pack[T any, P interface {
-	*T
-	metav1.Object
-}](r *review, complete func(P)) []byte {
-	out := P(new(T))
-	return packInto(r, out, func() { complete(out) })
-}
-
-// packInto decodes r's node, has complete fill in and check the rest, and returns
-// the encoded form.
-func packInto(r *review, out metav1.Object, complete func()) []byte {
+// pack decodes r's node, fills in and checks the rest, and returns the encoded form.
+func (r *review) pack(domain string) []byte {
+	out := object.New(r.key.Kind)
 	n := without(r.node, "apiVersion", "kind", "status")
 	for i := 0; i < len(n.Content); i += 2 {
 		if n.Content[i].Value == "metadata" {
@@ -158,7 +129,24 @@ func packInto(r *review, out metav1.Object, complete func()) []byte {
 		return nil
 	}
 	r.metadata(out)
-	complete()
+	switch o := out.(type) {
+	case *routev1.Route:
+		r.route(o, domain)
+	case *corev1.Service:
+		r.service(o)
+	case *discoveryv1.EndpointSlice:
+		r.endpointSlice(o)
+	case *corev1.Endpoints: //nolint:staticcheck // The stock router still reads them.
+		r.endpoints(o)
+	case *corev1.Secret:
+		r.secret(o)
+	case *corev1.Namespace:
+		r.namespace(o)
+	default:
+		if complete := object.TypeOf(r.key.Kind).Complete; complete != nil {
+			complete(o, r)
+		}
+	}
 	data, err := object.Encode(out)
 	if err != nil {
 		r.Refuse("", "%v", err)

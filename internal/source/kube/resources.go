@@ -147,21 +147,11 @@ func (c change) event(kind object.Kind) object.Event {
 	switch o := c.object.(type) {
 	case *wireRoute:
 		e.Route = &o.Route
-	case *corev1.Service:
-		e.Service = o
-	case *discoveryv1.EndpointSlice:
-		e.EndpointSlice = o
-	case *corev1.Endpoints: //nolint:staticcheck // The stock router still reads them.
-		e.Endpoints = o
-	case *corev1.Secret:
-		e.Secret = o
-	case *corev1.Namespace:
-		e.Namespace = o
 	case *projectv1.Project:
 		e.Namespace = &corev1.Namespace{ObjectMeta: o.ObjectMeta}
 	case object.Object:
 		o.SetManagedFields(nil)
-		e.Object = o
+		e.Set(o)
 	}
 	return e
 }

@@ -1,7 +1,6 @@
 package object
 
 import (
-	"encoding/json"
 	"iter"
 	"maps"
 
@@ -11,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Object is a Kubernetes object of a registered kind.
+// Object is a Kubernetes object.
 type Object interface {
 	metav1.Object
 	runtime.Object
@@ -65,34 +64,6 @@ func (t *Type) APIVersions() (all []string) {
 		all = append(all, schema.GroupVersion{Group: t.Group, Version: version}.String())
 	}
 	return all
-}
-
-type protobuf interface {
-	Marshal() ([]byte, error)
-	Unmarshal([]byte) error
-}
-
-// HasProtobuf is false for the kinds of CRDs.
-func (t *Type) HasProtobuf() bool {
-	_, has := t.New().(protobuf)
-	return has
-}
-
-// Encode returns an object as protobuf, or failing that as JSON. Equal objects give equal bytes.
-func Encode(o metav1.Object) ([]byte, error) {
-	if p, ok := o.(protobuf); ok {
-		return p.Marshal()
-	}
-	return json.Marshal(o)
-}
-
-// Decode reverses [Encode].
-func (t *Type) Decode(data []byte) (Object, error) {
-	o := t.New()
-	if p, ok := o.(protobuf); ok {
-		return o, p.Unmarshal(data)
-	}
-	return o, json.Unmarshal(data, o)
 }
 
 // Want is a Secret or a ConfigMap that some route refers to.

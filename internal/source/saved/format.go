@@ -21,6 +21,8 @@ import (
 //	a field with the header, in JSON
 //	for each object, four fields: kind, namespace, name, and the object itself
 //	the SHA-256 of all that, in 32 bytes
+//
+// An object is as [object.Encode] gives it. A release skips the kinds that it does not know.
 const (
 	objectsFile = "cluster/objects"
 	magic       = "zonerouter objects "

@@ -46,7 +46,7 @@ func (s *Source) Await(ctx context.Context) {
 			s.restore()
 		}
 		if s.Age() > s.cfg.MaxAge && !s.expired.Swap(true) {
-			s.withdraw(func(k object.Kind) bool { return kinds[k].addresses })
+			s.withdraw(hasAddresses)
 			s.cfg.Log.Error("the saved state has grown too old, so its pods get no more traffic: others may have their addresses by now; see --state-max-age",
 				zap.Duration("limit", s.cfg.MaxAge))
 		}
@@ -108,9 +108,8 @@ func kindsIn(cfg Config) map[object.Kind]bool {
 }
 
 func decode(key object.Key, data []byte) (e object.Event, ok bool) {
-	k, known := kindOf(key.Kind)
 	e.Key = key
-	ok = known && k.decode(data, &e) == nil
+	ok = e.Decode(data) == nil
 	return e, ok
 }
 

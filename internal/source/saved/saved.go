@@ -14,11 +14,13 @@ import (
 	"context"
 	"maps"
 	"os"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/statedir"
@@ -111,12 +113,32 @@ func (s *Source) Apply(events ...object.Event) {
 
 func encode(into map[object.Key][]byte, events []object.Event) {
 	for i := range events {
-		if k, known := kindOf(events[i].Key.Kind); known {
+		into[events[i].Key] = nil
+		if o := events[i].Get(); o != nil {
 			// What has been decoded encodes; else it would count as gone.
-			into[events[i].Key], _ = k.encode(&events[i])
+			into[events[i].Key], _ = object.Encode(slim(o))
 		}
 	}
 }
+
+// slim returns a shallow copy without the two fields that repeat the whole object.
+func slim(o object.Object) object.Object {
+	clone := reflect.New(reflect.TypeOf(o).Elem())
+	clone.Elem().Set(reflect.ValueOf(o).Elem())
+	o = clone.Interface().(object.Object)
+	o.SetManagedFields(nil)
+	o.SetAnnotations(maps.Clone(o.GetAnnotations()))
+	delete(o.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+	return o
+}
+
+// hasAddresses reports whether objects of a kind say where traffic goes, and so expire.
+func hasAddresses(k object.Kind) bool {
+	return k == object.Service || k == object.EndpointSlice || k == object.Endpoints
+}
+
+// noteKind is that of what [Source.Note] stores. No API has it.
+const noteKind object.Kind = "zonerouter.io/Note"
 
 // Note saves, with the objects, something else that the cluster has said, or with nil removes it.
 func (s *Source) Note(name string, note []byte) {
@@ -132,7 +154,7 @@ func (s *Source) Listed(kind object.Kind) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Addresses that are gone must not wait for the other kinds.
-	if kinds[kind].addresses && !s.listed[kind] {
+	if hasAddresses(kind) && !s.listed[kind] {
 		s.listed[kind] = true
 		s.withdraw(func(k object.Kind) bool { return k == kind })
 	}
