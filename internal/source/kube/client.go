@@ -148,16 +148,6 @@ func (c *Client) listPages(ctx context.Context, q query, visit func(metav1.Objec
 	}
 }
 
-// Get decodes the JSON at a path, such as /api/v1/namespaces, into out.
-func (c *Client) Get(ctx context.Context, path string, out any) error {
-	result := c.rest.Get().RequestURI(path).SetHeader("Accept", runtime.ContentTypeJSON).Timeout(requestTimeout).Do(ctx)
-	if err := result.Error(); err != nil {
-		return err
-	}
-	body, _ := result.Raw()
-	return json.Unmarshal(body, out)
-}
-
 // EachRoute visits the Routes of a namespace, or of all if that is empty.
 func (c *Client) EachRoute(ctx context.Context, namespace string, visit func(*routev1.Route)) error {
 	return c.eachRoute(ctx, query{resource: routes, namespace: namespace}, visit)
@@ -193,8 +183,7 @@ func (c *Client) UpdateStatus(ctx context.Context, route *routev1.Route) error {
 	if err != nil {
 		return err
 	}
-	err = c.rest.Put().AbsPath(routes.prefix()).Namespace(route.Namespace).Resource(routes.plural).Name(route.Name).SubResource("status").
-		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", runtime.ContentTypeJSON).
-		Body(body).Timeout(requestTimeout).Do(ctx).Error()
+	_, err = send(ctx, c.rest.Put().AbsPath(routes.prefix()).Namespace(route.Namespace).Resource(routes.plural).Name(route.Name).SubResource("status").
+		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
 	return c.explain(err, "update", query{resource: routeStatus})
 }

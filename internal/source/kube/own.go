@@ -1,12 +1,21 @@
 package kube
 
 import (
+	"bytes"
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+)
+
+const (
+	sharedTimeout = 10 * time.Second
+	// sharedTries allows for routers that write at the same moment. The loser of one
+	// race usually finds nothing left to change.
+	sharedTries = 3
 )
 
 // OwnSecrets are Secrets that the routers make for themselves.
@@ -77,4 +86,30 @@ func (s OwnSecrets) Put(ctx context.Context, secret *corev1.Secret) (version str
 func (s OwnSecrets) Delete(ctx context.Context, name, version string) error {
 	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &version}}
 	return s.request("DELETE").Name(name).Body(options).Do(ctx).Error()
+}
+
+// ChangeSecret replaces one value of an existing Secret by what change makes of
+// it, and returns the outcome. It writes only if that differs.
+func (c *Client) ChangeSecret(ctx context.Context, namespace, name, key string, change func(old []byte) []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, sharedTimeout)
+	defer cancel()
+	s := c.OwnSecrets(namespace, "")
+	for try := 1; ; try++ {
+		secret := new(corev1.Secret)
+		if err := s.request("GET").Name(name).Do(ctx).Into(secret); err != nil {
+			return nil, c.explain(err, "get "+name+" of the", s.query)
+		}
+		value := change(secret.Data[key])
+		if bytes.Equal(value, secret.Data[key]) {
+			return value, nil
+		}
+		if secret.Data == nil {
+			secret.Data = map[string][]byte{}
+		}
+		secret.Data[key] = value
+		err := s.request("PUT").Name(name).Body(secret).Do(ctx).Error()
+		if !apierrors.IsConflict(err) || try == sharedTries {
+			return value, c.explain(err, "update "+name+" of the", s.query)
+		}
+	}
 }

@@ -3,16 +3,55 @@ package kube
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"net/url"
+	"path"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
+
+	"github.com/zonerouter/zonerouter/internal/source/object"
 )
 
-// This file has the requests of the commands. A router makes none of them.
+// Get decodes the JSON at a path, such as /api/v1/namespaces, into out.
+func (c *Client) Get(ctx context.Context, path string, out any) error {
+	body, err := send(ctx, c.rest.Get().RequestURI(path))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, out)
+}
+
+// Write sends a request with a body, which may be nil, to a path.
+func (c *Client) Write(ctx context.Context, method, path, contentType string, body []byte) error {
+	_, err := send(ctx, c.rest.Verb(method).RequestURI(path).SetHeader("Content-Type", contentType).Body(body))
+	return err
+}
+
+// PatchStatus merges a status into an object of a registered kind, provided that
+// it still has that resourceVersion.
+func (c *Client) PatchStatus(ctx context.Context, key object.Key, resourceVersion string, status any) error {
+	body, err := json.Marshal(map[string]any{"metadata": map[string]string{"resourceVersion": resourceVersion}, "status": status})
+	if err != nil {
+		return err
+	}
+	r, scope := resourceOf(key.Kind), ""
+	if key.Namespace != "" {
+		scope = "namespaces/" + key.Namespace
+	}
+	for i := range r.versions {
+		r.served.Store(int32(i))
+		err = c.Patch(ctx, path.Join(r.prefix(), scope, r.plural, key.Name, "status"), types.MergePatchType, body)
+		if !apierrors.IsNotFound(err) {
+			break
+		}
+	}
+	return c.explain(err, "patch", query{resource: &resource{group: r.group, plural: r.plural + "/status"}, namespace: key.Namespace})
+}
 
 // Create posts an object to a path. It decodes the answer into created, unless that is nil.
 func (c *Client) Create(ctx context.Context, path string, object, created runtime.Object) error {
@@ -28,8 +67,7 @@ func (c *Client) Create(ctx context.Context, path string, object, created runtim
 
 // Patch changes the object at a path.
 func (c *Client) Patch(ctx context.Context, path string, kind types.PatchType, patch []byte) error {
-	_, err := send(ctx, c.rest.Patch(kind).RequestURI(path).Body(patch))
-	return err
+	return c.Write(ctx, http.MethodPatch, path, string(kind), patch)
 }
 
 // Delete deletes the object at a path.
