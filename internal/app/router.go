@@ -3,7 +3,6 @@ package app
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,6 +13,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/acme"
 	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/compile"
+	"github.com/zonerouter/zonerouter/internal/gcpace"
 	"github.com/zonerouter/zonerouter/internal/handoff"
 	"github.com/zonerouter/zonerouter/internal/observe"
 	"github.com/zonerouter/zonerouter/internal/proxy"
@@ -164,9 +164,7 @@ func (r *Router) run(began time.Time) {
 	r.logReady(time.Since(began))
 	close(r.ready)
 	r.process.Ready()
-	// Loading leaves behind far more garbage than serving does, so the collector
-	// might not run again for minutes.
-	debug.FreeOSMemory()
+	gcpace.Loaded()
 
 	if r.upgradeUntilStopped() {
 		r.retire()

@@ -4,9 +4,10 @@
 // router's heap is mostly its routes, which stay, and it makes little garbage,
 // so that room is seldom worth its memory. After each collection the room is
 // therefore set to about two seconds' worth of garbage, but to no less than a
-// fifth of the live heap, and no more than all of it. A small heap that churns, as
+// tenth of the live heap, and no more than all of it. A small heap that churns, as
 // under many TLS handshakes, may have up to churnRoom, which saves a twentieth
 // of their CPU. A very large one takes longer to collect, so it gets more seconds.
+// While the routes are being loaded, the least is a fifth.
 package gcpace
 
 import (
@@ -14,22 +15,33 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 	"time"
 )
 
 const (
-	minRoom                              = 16 << 20
+	minRoom                              = 8 << 20
 	churnRoom                            = 64 << 20
-	minPercent, usualPercent, maxPercent = 20, 100, 400
+	minPercent, usualPercent, maxPercent = 10, 100, 400
+	minPercentLoading                    = 20
 	// liveForASecond is the largest heap that is worth collecting every second.
 	liveForASecond = 128 << 20
 	// memory is how long the rate of allocation is averaged over. It is long
-	// enough for the burst of loading the routes not to count as churn.
+	// enough for a short burst not to count as churn.
 	memory = 30 * time.Second
 )
 
 // Start paces the collector for the rest of the process's life.
 func Start() { (&pacer{at: time.Now(), percent: usualPercent}).arm() }
+
+var loaded atomic.Bool
+
+// Loaded says that the routes are served. It frees what loading has left behind,
+// since the collector might not run again for minutes, and forgets that rate of garbage.
+func Loaded() {
+	loaded.Store(true)
+	debug.FreeOSMemory()
+}
 
 type pacer struct {
 	// at and allocated describe the last collection.
@@ -38,6 +50,7 @@ type pacer struct {
 	// rate is in bytes per second.
 	rate    float64
 	percent int
+	serving bool
 }
 
 // arm has collected called after the next collection. The sentinel holds a
@@ -48,7 +61,7 @@ func (p *pacer) collected() {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
 	metrics.Read(samples)
 	// Setting it stops the world, so that is not done for nothing.
-	if percent := p.next(time.Now(), samples[0].Value.Uint64(), samples[1].Value.Uint64()); percent != p.percent {
+	if percent := p.next(time.Now(), samples[0].Value.Uint64(), samples[1].Value.Uint64(), loaded.Load()); percent != p.percent {
 		p.percent = percent
 		debug.SetGCPercent(percent)
 	}
@@ -56,7 +69,13 @@ func (p *pacer) collected() {
 }
 
 // next returns the GOGC for the coming cycle, as a multiple of five.
-func (p *pacer) next(now time.Time, live, allocated uint64) int {
+func (p *pacer) next(now time.Time, live, allocated uint64, serving bool) int {
+	least := float64(minPercentLoading)
+	if serving {
+		if least = minPercent; !p.serving {
+			p.serving, p.rate, p.allocated = true, 0, allocated
+		}
+	}
 	if elapsed := now.Sub(p.at).Seconds(); elapsed > 0 {
 		weight := -math.Expm1(-elapsed / memory.Seconds())
 		p.rate += weight * (float64(allocated-p.allocated)/elapsed - p.rate)
@@ -65,5 +84,5 @@ func (p *pacer) next(now time.Time, live, allocated uint64) int {
 	percentOf := func(room float64) float64 { return 100 * room / float64(live+1) }
 	seconds := max(2, float64(live)/liveForASecond)
 	quiet, churning := min(percentOf(minRoom), usualPercent), min(percentOf(p.rate*seconds), max(percentOf(churnRoom), usualPercent))
-	return int(min(max(quiet, churning, minPercent), maxPercent)) / 5 * 5
+	return int(min(max(quiet, churning, least), maxPercent)) / 5 * 5
 }
