@@ -1,8 +1,9 @@
 package kube
 
 import (
-	routev1 "github.com/openshift/api/route/v1"
 	"hash/maphash"
+
+	routev1 "github.com/openshift/api/route/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/zonerouter/zonerouter/internal/source/object"
