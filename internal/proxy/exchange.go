@@ -34,9 +34,8 @@ type progress struct {
 	target *target
 	// responses is the target's chain, which will have left the cache by the time of the response.
 	responses filter.Chain
-	// gauge counts it as in flight on its route, where it was alone at first.
+	// gauge counts it as in flight on its route.
 	gauge *record.Gauge
-	alone bool
 	gzip  bool // the client accepts it
 
 	share  budget.Share
@@ -128,7 +127,7 @@ func (x *exchange) runFilters() filter.Outcome {
 	x.Route, x.target = x.rule.owner, x.rule.pick()
 	if x.target.backend != nil && !x.Dry {
 		x.RouteCounters = x.rule.counters
-		x.gauge, x.alone = x.RouteCounters.EnterOn(x.Conn.Shard)
+		x.gauge = x.RouteCounters.EnterOn(x.Conn.Shard)
 	}
 	outcome := x.runOtherGuards()
 	if !outcome.Ends() {

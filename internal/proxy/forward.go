@@ -62,7 +62,7 @@ func (x *exchange) forward() {
 }
 
 func (x *exchange) traffic() upstream.Traffic {
-	return upstream.Traffic{Shard: x.Conn.Shard, Alone: x.alone, Hot: x.RouteCounters.Hot()}
+	return upstream.Traffic{Shard: x.Conn.Shard, Alone: x.RouteCounters.Alone(), Hot: x.RouteCounters.Hot()}
 }
 
 // roundTrip makes one attempt, up to the final response head.

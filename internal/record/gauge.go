@@ -10,12 +10,8 @@ import (
 // Gauge counts what is in flight.
 type Gauge struct{ current, peak atomic.Uint32 }
 
-// Enter counts one more as in flight, and returns how many now are.
-func (g *Gauge) Enter() int {
-	n := g.current.Add(1)
-	raise(&g.peak, n)
-	return int(n)
-}
+// Enter counts one more as in flight.
+func (g *Gauge) Enter() { raise(&g.peak, g.current.Add(1)) }
 
 // Leave undoes Enter.
 func (g *Gauge) Leave() { g.current.Add(^uint32(0)) }

@@ -56,14 +56,19 @@ func (c *Counters) on(shard percpu.Shard) *Counters {
 }
 
 // EnterOn is Enter for counters whose load decides nothing, so that it may be spread
-// too. The exchange leaves the gauge that it returns. With alone, no other is in flight.
-func (c *Counters) EnterOn(shard percpu.Shard) (entered *Gauge, alone bool) {
-	if g := &c.on(shard).Gauge; g != &c.Gauge {
+// too. The exchange leaves the gauge that it returns.
+func (c *Counters) EnterOn(shard percpu.Shard) *Gauge {
+	g := &c.on(shard).Gauge
+	if g == &c.Gauge {
+		g.Enter()
+	} else {
 		g.current.Add(1)
-		return g, false
 	}
-	return &c.Gauge, c.Enter() == 1 && c.usual.Load()&sharded == 0
+	return g
 }
+
+// Alone tells an exchange that has entered whether surely no other is in flight.
+func (c *Counters) Alone() bool { return c.current.Load() == 1 && c.usual.Load()&sharded == 0 }
 
 // InFlight is [Gauge.InFlight] over all shards. Their peak is the most that a call has found.
 func (c *Counters) InFlight() (current, peak int) {

@@ -82,7 +82,7 @@ func TestRequestsInFlightOutlastAChangeOfHeat(t *testing.T) {
 	c := heated(t)
 	var entered []*Gauge
 	enter := func(shard int) bool {
-		g, alone := c.EnterOn(percpu.Shard(shard))
+		g, alone := c.EnterOn(percpu.Shard(shard)), c.Alone()
 		entered = append(entered, g)
 		return alone
 	}
@@ -101,8 +101,10 @@ func TestRequestsInFlightOutlastAChangeOfHeat(t *testing.T) {
 
 func TestOnlyTheFirstInFlightIsAlone(t *testing.T) {
 	var c Counters
-	_, first := c.EnterOn(0)
-	if _, second := c.EnterOn(0); !first || second {
+	c.EnterOn(0)
+	first := c.Alone()
+	c.EnterOn(0)
+	if second := c.Alone(); !first || second {
 		t.Errorf("the first: %v; the second: %v", first, second)
 	}
 }

@@ -151,10 +151,10 @@ func (r *Registry) connectFailed(addr netip.AddrPort) {
 
 // Backend is the live state of one route's endpoints.
 type Backend struct {
+	registry *Registry // in the cache line of the route's snapshot
 	pick.Route
-	registry *Registry
-	queue    queue
-	replays  replayBudget
+	queue   queue
+	replays replayBudget
 }
 
 // NewBackend returns a backend without endpoints.
