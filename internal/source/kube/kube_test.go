@@ -6,10 +6,13 @@ import (
 	"testing"
 	"time"
 
+	routev1 "github.com/openshift/api/route/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/zonerouter/zonerouter/internal/source/object"
+	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit"
 )
 
@@ -56,6 +59,25 @@ func TestCordonedRoutersSettle(t *testing.T) {
 		if round > 20 && (pods["a"].ready || pods["b"].ready || !pods["c"].ready) {
 			t.Fatalf("in round %d: %v", round, pods)
 		}
+	}
+}
+
+type eventLog struct {
+	object.Sink
+	events []object.Event
+}
+
+func (l *eventLog) Apply(events ...object.Event) { l.events = append(l.events, events...) }
+
+// Gateway API has Namespaces watched although the shard selects none.
+func TestANamespaceListedLateLeavesCertificatesAlone(t *testing.T) {
+	s, log := NewSource(nil, Config{}), new(eventLog)
+	s.sink = log
+	route := &wireRoute{routev1.Route{Spec: routev1.RouteSpec{TLS: &routev1.TLSConfig{Termination: "edge", Certificate: "c", Key: "k"}}}}
+	s.receive(object.Route, []change{{table.ID{Namespace: "shop", Name: "web"}, route}})
+	s.receive(object.Namespace, []change{{table.ID{Name: "shop"}, new(corev1.Namespace)}})
+	if e := log.events; len(e) != 2 || e[0].Route.Spec.TLS.Key != "k" || e[1].Namespace == nil {
+		t.Errorf("got %+v, want the whole Route and then the Namespace", e)
 	}
 }
 

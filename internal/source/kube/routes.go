@@ -93,8 +93,9 @@ func (s *Source) receiveRoute(id table.ID, route *routev1.Route) {
 
 // receiveNamespace passes on or takes back the routes of a namespace. The
 // compiler would filter them itself, but only after their Secrets were watched.
+// Namespaces may be watched for another API's sake, and then mean nothing here.
 func (s *Source) receiveNamespace(name string, selected bool) {
-	if _, was := s.namespaces[name]; was == selected {
+	if _, was := s.namespaces[name]; was == selected || !s.cfg.Admission.Shard.FiltersNamespaces() {
 		return
 	}
 	if selected {
