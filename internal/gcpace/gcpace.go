@@ -5,8 +5,8 @@
 // so that room is seldom worth its memory. After each collection the room is
 // therefore set to about two seconds' worth of garbage, but to no less than a
 // tenth of the live heap, and no more than all of it. A small heap that churns, as
-// under many TLS handshakes, may have up to churnRoom, which saves a twentieth
-// of their CPU. A very large one takes longer to collect, so it gets more seconds.
+// under many TLS handshakes, may have up to churnRoom. A very
+// large one takes longer to collect, so it gets more seconds.
 // While the routes are being loaded, the least is a fifth.
 package gcpace
 
