@@ -137,7 +137,9 @@ func Run(in *Input) *Report {
 	for _, f := range a.judge.Input() {
 		a.report.Findings = append(a.report.Findings, Finding{Severity: f.Severity, Code: f.Code, Message: f.Message})
 	}
-	for _, v := range a.compiler.Verdicts() {
+	verdicts := a.compiler.Verdicts()
+	a.report.Routes = make([]Route, 0, len(verdicts))
+	for _, v := range verdicts {
 		if v.ID.Kind != "" {
 			a.checkKind(v)
 			continue
