@@ -40,29 +40,34 @@ func (p *Picker[T]) Fork() *Picker[T] {
 	fork := &Picker[T]{algorithm: p.algorithm}
 	for i := range p.services {
 		fork.services = append(fork.services, rotation[T]{service: p.services[i].service, weight: p.services[i].weight})
-		fork.services[i].turn.Store(rand.Uint32()) // or a short life would never reach a narrow lane
 	}
-	fork.turn.Store(rand.Uint32N(1 << 16))
-	return fork.start(nil)
+	fork.start(nil).turn.Store(rand.Uint32N(1 << 16))
+	for _, s := range fork.services {
+		s.turns[0].Store(rand.Uint32()) // or a short life would never reach a narrow lane
+	}
+	return fork
 }
 
 func (p *Picker[T]) start(previous *Picker[T]) *Picker[T] {
+	if len(p.services) == 0 {
+		return nil
+	}
 	var weights []int
+	inline := len(p.services) == 1 && len(p.services[0].groups) < len(p.fewTurns)
 	for i := range p.services {
 		s := &p.services[i]
-		weights, s.turns = append(weights, s.weight), make([]atomic.Uint32, len(s.groups))
-		for j := range s.turns {
+		if weights, s.turns = append(weights, s.weight), p.fewTurns[:]; !inline {
+			s.turns = make([]atomic.Uint32, 1+len(s.groups))
+		}
+		for j := range s.groups {
 			// Routers that start together must not all begin with the same endpoint.
-			s.turns[j].Store(rand.Uint32N(1 << 16))
+			s.turns[1+j].Store(rand.Uint32N(1 << 16))
 		}
 	}
-	switch {
-	case len(p.services) == 0:
-		return nil
+	switch first := p.services[0].lanes[0]; {
 	case len(p.services) > 1:
 		p.schedule = smoothSchedule(weights)
-	case p.algorithm == Random:
-		first := p.services[0].lanes[0]
+	case p.algorithm == Random || inline && first.group.index == 0:
 		if p.first, p.firstLast, p.firstReason = first.group.targets, first.last, first.reason; len(p.first) <= len(p.few) {
 			p.first = append(p.few[:0], p.first...)
 		}
@@ -196,10 +201,10 @@ func (p *Picker[T]) resume(previous *Picker[T]) {
 			if old.name != s.name {
 				continue
 			}
-			s.turn.Store(old.turn.Load())
+			s.turns[0].Store(old.turns[0].Load())
 			for _, g := range s.groups {
 				if k := slices.IndexFunc(old.groups, func(was *group[T]) bool { return was.groupKey == g.groupKey }); k >= 0 {
-					s.turns[g.index].Store(old.turns[k].Load())
+					s.turns[1+g.index].Store(old.turns[1+k].Load())
 				}
 			}
 		}

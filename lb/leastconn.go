@@ -5,17 +5,17 @@ const leastConnWindow = 64
 
 // leastLoaded starts its scan at the next target in turn, so that equally
 // loaded ones share the work.
-func (g *group[T]) leastLoaded(turn uint32, loadOf func(T) int) T {
-	n := len(g.targets)
+func leastLoaded[T Target](targets []T, turn uint32, loadOf func(T) int) T {
+	n := len(targets)
 	i := int(turn % uint32(n))
-	best := g.targets[i]
+	best := targets[i]
 	least := loadOf(best)
 	for left := min(n, leastConnWindow) - 1; left > 0 && least > 0; left-- {
 		if i++; i == n {
 			i = 0
 		}
-		if load := loadOf(g.targets[i]); load < least {
-			best, least = g.targets[i], load
+		if load := loadOf(targets[i]); load < least {
+			best, least = targets[i], load
 		}
 	}
 	return best

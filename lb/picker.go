@@ -7,13 +7,15 @@ import (
 
 // Picker chooses among a fixed set of endpoints. It is safe for concurrent use.
 type Picker[T Target] struct {
-	// first has the targets of the first lane, if draws up to firstLast decide all. That
-	// is the common case, and few beneath it spares four cache misses.
+	// first has the targets of a sole service's first lane, which draws up to firstLast take.
+	// That is the common case. With few beneath it, and fewTurns beneath the service's
+	// turns, a pick spares five cache misses.
 	first       []T
 	firstLast   uint32
 	firstReason Reason
 	algorithm   Algorithm
 	few         [4]T
+	fewTurns    [4]atomic.Uint32
 
 	services []rotation[T]
 	// schedule lists indexes of services, each as often as its weight asks.
@@ -21,12 +23,12 @@ type Picker[T Target] struct {
 	turn     atomic.Uint32
 }
 
-// A rotation is one picker's place in a service's lanes, and in each of its groups.
+// A rotation is one picker's place in a service.
 type rotation[T Target] struct {
 	*service[T]
 	weight int
-	turn   atomic.Uint32
-	turns  []atomic.Uint32
+	// turns has the place in the lanes, and then that in each group.
+	turns []atomic.Uint32
 }
 
 // A service is immutable, and pickers may share it.
@@ -75,33 +77,46 @@ func (p *Picker[T]) PickBy(hash uint64, load func(T) int) (T, Reason) { return p
 func (p *Picker[T]) PeekBy(hash uint64, load func(T) int) (T, Reason) { return p.pick(hash, 0, load) }
 
 func (p *Picker[T]) pick(hash uint64, step uint32, load func(T) int) (T, Reason) {
+	if p.algorithm == Source {
+		t, _ := p.services[p.serviceIndex(hash, step)].bySource(hash, nil)
+		return t, ReasonSource
+	}
 	var draw uint32
-	if p.algorithm == Random {
-		if draw = rand.Uint32(); p.first != nil && draw <= p.firstLast {
-			return betterOfTwo(p.first, load), p.firstReason
+	if p.first != nil {
+		if draw = p.draw(&p.fewTurns[0], step); draw <= p.firstLast {
+			return p.among(p.first, &p.fewTurns[1], step, load), p.firstReason
 		}
 	}
 	s := &p.services[p.serviceIndex(hash, step)]
-	if p.algorithm == Source {
-		t, _ := s.bySource(hash, nil)
-		return t, ReasonSource
-	}
-	if p.algorithm != Random && len(s.lanes) > 1 {
-		// Multiples of the golden ratio fill the range evenly at every length.
-		draw = (s.turn.Add(step) - step) * 0x9e3779b9
+	if p.first == nil {
+		draw = p.draw(&s.turns[0], step)
 	}
 	i := 0
 	for draw > s.lanes[i].last {
 		i++
 	}
-	switch g, reason := s.lanes[i].group, s.lanes[i].reason; {
-	case p.algorithm == Random || len(g.targets) == 1:
-		return betterOfTwo(g.targets, load), reason
-	case p.algorithm == RoundRobin:
-		return g.inTurn(s.turns[g.index].Add(step) - step), reason
-	default:
-		return g.leastLoaded(s.turns[g.index].Add(step)-step, load), reason
+	g := s.lanes[i].group
+	return p.among(g.targets, &s.turns[1+g.index], step, load), s.lanes[i].reason
+}
+
+// draw returns the number that decides on a lane.
+func (p *Picker[T]) draw(turn *atomic.Uint32, step uint32) uint32 {
+	if p.algorithm == Random {
+		return rand.Uint32()
 	}
+	// Multiples of the golden ratio fill the range evenly at every length.
+	return (turn.Add(step) - step) * 0x9e3779b9
+}
+
+// among chooses one of a group's targets.
+func (p *Picker[T]) among(targets []T, turn *atomic.Uint32, step uint32, load func(T) int) T {
+	switch {
+	case p.algorithm == Random || len(targets) == 1:
+		return betterOfTwo(targets, load)
+	case p.algorithm == RoundRobin:
+		return targets[(turn.Add(step)-step)%uint32(len(targets))]
+	}
+	return leastLoaded(targets, turn.Add(step)-step, load)
 }
 
 func (p *Picker[T]) serviceIndex(hash uint64, step uint32) int {

@@ -1,7 +1,5 @@
 package lb
 
-func (g *group[T]) inTurn(turn uint32) T { return g.targets[turn%uint32(len(g.targets))] }
-
 // smoothSchedule returns one period of a weighted rotation in which the turns
 // of each index are spread evenly: 3 and 1 give 0 0 1 0, not 0 0 0 1.
 func smoothSchedule(weights []int) []uint16 {
