@@ -5,11 +5,9 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"fmt"
-	"runtime"
 	"slices"
-	"sync"
-	"weak"
 
+	"github.com/zonerouter/zonerouter/internal/keyed"
 	"github.com/zonerouter/zonerouter/internal/signer"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/tls/certs"
@@ -18,7 +16,9 @@ import (
 // memo finds what some PEM text parsed to, for as long as anything holds that. An
 // edit then parses nothing that it left alone, and a certificate that is pasted
 // into a thousand routes is in memory once.
-type memo[V any] struct{ values sync.Map }
+type memo[V any] struct {
+	keyed.Memo[[sha256.Size]byte, V]
+}
 
 func (m *memo[V]) get(parse func() (*V, error), strict bool, texts ...string) (*V, error) {
 	if !slices.ContainsFunc(texts, func(s string) bool { return s != "" }) {
@@ -28,19 +28,7 @@ func (m *memo[V]) get(parse func() (*V, error), strict bool, texts ...string) (*
 	for _, text := range texts {
 		fmt.Fprintf(hash, "%t%d:%s", strict, len(text), text)
 	}
-	key := [sha256.Size]byte(hash.Sum(nil))
-	if known, ok := m.values.Load(key); ok {
-		if value := known.(weak.Pointer[V]).Value(); value != nil {
-			return value, nil
-		}
-	}
-	value, err := parse()
-	if value != nil && err == nil {
-		known := weak.Make(value)
-		m.values.Store(key, known)
-		runtime.AddCleanup(value, func(key [sha256.Size]byte) { m.values.CompareAndDelete(key, known) }, key)
-	}
-	return value, err
+	return m.Get([sha256.Size]byte(hash.Sum(nil)), func([sha256.Size]byte) (*V, error) { return parse() })
 }
 
 var (

@@ -17,7 +17,7 @@ func (e *Engine) Resting() int {
 
 // Memoised returns how many parsed certificates and CAs can be found again.
 func Memoised() (n int) {
-	for _, values := range []*sync.Map{&chains.values, &authorities.values} {
+	for _, values := range []*sync.Map{(*sync.Map)(&chains.Memo), (*sync.Map)(&authorities.Memo)} {
 		for range values.Range {
 			n++
 		}

@@ -29,7 +29,7 @@ func (x *exchange) match() record.Cause {
 		return record.CauseMisdirected
 	}
 	r := in.findOnPort(x.client.Secure, host, path, req)
-	if r != nil && !r.plain && r.Normalised && !spelling.Plain(path) {
+	if r != nil && r.normalised && !spelling.Plain(path) {
 		r = in.findOnPort(x.client.Secure, host, spelling.Clean(path), req)
 	}
 	if x.rule = r; r == nil {

@@ -36,6 +36,7 @@ type rule struct {
 	counters      *record.Counters
 	serverTimeout time.Duration
 	serves        table.Stage
+	normalised    bool
 	// plain says that the index alone decides whether it matches.
 	plain bool
 
@@ -197,7 +198,7 @@ func (s *Server) newRule(r *route, spec *table.Rule) rule {
 	wanted := func(p filter.Phase) bool { return p == filter.Admit || spec.Serves&table.Relay == 0 }
 	built := rule{
 		Rule: spec, route: r, owner: r.Route, counters: &r.counters, serverTimeout: spec.ServerTimeout, serves: spec.Serves,
-		plain: spec.PathKind == table.PathSegments && len(spec.Conditions) == 0 && !spec.Fallback && !spec.Normalised,
+		plain: spec.PathKind == table.PathSegments && len(spec.Conditions) == 0 && !spec.Fallback, normalised: spec.Normalised,
 	}
 	if guards := filter.NewChain(&r.filters, isGuard, spec.Filters); len(guards.Requests) > 0 {
 		built.guards = &guards

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/zonerouter/zonerouter/internal/keyed"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
@@ -60,7 +61,7 @@ func addCondition(m *table.Match, of table.Part, name, kind, value string) (err 
 	case slices.ContainsFunc(m.Conditions, func(other table.Condition) bool { return other.Of == of && other.Name == name }):
 		return nil
 	case kind == string(v1.PathMatchRegularExpression):
-		c.Pattern, err = wholePattern(value)
+		c.Pattern, err = patterns.Get(value, wholePattern)
 	case kind != string(v1.PathMatchExact):
 		err = fmt.Errorf("the match type %.40q is unknown", kind)
 	}
@@ -70,6 +71,9 @@ func addCondition(m *table.Match, of table.Part, name, kind, value string) (err 
 
 // maxPatternSize bounds what one pattern may cost each request, in instructions.
 const maxPatternSize = 2000
+
+// patterns keeps equal ones in memory once.
+var patterns keyed.Memo[string, regexp.Regexp]
 
 // wholePattern compiles a pattern that must match all of a value.
 func wholePattern(pattern string) (*regexp.Regexp, error) {

@@ -21,6 +21,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/filter/bodylimit"
 	"github.com/zonerouter/zonerouter/internal/filter/sticky"
 	"github.com/zonerouter/zonerouter/internal/grammar"
+	"github.com/zonerouter/zonerouter/internal/keyed"
 	"github.com/zonerouter/zonerouter/internal/nearmiss"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/verdict"
@@ -247,8 +248,12 @@ func (p *parser) reference(name string, public bool) Reference {
 // A pattern's cost for each byte of a path follows the size of its program.
 const maxPattern, maxProgram = 1024, 2000
 
-// Compile compiles a tenant's regular expression.
-func Compile(text string) (*regexp.Regexp, error) {
+var patterns keyed.Memo[string, regexp.Regexp]
+
+// Compile compiles a tenant's regular expression. Equal ones are in memory once.
+func Compile(text string) (*regexp.Regexp, error) { return patterns.Get(text, compilePattern) }
+
+func compilePattern(text string) (*regexp.Regexp, error) {
 	if len(text) > maxPattern {
 		return nil, fmt.Errorf("a pattern may have %d bytes", maxPattern)
 	}
