@@ -97,8 +97,8 @@ func (o *output) appendUpgrade(protocol string) {
 
 // appendFraming chooses how the body of a message that has one will end.
 func (o *output) appendFraming(head *message.Head, canChunk bool) {
-	// HTTP/2 can have both a length and trailers, and HTTP/1.1 only one of them.
-	needsChunks := head.Length < 0 || head.Version == message.HTTP2 && head.Fields.Has("trailer")
+	// HTTP/2 and HTTP/3 can have both a length and trailers, and HTTP/1.1 only one of them.
+	needsChunks := head.Length < 0 || head.Version.Multiplexed() && head.Fields.Has("trailer")
 	switch {
 	case needsChunks && canChunk:
 		o.framing = chunked

@@ -217,6 +217,23 @@ func TestMalformedRequests(t *testing.T) {
 }
 
 // A hop that knows only HTTP/1.0 takes the chunks for the next message.
+func TestFramingOfMultiplexedRequests(t *testing.T) {
+	for _, version := range []message.Version{message.HTTP2, message.HTTP3} {
+		for want, head := range map[string]message.Head{
+			"content-length: 0":                          {Length: message.UnknownLength},
+			"trailer: digest|transfer-encoding: chunked": {Length: 5, HasBody: true, Fields: message.Fields{{Name: "trailer", Value: "digest"}}},
+		} {
+			var o output
+			head.Version = version
+			o.appendRequest(&message.Request{Head: head, Method: "POST", Target: "/", Host: "h"})
+			if want := crlf("POST / HTTP/1.1|host: h|" + want + "||"); string(o.buf) != want {
+				t.Errorf("from %v: got %q, want %q", version, o.buf, want)
+			}
+			o.release()
+		}
+	}
+}
+
 func TestChunksInHTTP10EndTheConnection(t *testing.T) {
 	var req message.Request
 	c, err := parseRequest(&req, []byte(crlf("PUT / HTTP/1.0|Connection: keep-alive|Transfer-Encoding: chunked||")))

@@ -172,7 +172,7 @@ func (o *output) appendRequest(req *message.Request) {
 	switch {
 	case req.HasBody:
 		o.appendFraming(&req.Head, true)
-	case req.Length >= 0, req.Version == message.HTTP2 && expectsBody(req.Method):
+	case req.Length >= 0, req.Version.Multiplexed() && expectsBody(req.Method):
 		o.appendLength(0)
 	}
 	if req.AcceptsTrailers {
