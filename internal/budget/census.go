@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 )
@@ -48,6 +49,23 @@ func (h *Holding) Include(bytes int64, stalled time.Duration) {
 	h.Bytes += bytes
 	if stalled > 0 && h.State != Leaving && (h.State != Stalled || stalled > h.Age) {
 		h.State, h.Age = Stalled, stalled
+	}
+}
+
+// Comprise relates a connection to the lines of its streams. It is a tenant's only
+// if all of them are, or giving it up would harm another.
+func (h *Holding) Comprise(streams []Holding) {
+	mixed := false
+	for i := range streams {
+		s := &streams[i]
+		if s.Client, s.Holder = h.Client, h.Holder; h.State == Leaving {
+			s.State = Leaving
+		}
+		h.Tenant = cmp.Or(h.Tenant, s.Tenant)
+		mixed = mixed || s.Tenant != nil && *s.Tenant != *h.Tenant
+	}
+	if mixed {
+		h.Tenant = nil
 	}
 }
 

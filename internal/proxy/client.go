@@ -91,7 +91,7 @@ func (c *client) Run() {
 			return
 		}
 	}
-	h2 := http2.NewServer(c.Socket, &c.server.http2, c)
+	h2 := http2.NewServer(c.Socket, &c.server.codecs, c)
 	if c.h2.Store(h2); c.server.draining.Load() {
 		h2.Drain()
 	}
@@ -125,7 +125,7 @@ func (c *client) begin() bool {
 		return false
 	}
 	c.ip = c.Client.Addr().String()
-	c.h1.Init(c.Socket, &c.server.http1, c)
+	c.h1.Init(c.Socket, &c.server.codecs, c)
 	return true
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
-	"github.com/zonerouter/zonerouter/internal/wire/relay"
 )
 
 func acceptsGzip(req *message.Request) bool {
@@ -110,9 +109,6 @@ func (w *gzipWriter) pass(size int, compress func() error) error {
 	w.compressed = nil
 	return err
 }
-
-// AwaitRoom implements [relay.Sink], as all downstreams do.
-func (w *gzipWriter) AwaitRoom() (int, error) { return w.BodyWriter.(relay.Sink).AwaitRoom() }
 
 func (w *gzipWriter) End(trailers message.Fields) error {
 	if err := w.pass(0, w.gzip.Close); err != nil {

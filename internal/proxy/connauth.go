@@ -83,5 +83,5 @@ func (x *exchange) mayRelayChallenge(resp *message.Response) bool {
 // requireHTTP1 resets the client's stream, so that it asks again over HTTP/1.1.
 func (x *exchange) requireHTTP1() {
 	x.Cause, x.Err = record.CauseMisdirected, errNeedsHTTP1
-	abort(x.down, http2.ErrHTTP1Required)
+	message.Abort(x.down, http2.ErrHTTP1Required)
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
-	"github.com/zonerouter/zonerouter/internal/wire/relay"
 )
 
 // This file does for filters what they cannot do from a head alone.
@@ -48,15 +47,6 @@ func (b *watchedBody) ReadBody() ([]byte, error) {
 	}
 	return p, err
 }
-
-// Rest and LimitReads let a slow pod hold back the client's reader.
-
-func (b *watchedBody) Rest() bool {
-	source, ok := b.BodyReader.(relay.Source)
-	return ok && source.Rest()
-}
-
-func (b *watchedBody) LimitReads(n int) { b.BodyReader.(relay.Source).LimitReads(n) }
 
 // checkBuffered is watchedBody for a body that came with its head.
 func (x *exchange) checkBuffered(content []byte) (fits bool) {

@@ -74,7 +74,7 @@ func (x *exchange) failUpstream(err error) {
 		err = errClientGone
 	}
 	if x.up != nil {
-		abort(x.up, err)
+		message.Abort(x.up, err)
 	}
 	cause := causeOf(err)
 	if cause == record.CausePodClosed && x.lease.Unreachable() {
@@ -93,14 +93,4 @@ func (x *exchange) failUpstream(err error) {
 func (x *exchange) lostRace(err error) bool {
 	return x.lease.SentOnceOnReused() && errors.Is(err, message.ErrNoResponse) &&
 		!x.Request.Version.Multiplexed() && !x.down.First()
-}
-
-// abort fails a stream, and passes on the code with which the other side's was reset.
-func abort(s message.Stream, cause error) {
-	reset, wasReset := errors.AsType[message.ResetError](cause)
-	if resetter, ok := s.(message.Resetter); ok && wasReset {
-		resetter.Reset(reset.Code)
-	} else if s != nil {
-		s.Abort()
-	}
 }

@@ -25,9 +25,7 @@ func (s *Server) ServeHTTP3(socket http3.Socket) error {
 		return socket.Close()
 	}
 	l, err := http3.Listen(socket, &http3.Config{
-		TLS: s.newQUICConfig(), MaxHead: s.config.MaxHead(),
-		ClientTimeout: s.config.ClientTimeout, HeadTimeout: s.config.HeadTimeout, IdleTimeout: s.config.KeepAliveTimeout,
-		Admits: s.admitsQUIC, OnPanic: s.logPanic, Counts: &s.quicCounts,
+		Config: &s.codecs, TLS: s.newQUICConfig(), Admits: s.admitsQUIC, Counts: &s.quicCounts,
 	})
 	if err != nil {
 		return err
@@ -127,7 +125,7 @@ const lateHandshakes = time.Second
 // drainQUIC follows the end of the other listeners, so there will be no more of these.
 func (s *Server) drainQUIC() {
 	for _, l := range s.listeners.quic {
-		if s.http1.KeepIdleOnDrain {
+		if s.codecs.KeepIdleOnDrain {
 			time.AfterFunc(lateHandshakes, l.Drain)
 		} else {
 			l.Drain()

@@ -18,7 +18,7 @@ func (x *exchange) fail(cause record.Cause, err error) {
 	if page := x.pageFor(filter.Outcome{Cause: cause, Status: x.statusAfter(cause)}); page != nil && x.Status == 0 && !passReset {
 		x.send(page)
 	} else {
-		abort(x.down, err)
+		message.Abort(x.down, err)
 	}
 }
 

@@ -15,8 +15,6 @@ import (
 	"github.com/zonerouter/zonerouter/internal/percpu"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
-	"github.com/zonerouter/zonerouter/internal/wire/http1"
-	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/http3"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
@@ -24,8 +22,7 @@ import (
 // Server carries traffic for the routes that it has been given.
 type Server struct {
 	config    Config
-	http1     http1.Config
-	http2     http2.Config
+	codecs    message.Config
 	spellings map[string]string
 	// rareLog is for what clients can bring about again and again.
 	rareLog *zap.Logger
@@ -61,22 +58,15 @@ func New(config Config) *Server {
 		maxHelpers: int32(percpu.Shards / 4),
 		clients:    clientSet{shards: percpu.New[clientList]()},
 		stopped:    make(chan struct{}),
-		http1: http1.Config{
-			MaxHead:         config.MaxHead(),
-			HeadTimeout:     config.HeadTimeout,
-			IdleTimeout:     config.KeepAliveTimeout,
-			ClientTimeout:   config.ClientTimeout,
-			FinTimeout:      config.ClientFinTimeout,
-			KeepIdleOnDrain: config.IdleCloseOnResponse,
-		},
 	}
-	s.http2 = http2.Config{
-		MaxHead:       config.MaxHead(),
-		HeadTimeout:   config.HeadTimeout,
-		IdleTimeout:   config.KeepAliveTimeout,
-		ClientTimeout: config.ClientTimeout,
-		FinTimeout:    config.ClientFinTimeout,
-		OnPanic:       s.logPanic,
+	s.codecs = message.Config{
+		MaxHead:         config.MaxHead(),
+		HeadTimeout:     config.HeadTimeout,
+		IdleTimeout:     config.KeepAliveTimeout,
+		ClientTimeout:   config.ClientTimeout,
+		FinTimeout:      config.ClientFinTimeout,
+		KeepIdleOnDrain: config.IdleCloseOnResponse,
+		OnPanic:         s.logPanic,
 	}
 	for _, name := range config.HeaderCase {
 		if s.spellings == nil {
@@ -132,7 +122,7 @@ func (s *Server) Shutdown(ctx context.Context) (cut int) {
 // Retire is Shutdown for a server that has a successor. There is no hurry then, so an idle
 // connection is not closed under a request that may be setting out: it gets one more response.
 func (s *Server) Retire(ctx context.Context) (cut int) {
-	s.http1.KeepIdleOnDrain = true // read only by those who have seen the drain
+	s.codecs.KeepIdleOnDrain = true // read only by those who have seen the drain
 	return s.Shutdown(ctx)
 }
 

@@ -39,7 +39,7 @@ type upload struct {
 func (x *exchange) startUpload() {
 	_, multiplexed := x.up.(message.Resetter)
 	x.upload = &upload{x: x, pod: x.up, keeping: multiplexed}
-	if duplex, ok := x.down.(message.Duplex); ok {
+	if duplex, ok := x.down.(message.Multiplexed); ok {
 		duplex.AllowSilence(x.rule.ServerTimeout)
 	}
 	x.upload.done.Add(1)
@@ -57,7 +57,7 @@ func (u *upload) Run() {
 		u.mu.Lock()
 		if u.keeping = u.keeping && err == nil; err != nil && endsExchange(err) && !u.stopping.Load() {
 			u.failure.Store(new(err))
-			abort(u.pod, err)
+			message.Abort(u.pod, err)
 		}
 		u.mu.Unlock()
 		u.finished.Store(true)
@@ -99,10 +99,9 @@ func (u *upload) keep(body []byte) {
 	u.kept = body
 }
 
-// AwaitRoom implements [relay.Sink], as all upstreams do.
 func (u *upload) AwaitRoom() (room int, err error) {
 	err = u.write(func(pod message.Upstream) (err error) {
-		room, err = pod.(relay.Sink).AwaitRoom()
+		room, err = pod.AwaitRoom()
 		return err
 	})
 	return room, err

@@ -15,7 +15,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/upstream/pick"
 	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 	"github.com/zonerouter/zonerouter/internal/upstream/trust"
-	"github.com/zonerouter/zonerouter/internal/wire/http2"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/lb"
 )
@@ -95,7 +95,7 @@ func NewRegistry(config Config) *Registry {
 		Pools: pool.Set{
 			MaxIdle: config.MaxIdle, MaxIdlePerEndpoint: config.MaxIdlePerEndpoint, IdleTimeout: config.IdleTimeout,
 			OnSurplus: r.noteSurplus,
-			HTTP2: &http2.Config{MaxHead: config.MaxHead, OnPanic: func(value any) {
+			HTTP2: &message.Config{MaxHead: config.MaxHead, OnPanic: func(value any) {
 				config.Log.Error("a panic ended an HTTP/2 connection to an endpoint", zap.Any("panic", value), zap.Stack("stack"))
 			}},
 		},

@@ -21,7 +21,7 @@ func (w *Want) mayCauseSurplus() bool {
 		return false
 	case !r.HasBody:
 		return r.Method == "HEAD"
-	case r.Method != "POST" && r.Method != "PUT" && r.Method != "PATCH":
+	case !message.ExpectsBody(r.Method):
 		return true // many servers read no body of these
 	}
 	return w.Body == nil || passesForRequest(w.Body)

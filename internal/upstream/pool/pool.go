@@ -10,7 +10,6 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/percpu"
-	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -19,7 +18,7 @@ import (
 type Set struct {
 	MaxIdle, MaxIdlePerEndpoint int
 	IdleTimeout                 time.Duration
-	HTTP2                       *http2.Config
+	HTTP2                       *message.Config
 	OnSurplus                   SurplusFunc
 
 	// claimed is the sum of the pools' allowances.

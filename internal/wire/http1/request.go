@@ -172,7 +172,7 @@ func (o *output) appendRequest(req *message.Request) {
 	switch {
 	case req.HasBody:
 		o.appendFraming(&req.Head, true)
-	case req.Length >= 0, req.Version.Multiplexed() && expectsBody(req.Method):
+	case req.Length >= 0, req.Version.Multiplexed() && message.ExpectsBody(req.Method):
 		o.appendLength(0)
 	}
 	if req.AcceptsTrailers {
@@ -181,7 +181,3 @@ func (o *output) appendRequest(req *message.Request) {
 	o.appendUpgrade(req.Upgrade)
 	o.endHead()
 }
-
-// expectsBody reports whether servers want a length even for empty content
-// (RFC 9110, 8.6).
-func expectsBody(method string) bool { return method == "POST" || method == "PUT" || method == "PATCH" }

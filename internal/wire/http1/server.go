@@ -14,28 +14,11 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
-// Config is shared by the servers of all connections.
-type Config struct {
-	// MaxHead limits a request head, and a trailer section, in bytes.
-	MaxHead int
-	// HeadTimeout is the total time for a head: from the start of the connection
-	// for the first, and from its first byte for the others.
-	HeadTimeout time.Duration
-	// IdleTimeout limits the wait between requests.
-	IdleTimeout time.Duration
-	// ClientTimeout limits silence while the client should send or read.
-	ClientTimeout time.Duration
-	// FinTimeout limits silence while a connection is being closed.
-	FinTimeout time.Duration
-	// KeepIdleOnDrain lets an idle connection make one more request.
-	KeepIdleOnDrain bool
-}
-
 // Server serves one client connection. Between requests, all that there is of
 // the connection is this struct: no goroutine and no buffer.
 type Server struct {
 	conn      *netio.Conn
-	config    *Config
+	config    *message.Config
 	handler   message.Handler
 	idleUntil netio.Instant // zero during an exchange
 	served    bool
@@ -63,7 +46,7 @@ const (
 )
 
 // Init prepares s. Only Drain may have been called before.
-func (s *Server) Init(conn *netio.Conn, config *Config, handler message.Handler) {
+func (s *Server) Init(conn *netio.Conn, config *message.Config, handler message.Handler) {
 	s.conn, s.config, s.handler = conn, config, handler
 	now := netio.Now()
 	s.idleUntil = now.Add(config.HeadTimeout)

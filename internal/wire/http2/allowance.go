@@ -6,10 +6,10 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
-// allowance limits frames that cause work and carry no message. Time forgives them
+// Allowance limits frames that cause work and carry no message. Time forgives them
 // slowly, and useful traffic earns more, so that a busy peer is never mistaken
 // for a flood. The zero value is a full allowance.
-type allowance struct {
+type Allowance struct {
 	spent    int // negative when more has been earned
 	forgiven netio.Instant
 }
@@ -20,8 +20,8 @@ const (
 	maxEarned         = 1 << 16
 )
 
-// spend takes one unit, and reports whether there was one.
-func (b *allowance) spend(now netio.Instant) bool {
+// Spend takes one unit, and reports whether there was one.
+func (b *Allowance) Spend(now netio.Instant) bool {
 	if n := now.Sub(b.forgiven) / allowanceInterval; n > 0 {
 		b.forgiven = b.forgiven.Add(n * allowanceInterval)
 		if b.spent > 0 {
@@ -32,7 +32,8 @@ func (b *allowance) spend(now netio.Instant) bool {
 	return b.spent <= allowanceBurst
 }
 
-func (b *allowance) earn(n int) { b.spent = max(b.spent-n, -maxEarned) }
+// Earn adds n units, and keeps at most so many beyond a full allowance.
+func (b *Allowance) Earn(n, most int) { b.spent = max(b.spent-n, -most) }
 
 // chatterPerFrame is what a frame of a message earns. Peers answer one with up
 // to two WINDOW_UPDATEs, a PING that measures the path, and a PRIORITY or a reset.
@@ -40,7 +41,7 @@ const chatterPerFrame = 4
 
 // chargeChatter pays for a frame that moves no message forward.
 func (c *conn) chargeChatter() error {
-	if !c.chatter.spend(c.now) {
+	if !c.chatter.Spend(c.now) {
 		return excess("too many frames without content")
 	}
 	return nil
@@ -49,7 +50,7 @@ func (c *conn) chargeChatter() error {
 // chargeReset pays for a stream that a client has wasted, by resetting it or by
 // making the server do so. A pod can reset only what it was asked for.
 func (c *conn) chargeReset() error {
-	if !c.client && !c.resets.spend(c.now) {
+	if !c.client && !c.resets.Spend(c.now) {
 		return excess("too many reset streams")
 	}
 	return nil

@@ -110,12 +110,12 @@ func TestShortDeadlinesAreNoFlood(t *testing.T) {
 }
 
 func TestBudget(t *testing.T) {
-	var b allowance
+	var b Allowance
 	now := netio.Now()
 	exhaust := func(want int) {
 		t.Helper()
 		got := 0
-		for b.spend(now) {
+		for b.Spend(now) {
 			got++
 		}
 		if b.spent--; got != want {
@@ -127,8 +127,8 @@ func TestBudget(t *testing.T) {
 	exhaust(100)
 	now = now.Add(time.Hour)
 	exhaust(allowanceBurst)
-	b.earn(5000)
+	b.Earn(5000, maxEarned)
 	exhaust(5000)
-	b.earn(1 << 30)
+	b.Earn(1<<30, maxEarned)
 	exhaust(allowanceBurst + maxEarned)
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
@@ -23,7 +24,7 @@ func pair(t testing.TB) (exchange func() error) {
 	accepted, err := listener.Accept()
 	testkit.Must(t, err)
 
-	cfg := &Config{ClientTimeout: testkit.Patience, IdleTimeout: testkit.Patience, OnPanic: failOnPanic(t)}
+	cfg := &Config{MaxHead: maxHead, FinTimeout: time.Second, ClientTimeout: testkit.Patience, IdleTimeout: testkit.Patience, OnPanic: failOnPanic(t)}
 	content, response := make([]byte, 1024), newResponse(200, true, field("content-type", "text/plain"))
 	response.Length = int64(len(content))
 	server := NewServer(accepted, cfg, handlerFunc(func(d message.Downstream) {

@@ -54,7 +54,7 @@ const (
 func (c *conn) onContinuation(header h2.FrameHeader, fragment []byte) error {
 	b := &c.block
 	b.frames++
-	limit := max(minBlockLimit, 2*c.cfg.maxHead())
+	limit := max(minBlockLimit, 2*c.cfg.MaxHead)
 	if len(b.encoded)+len(fragment) > limit || b.frames > maxBlockFrames+limit/maxFrameSize {
 		return excess("header block too large")
 	}
@@ -71,7 +71,7 @@ func (c *conn) onBlock() (err error) {
 	} else {
 		err = c.side.onHead(s, &c.block)
 	}
-	c.block, c.section, c.headSince = headerBlock{}, section{}, 0
+	c.block, c.section, c.headSince = headerBlock{}, Section{}, 0
 	return err
 }
 

@@ -29,7 +29,7 @@ type Client struct {
 }
 
 // NewClient takes over a connection and greets the pod, without waiting for it.
-func NewClient(socket *netio.Conn, cfg *Config) (*Client, error) {
+func NewClient(socket *netio.Conn, cfg *message.Config) (*Client, error) {
 	c := new(Client)
 	c.init(socket, cfg, c, &downloadWindows)
 	c.client, c.idleSince = true, c.now

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/http2/hpack"
 
 	"github.com/zonerouter/zonerouter/internal/budget"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -33,7 +34,7 @@ type side interface {
 // conn is what both ends of a connection have in common.
 type conn struct {
 	socket *netio.Conn
-	cfg    *Config
+	cfg    *message.Config
 	side   side
 	client bool
 	input
@@ -55,15 +56,15 @@ type conn struct {
 	podMaxHead int64  // a pod's SETTINGS_MAX_HEADER_LIST_SIZE
 
 	decoder *hpack.Decoder
-	section section
+	section Section
 	encoder encoder
-	chatter allowance
-	resets  allowance
+	chatter Allowance
+	resets  Allowance
 	output
 	flow
 }
 
-func (c *conn) init(socket *netio.Conn, cfg *Config, side side, windows *windowPolicy) {
+func (c *conn) init(socket *netio.Conn, cfg *message.Config, side side, windows *windowPolicy) {
 	c.socket, c.cfg, c.side = socket, cfg, side
 	c.framer = h2.NewFramer((*controlQueue)(c), &c.frame)
 	c.streams = make(map[uint32]*stream)

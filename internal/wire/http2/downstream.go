@@ -26,9 +26,9 @@ type downstream struct {
 }
 
 var (
-	_ message.Downstream = (*downstream)(nil)
-	_ message.Resetter   = (*downstream)(nil)
-	_ message.Duplex     = (*downstream)(nil)
+	_ message.Downstream  = (*downstream)(nil)
+	_ message.Resetter    = (*downstream)(nil)
+	_ message.Multiplexed = (*downstream)(nil)
 
 	downstreams = sync.Pool{New: func() any { return new(downstream) }}
 )
@@ -53,7 +53,7 @@ func (d *downstream) finish() {
 	code := h2.ErrCodeInternal
 	if d.sendEnded {
 		code = h2.ErrCodeNo // the rest of the request is not needed (RFC 9113, 8.1)
-		server.resets.earn(1)
+		server.resets.Earn(1, maxEarned)
 		if d.returned && !d.closed && !budget.Reached(budget.Shrinking) {
 			d.linger()
 		}

@@ -44,3 +44,6 @@ func (c *conn) framerError(err error) *violation {
 	}
 	return v
 }
+
+// plain returns the violation without HTTP/2's name and code.
+func (v *violation) plain() error { return fmt.Errorf("%w: %s", message.ErrMalformed, v.reason) }

@@ -6,6 +6,24 @@ import (
 	h2 "golang.org/x/net/http2"
 )
 
+// Preface is what a client sends first (RFC 9113, 3.4).
+const Preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+
+// Sizes that RFC 9113 fixes or starts with.
+const (
+	frameHeaderSize = 9
+	// maxFrameSize is also the most that is sent, whatever the peer allows:
+	// larger frames would save little and make other streams wait.
+	maxFrameSize  = 16 << 10
+	defaultWindow = 1<<16 - 1
+	maxWindow     = 1<<31 - 1
+	maxStreamID   = 1<<31 - 1
+	hpackTable    = 4096
+)
+
+// maxStreams limits the open streams of a connection, on either side.
+const maxStreams = 128
+
 // onFrame handles one whole frame. An error ends the connection.
 func (c *conn) onFrame(frame []byte) error {
 	c.frame.Reset(frame)

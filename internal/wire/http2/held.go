@@ -18,8 +18,6 @@ const (
 	fieldCost = 48
 )
 
-var _ message.Multiplexed = (*downstream)(nil)
-
 // charge adds to what the stream holds. The socket's meter would not do, since a
 // pod's content is still passed on after its connection has ended.
 func (s *stream) charge(n int) {
@@ -31,11 +29,6 @@ func (s *stream) charge(n int) {
 func (s *stream) chargeInbox() {
 	s.charge(s.inbox.size - s.inboxCharged)
 	s.inboxCharged = s.inbox.size
-}
-
-// headCost returns what a section that has just been decoded takes.
-func (c *conn) headCost(sec *section) int {
-	return c.cfg.maxHead() - sec.room + fieldCost*len(sec.fields)
 }
 
 // chargeInput follows a run of the reader, which may keep an incomplete frame
@@ -111,26 +104,14 @@ func (d *downstream) WasShed() bool {
 func (s *Server) Census(census []budget.Holding, whole budget.Holding, now netio.Instant) []budget.Holding {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// The connection is a tenant's only if all its streams are, or giving it up
-	// would harm another.
-	var tenant *budget.Tenant
-	mixed, unlisted := false, s.meter.Bytes()
+	first, unlisted := len(census), s.meter.Bytes()
 	for id, st := range s.streams {
-		h := budget.Holding{Tenant: st.tenant, Client: whole.Client, Age: now.Sub(st.opened), Holder: whole.Holder, Stream: id}
+		h := budget.Holding{Tenant: st.tenant, Age: now.Sub(st.opened), Stream: id}
 		h.Include(int64(st.charged), st.stalledFor(now))
 		message.IncludeHeld(&h, st.partner, now)
-		if whole.State == budget.Leaving {
-			h.State = budget.Leaving
-		}
 		census, unlisted = append(census, h), unlisted-int64(st.charged)
-		if tenant == nil {
-			tenant = st.tenant
-		}
-		mixed = mixed || st.tenant != nil && *st.tenant != *tenant
 	}
-	if whole.Tenant = tenant; mixed {
-		whole.Tenant = nil
-	}
+	whole.Comprise(census[first:])
 	switch {
 	case whole.State != budget.Busy:
 	case s.headSince != 0 && s.socket.Silent():

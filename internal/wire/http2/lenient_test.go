@@ -58,7 +58,7 @@ func TestOnlyAnOpenEndedRequestMayOutlastTheClientTimeout(t *testing.T) {
 	read := func(id uint32, fields ...string) <-chan error {
 		f.headers(id, false, request("POST", fields...)...)
 		c := f.accept()
-		c.Downstream.(message.Duplex).AllowSilence(time.Hour)
+		c.Downstream.(message.Multiplexed).AllowSilence(time.Hour)
 		return inBackground(func() error { _, err := c.ReadBody(); return err })
 	}
 	conversation := read(1)

@@ -2,6 +2,7 @@ package http2
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"net"
@@ -17,6 +18,10 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
+
+type Config = message.Config
+
+const maxHead = 24 << 10
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
@@ -265,6 +270,7 @@ func connect(t testing.TB, cfg Config, h message.Handler) *frontend {
 	if h == nil {
 		h = f
 	}
+	cfg.MaxHead, cfg.FinTimeout = cmp.Or(cfg.MaxHead, maxHead), cmp.Or(cfg.FinTimeout, time.Second)
 	if cfg.OnPanic == nil {
 		cfg.OnPanic = failOnPanic(t)
 	}
@@ -306,7 +312,7 @@ type backend struct {
 func dialSilent(t testing.TB) *backend {
 	t.Helper()
 	ours, theirs := socketPair(t)
-	client, err := NewClient(ours, &Config{OnPanic: failOnPanic(t)})
+	client, err := NewClient(ours, &Config{MaxHead: maxHead, OnPanic: failOnPanic(t)})
 	testkit.Must(t, err)
 	t.Cleanup(func() {
 		client.Close()

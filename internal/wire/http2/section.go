@@ -1,6 +1,7 @@
 package http2
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -19,7 +20,7 @@ const (
 	trailerSection
 )
 
-// The pseudo-headers, as indexes of section.pseudo.
+// The pseudo-headers, as indexes of Section.pseudo.
 const (
 	pseudoMethod = iota
 	pseudoScheme
@@ -29,9 +30,12 @@ const (
 	pseudoCount
 )
 
-// section is a header block as it is decoded and checked (RFC 9113, 8.2 and
+// Section is a header block as it is decoded and checked (RFC 9113, 8.2 and
 // 8.3). Nothing gets into it that could change the framing of HTTP/1.1.
-type section struct {
+//
+// HTTP/3 has the same rules (RFC 9114, 4.2 and 4.3), and uses the exported
+// methods. Their errors wrap [message.ErrMalformed].
+type Section struct {
 	kind    sectionKind
 	fromPod bool
 	room    int // bytes left of MaxHead
@@ -59,9 +63,9 @@ var (
 
 // decode reads a block, with its regular fields in the memory of fields. The result
 // is valid until the block has been handled.
-func (c *conn) decode(b *headerBlock, kind sectionKind, fields message.Fields) (*section, error) {
+func (c *conn) decode(b *headerBlock, kind sectionKind, fields message.Fields) (*Section, error) {
 	sec := &c.section
-	sec.kind, sec.fromPod, sec.room = kind, c.client, c.cfg.maxHead()
+	sec.kind, sec.fromPod, sec.room = kind, c.client, c.cfg.MaxHead
 	sec.fields, sec.length = fields.Emptied(), message.UnknownLength
 	c.decoder.SetEmitEnabled(kind != unwantedSection)
 	_, err := c.decoder.Write(b.encoded)
@@ -80,7 +84,7 @@ func (c *conn) decode(b *headerBlock, kind sectionKind, fields message.Fields) (
 	return sec, nil
 }
 
-func (sec *section) add(f hpack.HeaderField) {
+func (sec *Section) add(f hpack.HeaderField) {
 	switch {
 	case sec.fault != nil:
 	case f.IsPseudo():
@@ -95,7 +99,7 @@ func (sec *section) add(f hpack.HeaderField) {
 	}
 }
 
-func (sec *section) addPseudo(name, value string) *violation {
+func (sec *Section) addPseudo(name, value string) *violation {
 	index, kind, valid := 0, requestSection, false
 	switch name {
 	case ":method":
@@ -125,7 +129,7 @@ func (sec *section) addPseudo(name, value string) *violation {
 	return nil
 }
 
-func (sec *section) addRegular(name, value string) *violation {
+func (sec *Section) addRegular(name, value string) *violation {
 	if sec.kind == requestSection && name == "cookie" && sec.cookieAt != 0 {
 		sec.room -= len("; ") + len(value)
 	} else {
@@ -161,7 +165,7 @@ func (sec *section) addRegular(name, value string) *violation {
 	return nil
 }
 
-func (sec *section) addHopByHop(name, value string) *violation {
+func (sec *Section) addHopByHop(name, value string) *violation {
 	switch name {
 	case "content-length":
 		n, ok := message.MergeLength(sec.length, value)
@@ -182,7 +186,7 @@ func (sec *section) addHopByHop(name, value string) *violation {
 }
 
 // addCrumb joins cookie fields into the one line that HTTP/1.1 allows (RFC 9113, 8.2.3).
-func (sec *section) addCrumb(value string) {
+func (sec *Section) addCrumb(value string) {
 	if sec.cookieAt == 0 {
 		sec.fields.Add("cookie", value)
 		sec.cookieAt = len(sec.fields)
@@ -200,7 +204,7 @@ func (sec *section) addCrumb(value string) {
 	sec.crumbs = append(sec.crumbs, value...)
 }
 
-func (sec *section) joinCrumbs() {
+func (sec *Section) joinCrumbs() {
 	if sec.crumbs != nil {
 		sec.fields[sec.cookieAt-1].Value = string(sec.crumbs)
 	}
@@ -215,12 +219,12 @@ func isLowerToken(s string) bool {
 	return s != ""
 }
 
-func (sec *section) head(last bool) message.Head {
+func (sec *Section) head(last bool) message.Head {
 	return message.Head{Version: message.HTTP2, Fields: sec.fields, Length: sec.length, HasBody: !last}
 }
 
 // request fills r with whatever was understood, and says what is wrong with it.
-func (sec *section) request(r *message.Request, last bool) *violation {
+func (sec *Section) request(r *message.Request, last bool) *violation {
 	*r = message.Request{
 		Head:            sec.head(last),
 		Method:          sec.pseudo[pseudoMethod],
@@ -250,6 +254,23 @@ func (sec *section) request(r *message.Request, last bool) *violation {
 	return nil
 }
 
+var errConnect = errors.New("CONNECT is not supported")
+
+// rejection returns the status for a request that cannot be served, or zero.
+func rejection(r *message.Request, fault *violation) (status int, cause error) {
+	switch {
+	case fault == errHeadTooLarge:
+		return 431, fault
+	case fault == errTargetTooLong:
+		return 414, fault
+	case fault != nil:
+		return 400, fault
+	case r.Method == "CONNECT":
+		return 405, errConnect
+	}
+	return 0, nil
+}
+
 // withoutPort returns the part of an authority that chooses a route.
 func withoutPort(authority string) string {
 	if name, found := strings.CutSuffix(strings.TrimRight(authority, "0123456789"), ":"); found {
@@ -258,11 +279,11 @@ func withoutPort(authority string) string {
 	return authority
 }
 
-// response fills r, the answer to a request with this method.
-func (sec *section) response(r *message.Response, method string, last bool) *violation {
+// response fills r, which with toHead is the answer to a HEAD request.
+func (sec *Section) response(r *message.Response, toHead, last bool) *violation {
 	status, _ := message.ParseLength(sec.pseudo[pseudoStatus])
 	*r = message.Response{Head: sec.head(last), Status: int(status)}
-	allowsBody := message.AllowsBody(method, r.Status)
+	allowsBody := !toHead && message.AllowsBody("", r.Status)
 	r.HasBody = r.HasBody && allowsBody
 	switch {
 	case sec.fault != nil:
@@ -276,3 +297,39 @@ func (sec *section) response(r *message.Response, method string, last bool) *vio
 	}
 	return nil
 }
+
+// Begin starts a head, in the memory of fields, or a trailer section.
+func (sec *Section) Begin(trailers bool, maxHead int, fields message.Fields) {
+	*sec = Section{kind: requestSection, room: maxHead, fields: fields.Emptied(), length: message.UnknownLength}
+	if trailers {
+		sec.kind = trailerSection
+	}
+}
+
+// Add takes the next field, and reports whether the section is still valid.
+func (sec *Section) Add(name, value string) bool {
+	sec.add(hpack.HeaderField{Name: name, Value: value})
+	return sec.fault == nil
+}
+
+// Request fills r with whatever was understood. If it cannot be served, it
+// returns the status to reject it with. Last means that nothing follows the head.
+func (sec *Section) Request(r *message.Request, last bool) (status int, cause error) {
+	sec.joinCrumbs()
+	fault := sec.request(r, last)
+	if status, cause = rejection(r, fault); fault != nil {
+		cause = fault.plain()
+	}
+	return status, cause
+}
+
+// Trailers returns a trailer section.
+func (sec *Section) Trailers() (message.Fields, error) {
+	if sec.fault != nil {
+		return nil, sec.fault.plain()
+	}
+	return sec.fields, nil
+}
+
+// Cost returns the memory that the section takes.
+func (sec *Section) Cost(maxHead int) int { return maxHead - sec.room + fieldCost*len(sec.fields) }

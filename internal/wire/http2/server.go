@@ -40,10 +40,8 @@ const (
 	hastyReset = 5 * time.Millisecond
 )
 
-var errConnect = errors.New("CONNECT is not supported")
-
 // NewServer takes over a connection whose next input is the [Preface].
-func NewServer(socket *netio.Conn, cfg *Config, h message.Handler) *Server {
+func NewServer(socket *netio.Conn, cfg *message.Config, h message.Handler) *Server {
 	s := &Server{handler: h}
 	s.init(socket, cfg, s, &uploadWindows)
 	s.preface, s.idleSince = Preface, s.now
@@ -112,7 +110,7 @@ func (s *Server) onHead(_ *stream, b *headerBlock) error {
 	if b.id > s.lastID+2 {
 		s.skipped = [2]uint32{s.lastID, b.id}
 	}
-	if len(s.streams) >= maxStreams || s.running+len(s.arrived) >= maxHandlers || s.drain.phase >= refusing {
+	if len(s.streams) >= maxStreams || s.running+len(s.arrived) >= maxHandlers || s.drain.phase >= Refusing {
 		s.lastID = b.id
 		if err := s.skipBlock(b); err != nil {
 			return err
@@ -137,21 +135,13 @@ func (s *Server) accept(b *headerBlock) error {
 	}
 	d.open(b.id)
 	d.onHead(b, d.request.Length)
-	if d.charge(netio.ExchangeCost + s.headCost(sec)); !b.last {
+	if d.charge(netio.ExchangeCost + sec.Cost(s.cfg.MaxHead)); !b.last {
 		d.charge(netio.GoroutineCost)
 	}
 	s.accepted, s.arrived = b.id, append(s.arrived, d)
-	switch {
-	case fault == errHeadTooLarge:
-		d.status, d.cause = 431, fault
-	case fault == errTargetTooLong:
-		d.status, d.cause = 414, fault
-	case fault != nil:
+	if d.status, d.cause = rejection(&d.request, fault); d.status == 400 {
 		// The reset is the answer (RFC 9113, 8.1.1). The handler is told for its log.
-		d.status, d.cause = 400, fault
 		return s.streamError(b.id, fault)
-	case d.request.Method == "CONNECT":
-		d.status, d.cause = 405, errConnect
 	}
 	return nil
 }
@@ -205,7 +195,7 @@ func (s *Server) startHandlers() {
 func (s *Server) handlerDone() {
 	if s.running--; s.running == 0 {
 		s.idleSince = netio.Now()
-		if s.drain.phase != serving {
+		if s.drain.phase != Serving {
 			s.socket.Wake()
 		}
 	}

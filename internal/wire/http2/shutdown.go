@@ -12,25 +12,27 @@ import (
 
 // drain is a Server's progress through a graceful shutdown (RFC 9113, 6.8).
 type drain struct {
-	phase drainPhase
+	phase DrainPhase
 	due   netio.Instant // when to stop waiting for the client
 }
 
-type drainPhase uint8
+// DrainPhase is a step of a shutdown. HTTP/3 takes the same, up to Refusing.
+type DrainPhase uint8
 
+// The phases, in order.
 const (
-	serving drainPhase = iota
-	// awaiting: the client has sent no request yet. Some fail the one for which
+	Serving DrainPhase = iota
+	// Awaiting: the client has sent no request yet. Some fail the one for which
 	// they made the connection if a GOAWAY comes first.
-	awaiting
-	// announced: the client has been told to open no more streams, and those
+	Awaiting
+	// Announced: the client has been told to open no more streams, and those
 	// that it sent before it knew are still accepted.
-	announced
-	// refusing: the last stream has been named.
-	refusing
-	// confirming: all responses are sent. Closing before the client has read
+	Announced
+	// Refusing: the last stream has been named.
+	Refusing
+	// Confirming: all responses are sent. Closing before the client has read
 	// them would answer its next WINDOW_UPDATE with a TCP reset, and lose them.
-	confirming
+	Confirming
 )
 
 const (
@@ -45,11 +47,11 @@ var errDrained = errors.New("connection drained")
 func (s *Server) Drain() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err != nil || s.drain.phase != serving {
+	if s.err != nil || s.drain.phase != Serving {
 		return
 	}
 	if s.accepted == 0 {
-		s.drain = drain{awaiting, netio.Now().Add(announceTime)}
+		s.drain = drain{Awaiting, netio.Now().Add(announceTime)}
 	} else {
 		s.announce()
 	}
@@ -58,10 +60,10 @@ func (s *Server) Drain() {
 
 func (s *Server) announce() {
 	s.queued(s.framer.WriteGoAway(maxStreamID, h2.ErrCodeNo, nil))
-	s.ping(announced, netio.Now().Add(announceTime))
+	s.ping(Announced, netio.Now().Add(announceTime))
 }
 
-func (s *Server) ping(phase drainPhase, due netio.Instant) {
+func (s *Server) ping(phase DrainPhase, due netio.Instant) {
 	s.drain = drain{phase, due}
 	s.queued(s.framer.WritePing(false, [8]byte{byte(phase)}))
 }
@@ -73,28 +75,28 @@ func (s *Server) onPingAck(payload [8]byte) {
 }
 
 func (s *Server) refuseMore() {
-	if s.drain.phase < refusing {
-		s.drain.phase = refusing
+	if s.drain.phase < Refusing {
+		s.drain.phase = Refusing
 		s.queued(s.framer.WriteGoAway(s.accepted, h2.ErrCodeNo, nil))
 	}
 }
 
 // advanceDrain returns when it has to be called again, or errDrained.
 func (s *Server) advanceDrain() (netio.Instant, error) {
-	if s.drain.phase == awaiting && (s.accepted != 0 || s.now >= s.drain.due) {
+	if s.drain.phase == Awaiting && (s.accepted != 0 || s.now >= s.drain.due) {
 		s.announce()
 	}
-	if s.drain.phase == announced && s.now >= s.drain.due {
+	if s.drain.phase == Announced && s.now >= s.drain.due {
 		s.refuseMore()
 	}
-	if s.drain.phase == refusing && s.running == 0 {
+	if s.drain.phase == Refusing && s.running == 0 {
 		if s.accepted == 0 {
 			return 0, errDrained
 		}
-		s.ping(confirming, s.idleSince.Add(confirmTime))
+		s.ping(Confirming, s.idleSince.Add(confirmTime))
 	}
 	switch {
-	case s.drain.phase == serving || s.drain.phase == refusing:
+	case s.drain.phase == Serving || s.drain.phase == Refusing:
 		return netio.Never, nil
 	case s.now >= s.drain.due:
 		return 0, errDrained
@@ -132,7 +134,7 @@ func (s *Server) respondingSince(closed netio.Instant) bool {
 		return false
 	}
 	s.refuseMore()
-	return netio.Now() < max(closed, s.wroteAt).Add(s.cfg.finTimeout())
+	return netio.Now() < max(closed, s.wroteAt).Add(s.cfg.FinTimeout)
 }
 
 // hangUp fails the streams that are left, sends what is queued, and closes.
@@ -140,13 +142,13 @@ func (s *Server) hangUp(err error) {
 	written := make(chan struct{})
 	s.endWith(err, func() { close(written) })
 	// The write timeout does not bound this if the client keeps reading a trickle.
-	giveUp := time.AfterFunc(max(s.cfg.finTimeout(), confirmTime), s.socket.Reset)
+	giveUp := time.AfterFunc(max(s.cfg.FinTimeout, confirmTime), s.socket.Reset)
 	<-written
 	giveUp.Stop()
 	if err == io.EOF {
 		s.socket.Finish()
 	} else {
-		s.socket.Linger(s.cfg.finTimeout())
+		s.socket.Linger(s.cfg.FinTimeout)
 	}
 }
 

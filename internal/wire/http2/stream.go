@@ -67,7 +67,7 @@ func (s *stream) open(id uint32) {
 	c := s.conn
 	s.id, c.lastID, c.streams[id] = id, id, s
 	s.window, s.recvWindow, s.sendWindow = c.windows.initial, c.windows.initial, c.peerWindow
-	c.chatter.earn(chatterPerFrame)
+	c.chatter.Earn(chatterPerFrame, maxEarned)
 }
 
 func (s *stream) close() {
@@ -127,14 +127,8 @@ func (s *stream) lose(err error) {
 }
 
 func (s *stream) abortPartner() {
-	partner := s.partner
+	message.Abort(s.partner, s.lost)
 	s.partner = nil
-	reset, wasReset := s.lost.(message.ResetError) //nolint:errorlint // It is never wrapped here.
-	if resetter, ok := partner.(message.Resetter); ok && wasReset {
-		resetter.Reset(reset.Code)
-	} else if partner != nil {
-		partner.Abort()
-	}
 }
 
 // connectionError is what the end of the connection means to this stream.
@@ -254,7 +248,7 @@ func (s *stream) wrote(start int) {
 	size := len(c.out) - start
 	s.frameAt, s.frameBatch = start, c.batch
 	s.usage.Out += int64(size)
-	c.chatter.earn(chatterPerFrame + size>>9)
+	c.chatter.Earn(chatterPerFrame+size>>9, maxEarned)
 	s.moved()
 }
 

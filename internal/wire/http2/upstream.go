@@ -130,12 +130,8 @@ func (u *upstream) onHead(b *headerBlock) error {
 		return err
 	}
 	u.answered, u.progress = true, c.now
-	method := ""
-	if u.head {
-		method = "HEAD"
-	}
-	u.charge(c.headCost(sec))
-	fault := sec.response(r, method, b.last)
+	u.charge(sec.Cost(c.cfg.MaxHead))
+	fault := sec.response(r, u.head, b.last)
 	switch {
 	case fault != nil:
 		return c.streamError(u.id, fault)

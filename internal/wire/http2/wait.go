@@ -111,3 +111,11 @@ func (s *stream) moved() {
 		s.progress = netio.Now()
 	}
 }
+
+// after returns when a timeout that began at from expires. Zero means no limit.
+func after(from netio.Instant, timeout time.Duration) netio.Instant {
+	if timeout == 0 {
+		return netio.Never
+	}
+	return from.Add(timeout)
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/quic-go/quic-go"
 
 	"github.com/zonerouter/zonerouter/internal/budget"
+	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
@@ -31,8 +32,8 @@ type Conn struct {
 	nextID quic.StreamID
 	// critical has a bit for each type of unidirectional stream that may come once.
 	critical uint8
-	// waste counts what caused work and no response, less the responses.
-	waste     int
+	// waste pays for streams that are reset at once, and for frames without content.
+	waste     http2.Allowance
 	idleSince netio.Instant
 	connTimer
 }
@@ -88,8 +89,8 @@ func (c *Conn) Serve(handler message.Handler) {
 func (c *Conn) admit(stream *quic.Stream) *downstream {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.phase == refusing {
-		c.spend(1)
+	if c.phase == http2.Refusing {
+		c.spend()
 		return nil
 	}
 	d := &downstream{conn: c, stream: stream, opened: netio.Now(), first: c.nextID == 0}
@@ -110,27 +111,20 @@ func (c *Conn) forget(d *downstream) {
 		c.chargeFlight(0)
 	}
 	if c.idleSince = netio.Now(); d.complete {
-		c.waste = max(c.waste-2, -maxWaste)
+		c.waste.Earn(2, maxEarned)
 	} else if c.idleSince.Sub(d.opened) < hastyReset {
-		c.spend(1)
+		c.spend()
 	}
 }
 
-// The allowance for streams that are reset at once, and for frames without content.
 const (
-	maxWaste      = 1000
-	wasteInterval = 10 * time.Millisecond // forgives one
-	hastyReset    = time.Second
+	maxEarned  = 1000
+	hastyReset = time.Second
 )
 
 // spend needs c.mu.
-func (c *Conn) spend(n int) {
-	now := netio.Now()
-	if c.waste > 0 {
-		c.waste = max(0, c.waste-int(now.Sub(c.forgiven)/wasteInterval))
-	}
-	c.forgiven = now.Add(-(now.Sub(c.forgiven) % wasteInterval))
-	if c.waste += n; c.waste > maxWaste {
+func (c *Conn) spend() {
+	if !c.waste.Spend(netio.Now()) {
 		c.fail(&violation{codeExcessiveLoad, "too many reset streams or empty frames"})
 	}
 }
@@ -171,26 +165,18 @@ func (c *Conn) Census(census []budget.Holding, whole budget.Holding, now netio.I
 		flight = int64(c.quic.ConnectionStats().CongestionWindow)
 	}
 	perReceiver := c.chargeFlight(flight)
-	whole.Bytes = c.meter.Bytes() - flight
+	whole.Bytes = max(0, c.meter.Bytes()-flight)
 
-	// The connection is a tenant's only if all its streams are, or giving it up would harm another.
-	mixed := false
+	first := len(census)
 	for id, d := range c.streams {
-		h := budget.Holding{Tenant: d.tenant.Load(), Client: whole.Client, Age: now.Sub(d.opened), Holder: whole.Holder, Stream: censusID(id)}
+		h := budget.Holding{Tenant: d.tenant.Load(), Age: now.Sub(d.opened), Stream: censusID(id)}
 		if h.Bytes = flight / int64(len(c.streams)); d.receiving.Load() {
-			h.Bytes, whole.Bytes = h.Bytes+perReceiver, whole.Bytes-perReceiver
+			h.Bytes, whole.Bytes = h.Bytes+perReceiver, max(0, whole.Bytes-perReceiver)
 		}
-		if d.describe(&h, now); whole.State == budget.Leaving {
-			h.State = budget.Leaving
-		}
-		if census = append(census, h); whole.Tenant == nil {
-			whole.Tenant = h.Tenant
-		}
-		mixed = mixed || h.Tenant != nil && *h.Tenant != *whole.Tenant
+		d.describe(&h, now)
+		census = append(census, h)
 	}
-	if whole.Bytes = max(0, whole.Bytes); mixed {
-		whole.Tenant = nil
-	}
+	whole.Comprise(census[first:])
 	if len(c.streams) > 0 {
 		whole.Age = 0 // its streams go first
 	} else if whole.State == budget.Busy {
@@ -240,7 +226,7 @@ func (c *Conn) EndIdle() bool {
 	if len(c.streams) > 0 {
 		return false
 	}
-	c.phase = refusing
+	c.phase = http2.Refusing
 	c.close(codeNoError, "")
 	return true
 }

@@ -80,7 +80,7 @@ func (c *Conn) readUnidirectional(stream *quic.ReceiveStream) error {
 func (c *Conn) chatter() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.spend(1)
+	c.spend()
 }
 
 // readControl checks a client's control stream, of which nothing changes how it is served.

@@ -59,7 +59,6 @@ type downstream struct {
 var (
 	_ message.Downstream  = (*downstream)(nil)
 	_ message.Resetter    = (*downstream)(nil)
-	_ message.Duplex      = (*downstream)(nil)
 	_ message.Multiplexed = (*downstream)(nil)
 )
 
@@ -90,7 +89,7 @@ func (d *downstream) readHead() (status int, err error) {
 
 	r := &d.request
 	status, err = d.in.section.Request(r, d.in.ended())
-	if failure == nil && err == nil && r.HasBody && r.Length <= 0 && (r.Length == 0 || !usuallyHasBody(r.Method)) {
+	if failure == nil && err == nil && r.HasBody && r.Length <= 0 && (r.Length == 0 || !message.ExpectsBody(r.Method)) {
 		d.readDue = netio.Now().Add(finTime)
 		r.HasBody = d.in.fill() != io.EOF // any other error comes again with the body
 	}
@@ -116,10 +115,6 @@ func (d *downstream) readHead() (status int, err error) {
 		d.setReceiving(false)
 	}
 	return status, err
-}
-
-func usuallyHasBody(method string) bool {
-	return method == "POST" || method == "PUT" || method == "PATCH"
 }
 
 // refuse answers a breach of the protocol.
@@ -191,6 +186,10 @@ func (d *downstream) Trailers() message.Fields     { return d.in.trailers }
 func (d *downstream) BufferedBody() ([]byte, bool) { return d.whole, d.isWhole }
 func (d *downstream) StopBody()                    { d.stream.CancelRead(codeNoError) }
 func (d *downstream) Claim(t *budget.Tenant)       { d.tenant.Store(t) }
+
+// Rest declines, since QUIC's own window holds the client back.
+func (d *downstream) Rest() bool     { return false }
+func (d *downstream) LimitReads(int) {}
 
 func (d *downstream) Usage() message.Usage {
 	return message.Usage{In: d.in.total, Out: d.sent, HeadTime: d.head}

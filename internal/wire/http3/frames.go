@@ -23,8 +23,7 @@ const (
 
 	streamControl = 0x0
 	streamPush    = 0x1
-	streamEncoder = 0x2
-	streamDecoder = 0x3
+	streamDecoder = 0x3 // QPACK's, as is 0x2
 )
 
 // onlyInHTTP2 reports whether a type of frame is one that HTTP/3 forbids.

@@ -17,11 +17,11 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/quic-go/quic-go"
 
 	"github.com/zonerouter/zonerouter/internal/budget"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -38,20 +38,11 @@ const (
 
 // Config is shared by many connections, and must not change once in use. All of it is required.
 type Config struct {
+	*message.Config
 	TLS *tls.Config
-	// MaxHead limits a head or trailer section, counted as HTTP/1.1 would spell it.
-	MaxHead int
-	// ClientTimeout limits a stream's silence while the client should send or read.
-	ClientTimeout time.Duration
-	// HeadTimeout limits the total time of the handshake, and of each head.
-	HeadTimeout time.Duration
-	// IdleTimeout limits the time without a request.
-	IdleTimeout time.Duration
 	// Admits is asked before a handshake begins. The address may be forged.
 	Admits func(netip.Addr) bool
-	// OnPanic is told of a panic, which has ended one connection.
-	OnPanic func(value any)
-	Counts  *Counts
+	Counts *Counts
 }
 
 // Counts are the outcomes of clients' first packets.
@@ -80,9 +71,8 @@ type Listener struct {
 	handshakes  atomic.Int64
 	connections sync.WaitGroup
 
-	mu sync.Mutex
-	// open counts connections from their first packet.
-	open     int
+	// mu keeps connections from being added to once it is draining.
+	mu       sync.Mutex
 	draining bool
 }
 
@@ -119,7 +109,6 @@ func (l *Listener) begin(ctx context.Context, client *quic.ClientInfo) (context.
 		l.config.Counts.Refused.Add(1)
 		return nil, errRefused
 	}
-	l.open++
 	l.connections.Add(1)
 	l.handshakes.Add(1)
 	a.meter.Add(connCost)
@@ -127,10 +116,6 @@ func (l *Listener) begin(ctx context.Context, client *quic.ClientInfo) (context.
 		defer l.connections.Done()
 		l.settle(a, &l.config.Counts.Failed)
 		a.meter.Close()
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.open--
-		l.closeIfDrained()
 	})
 	return context.WithValue(ctx, accountKey{}, a), nil
 }
@@ -163,13 +148,10 @@ func (l *Listener) Drain() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.draining = true
-	l.closeIfDrained()
-}
-
-func (l *Listener) closeIfDrained() {
-	if l.draining && l.open == 0 {
-		go l.listener.Close() // it waits for a handshake that may be waiting for l.mu
-	}
+	go func() {
+		l.connections.Wait()
+		l.listener.Close()
+	}()
 }
 
 // Close is Drain that also ends the handshakes.

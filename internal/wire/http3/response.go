@@ -134,8 +134,8 @@ func (d *downstream) write(p []byte) error {
 	return nil
 }
 
-// AwaitRoom implements [relay.Sink]. QUIC does not say how much it would take, so
-// this only keeps small what a stalled response holds.
+// AwaitRoom only keeps small what a stalled response holds, since QUIC does not
+// say how much it would take.
 func (d *downstream) AwaitRoom() (int, error) { return netio.ReadSize() / 2, nil }
 
 func (d *downstream) End(trailers message.Fields) error {

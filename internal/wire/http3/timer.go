@@ -6,6 +6,7 @@ import (
 
 	"github.com/quic-go/quic-go/quicvarint"
 
+	"github.com/zonerouter/zonerouter/internal/wire/http2"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -15,27 +16,14 @@ type connTimer struct {
 	timer *time.Timer
 	// resting means that the timer is set for the idle timeout, and stopped that it is set no more.
 	resting, stopped bool
-	phase            drainPhase
+	phase            http2.DrainPhase
 	phaseDue         netio.Instant
-	beatAt, forgiven netio.Instant
+	beatAt           netio.Instant
 	// sentAt is when the count of packets was last seen to have grown.
 	packets uint64
 	sentAt  netio.Instant
 	closing atomic.Bool
 }
-
-type drainPhase uint8
-
-const (
-	serving drainPhase = iota
-	// awaiting: a client that has sent no request gets time for the one that it came for.
-	awaiting
-	// announced: it has been told to open no more streams, and those that it sent
-	// before it knew are still accepted.
-	announced
-	// refusing: the last stream has been named.
-	refusing
-)
 
 const (
 	// heartbeat is well within the idle timeout of 30 s that most clients ask for.
@@ -54,8 +42,8 @@ const (
 func (c *Conn) Drain() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.phase == serving {
-		c.phase, c.phaseDue = awaiting, netio.Now().Add(announceTime)
+	if c.phase == http2.Serving {
+		c.phase, c.phaseDue = http2.Awaiting, netio.Now().Add(announceTime)
 		c.tick()
 	}
 }
@@ -67,9 +55,9 @@ func (c *Conn) tick() {
 	}
 	now, wait := netio.Now(), heartbeat
 	switch c.resting = false; {
-	case len(c.streams) == 0 && c.phase == serving:
+	case len(c.streams) == 0 && c.phase == http2.Serving:
 		if wait = c.idleSince.Add(c.config.IdleTimeout).Sub(now); wait <= 0 {
-			c.phase = awaiting
+			c.phase = http2.Awaiting
 		}
 		c.resting = wait > heartbeat
 	case len(c.streams) > 0 && now.Sub(max(c.beatAt, c.idleSince)) >= heartbeat:
@@ -77,7 +65,7 @@ func (c *Conn) tick() {
 		_ = c.control.TryWriteAll([]byte{frameReserved, 0}) // a client that takes nothing times out
 		c.beatAt = now
 	}
-	if c.phase != serving {
+	if c.phase != http2.Serving {
 		wait = drainTick
 		c.advanceDrain(now)
 	}
@@ -97,13 +85,13 @@ func (c *Conn) advanceDrain(now netio.Instant) {
 		c.packets, c.sentAt = packets, now
 	}
 	switch due := now >= c.phaseDue; {
-	case c.phase == awaiting && (due || c.nextID != 0):
-		c.phase, c.phaseDue = announced, now.Add(announceTime)
+	case c.phase == http2.Awaiting && (due || c.nextID != 0):
+		c.phase, c.phaseDue = http2.Announced, now.Add(announceTime)
 		c.goAway(anyStream)
-	case c.phase == announced && due:
-		c.phase = refusing
+	case c.phase == http2.Announced && due:
+		c.phase = http2.Refusing
 		c.goAway(uint64(c.nextID))
-	case c.phase == refusing && len(c.streams) == 0:
+	case c.phase == http2.Refusing && len(c.streams) == 0:
 		// Packets that still leave may be retransmissions. A client can also bring them about.
 		if idle := now.Sub(c.idleSince); c.nextID == 0 || idle >= confirmTime && now.Sub(c.sentAt) >= announceTime || idle >= confirmTime+c.config.ClientTimeout {
 			c.close(codeNoError, "")

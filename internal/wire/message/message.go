@@ -100,6 +100,10 @@ func AllowsBody(method string, status int) bool {
 	return status >= 200 && status != 204 && status != 304 && method != "HEAD"
 }
 
+// ExpectsBody reports whether requests with this method usually have content, so
+// that servers want a length even if it is empty (RFC 9110, 8.6).
+func ExpectsBody(method string) bool { return method == "POST" || method == "PUT" || method == "PATCH" }
+
 // WithoutPort returns a Host header without its port.
 func WithoutPort(host string) string {
 	i := len(host) - 1

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -31,6 +32,11 @@ type BodyReader interface {
 	BodyReady() bool
 	// Trailers is valid once ReadBody has returned io.EOF.
 	Trailers() Fields
+	// Rest ends the validity of what ReadBody returned, and gives up the buffer if
+	// that was all there was in it. It reports whether it has.
+	Rest() bool
+	// LimitReads bounds what is taken from the connection at once.
+	LimitReads(n int)
 }
 
 // BodyWriter is the sending half of a stream. A head and content may be held
@@ -39,6 +45,8 @@ type BodyReader interface {
 type BodyWriter interface {
 	WriteBody(p []byte) error
 	Flush() error
+	// AwaitRoom waits until WriteBody can take something without waiting, and returns how much.
+	AwaitRoom() (int, error)
 	// End completes and flushes the message, with or without a body.
 	End(trailers Fields) error
 }
@@ -105,6 +113,27 @@ type Upstream interface {
 // peer. Both halves of the stream may call it at once.
 type Watcher = netio.Watcher
 
+// Config is shared by the connections of all codecs, and must not change once in
+// use. A connection to a pod needs only MaxHead and OnPanic.
+type Config struct {
+	// MaxHead limits a head or trailer section, counted as HTTP/1.1 spells it.
+	MaxHead int
+	// HeadTimeout limits the total time of each head, and of HTTP/2's preface or QUIC's
+	// handshake. The first head of HTTP/1 counts from the start of the connection.
+	HeadTimeout time.Duration
+	// IdleTimeout limits the time without a request, whatever else is sent.
+	IdleTimeout time.Duration
+	// ClientTimeout limits a stream's silence while the client should send or read.
+	ClientTimeout time.Duration
+	// FinTimeout limits silence while a TCP connection is being closed.
+	FinTimeout time.Duration
+	// KeepIdleOnDrain lets an idle HTTP/1 connection make one more request.
+	KeepIdleOnDrain bool
+	// OnPanic is told of a panic on a codec's own goroutine, which has ended one
+	// connection. It is called before the stack unwinds, so debug.Stack shows the cause.
+	OnPanic func(value any)
+}
+
 // Usage is what an exchange has cost on the client's connection.
 type Usage struct {
 	// In and Out count bytes, heads included, before TLS.
@@ -130,3 +159,42 @@ func (e ResetError) Error() string { return "stream reset by the peer" }
 
 // Resetter is a stream that can say why it is aborted.
 type Resetter interface{ Reset(code uint32) }
+
+// Abort fails a stream, which may be nil, and passes on the code with which the
+// other side's was reset.
+func Abort(s Stream, cause error) {
+	reset, wasReset := errors.AsType[ResetError](cause)
+	if resetter, ok := s.(Resetter); ok && wasReset {
+		resetter.Reset(reset.Code)
+	} else if s != nil {
+		s.Abort()
+	}
+}
+
+// Holder is an upstream that can tell what it costs.
+type Holder interface {
+	// Held returns its memory, for how long the pod has not taken what is sent to
+	// it, and its descriptors. Any goroutine may call it, until the exchange has ended.
+	Held(now netio.Instant) (bytes int64, stalled time.Duration, descriptors int32)
+}
+
+// IncludeHeld adds an upstream, which may be nil, to a line of a census.
+func IncludeHeld(h *budget.Holding, upstream Stream, now netio.Instant) {
+	if holder, ok := upstream.(Holder); ok {
+		bytes, stalled, descriptors := holder.Held(now)
+		h.Include(bytes, stalled)
+		h.Descriptors += descriptors
+	}
+}
+
+// Multiplexed is a downstream that is a line of a census by itself. Its request may
+// stay open for as long as its response, as that of a bidirectional gRPC call does.
+type Multiplexed interface {
+	// AllowSilence lets ReadBody wait for that long while nothing moves in either
+	// direction, if that is longer than the client's timeout.
+	AllowSilence(time.Duration)
+	// Claim says whose request it is.
+	Claim(*budget.Tenant)
+	// WasShed reports whether the router has reset it for lack of resources.
+	WasShed() bool
+}
