@@ -57,7 +57,7 @@ var port = Port{Network: "tcp4", Address: "127.0.0.1:0", Purpose: "HTTP"}
 func TestTakingOverFromTheFirstRelease(t *testing.T) {
 	near, old := newPeer(t)
 	p := &Process{log: zap.NewNop(), predecessor: near, orders: make(chan Order, 1)}
-	socket, err := netio.Listen(port.Network, port.Address)
+	socket, err := netio.Adopt(testkit.ListenSocket(t, port.Network, port.Address))
 	testkit.Must(t, err)
 	testkit.Must(t, socket.Control(func(fd int) error {
 		old.says(`{"type":"socket"}`, syscall.UnixRights(fd))
@@ -74,7 +74,7 @@ func TestTakingOverFromTheFirstRelease(t *testing.T) {
 	defer early.Close()
 	socket.SetShared(true)
 	socket.Drain()
-	if _, err := socket.Accept(); !errors.Is(err, net.ErrClosed) {
+	if _, err := testkit.Accept(socket); !errors.Is(err, net.ErrClosed) {
 		t.Fatal(err)
 	}
 	late, err := net.Dial("tcp", socket.Addr().String())
@@ -85,7 +85,7 @@ func TestTakingOverFromTheFirstRelease(t *testing.T) {
 	testkit.Must(t, p.TakeOver(1))
 	old.hears(`{"type":"ready"}`)
 	for range 2 {
-		conn, err := inherited.Accept()
+		conn, err := testkit.Accept(inherited)
 		testkit.Must(t, err)
 		conn.Close()
 	}

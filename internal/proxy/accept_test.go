@@ -14,7 +14,7 @@ func TestHelpersAcceptABacklogWithinTheLimit(t *testing.T) {
 	r, p := simple(t, Config{MaxConnections: limit})
 	r.maxHelpers = 3
 	p.serve(func(http.ResponseWriter, *http.Request) {})
-	l, err := netio.Listen("tcp", "127.0.0.1:0")
+	l, err := netio.Adopt(testkit.ListenSocket(t, "tcp", "127.0.0.1:0"))
 	testkit.Must(t, err)
 	var waiting []*peer
 	for range clients {

@@ -24,7 +24,7 @@ type Config struct {
 	Observer record.Observer
 	// Tracer is nil unless tracing is on.
 	Tracer record.Tracer
-	// Listen opens the port of a route's listener. The default is [netio.Listen].
+	// Listen opens the port of a route's listener.
 	Listen func(address string) (*netio.Listener, error)
 
 	// MaxConnections limits client connections; the excess waits unaccepted.
@@ -88,9 +88,6 @@ func (c *Config) setDefaults() {
 	orDefault(&c.InspectDelay, 5*time.Second)
 	orDefault(&c.ClientFinTimeout, time.Second)
 	orDefault(&c.ServerFinTimeout, time.Second)
-	if c.Listen == nil {
-		c.Listen = func(address string) (*netio.Listener, error) { return netio.Listen("tcp", address) }
-	}
 	orDefault[TicketKeys](&c.Tickets, new(tls.Config))
 	orDefault(&c.Log, zap.NewNop())
 	orDefault[record.Observer](&c.Observer, nobody{})

@@ -84,7 +84,7 @@ func TestTargetsShareByWeightAndHaveTheirOwnFilters(t *testing.T) {
 func TestAListenerWithItsOwnRulesAndCertificateComesAndGoes(t *testing.T) {
 	var address string
 	r := start(t, Config{Listen: func(string) (*netio.Listener, error) {
-		l, err := netio.Listen("tcp", "127.0.0.1:0")
+		l, err := netio.Adopt(testkit.ListenSocket(t, "tcp", "127.0.0.1:0"))
 		address = l.Addr().String()
 		return l, err
 	}}, to(named(t, "shared"), at("shared", "a.example", ""), both))

@@ -60,10 +60,15 @@ func start(t testing.TB, config Config, routes ...testRoute) *rig {
 	r := &rig{t: t, causes: make(chan record.Cause, 100)}
 	config.Registry = upstream.NewRegistry(upstream.Config{MaxHead: config.MaxHead(), ConnectTimeout: testkit.Patience})
 	orDefault[record.Observer](&config.Observer, causeObserver{causes: r.causes})
+	if config.Listen == nil {
+		config.Listen = func(address string) (*netio.Listener, error) {
+			return netio.Adopt(testkit.ListenSocket(t, "tcp", address))
+		}
+	}
 	r.Server = New(config)
 	r.SetDefaultCertificate(certificate("*.test"))
 	listen := func(serve func(*netio.Listener)) string {
-		l, err := netio.Listen("tcp", "127.0.0.1:0")
+		l, err := netio.Adopt(testkit.ListenSocket(t, "tcp", "127.0.0.1:0"))
 		testkit.Must(t, err)
 		serve(l)
 		return l.Addr().String()

@@ -1,10 +1,13 @@
 package testkit
 
 import (
+	"context"
 	"net"
 	"strconv"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 // FreePort reserves a TCP port until the test ends. Connections to it are
@@ -45,3 +48,34 @@ func FreeAddr(t testing.TB) string {
 }
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
+
+// ListenSocket returns the descriptor of a socket that listens as net.Listen's does,
+// for netio.Adopt. The caller owns it.
+func ListenSocket(t testing.TB, network, address string) (fd int) {
+	t.Helper()
+	var config net.ListenConfig
+	config.SetMultipathTCP(false)
+	bound, err := config.Listen(context.Background(), network, address)
+	Must(t, err)
+	defer bound.Close()
+	raw, err := bound.(*net.TCPListener).SyscallConn()
+	Must(t, err)
+	Must(t, raw.Control(func(old uintptr) { fd, err = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 0) }))
+	Must(t, err)
+	return fd
+}
+
+// Accept waits for the next connection of a netio.Listener.
+func Accept[Conn any](l interface {
+	Wait() error
+	TryAccept() (*Conn, error)
+}) (*Conn, error) {
+	for {
+		if err := l.Wait(); err != nil {
+			return nil, err
+		}
+		if c, err := l.TryAccept(); c != nil || err != nil {
+			return c, err
+		}
+	}
+}

@@ -15,13 +15,13 @@ import (
 // pair connects a Client to a Server that answers with 1 KiB, and returns a
 // function that makes one exchange.
 func pair(t testing.TB) (exchange func() error) {
-	listener, err := netio.Listen("tcp", "127.0.0.1:0")
+	listener, err := netio.Adopt(testkit.ListenSocket(t, "tcp", "127.0.0.1:0"))
 	testkit.Must(t, err)
 	defer listener.Close()
 	dialled, err := netio.Connect(listener.Addr(), 0)
 	testkit.Must(t, err)
 	testkit.Must(t, dialled.Connected(netio.Never))
-	accepted, err := listener.Accept()
+	accepted, err := testkit.Accept(listener)
 	testkit.Must(t, err)
 
 	cfg := &Config{MaxHead: maxHead, FinTimeout: time.Second, ClientTimeout: testkit.Patience, IdleTimeout: testkit.Patience, OnPanic: failOnPanic(t)}

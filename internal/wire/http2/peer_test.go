@@ -44,12 +44,12 @@ func inBackground(call func() error) <-chan error {
 // socketPair returns the two ends of a loopback connection.
 func socketPair(t testing.TB) (*netio.Conn, *net.TCPConn) {
 	t.Helper()
-	listener, err := netio.Listen("tcp", "127.0.0.1:0")
+	listener, err := netio.Adopt(testkit.ListenSocket(t, "tcp", "127.0.0.1:0"))
 	testkit.Must(t, err)
 	defer listener.Close()
 	theirs, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(listener.Addr()))
 	testkit.Must(t, err)
-	ours, err := listener.Accept()
+	ours, err := testkit.Accept(listener)
 	testkit.Must(t, err)
 	testkit.Must(t, theirs.SetDeadline(time.Now().Add(testkit.Patience)))
 	return ours, theirs

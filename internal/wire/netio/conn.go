@@ -274,14 +274,14 @@ func (c *Conn) CloseWrite() error {
 	})
 }
 
-// endOutput is endTLS. What was written before is complete, even if that fails.
+// endOutput sends TLS's close_notify. What was written before is complete, even if that fails.
 func (c *Conn) endOutput() error {
 	if c.tls == nil {
 		return nil
 	}
 	before := c.blockedAt.Load()
 	defer c.blockedAt.Store(before)
-	return c.endTLS()
+	return c.tls.conn.CloseWrite()
 }
 
 // Close closes the socket and ends the calls in progress. It sends no TLS
@@ -333,7 +333,7 @@ func (c *Conn) Reset() {
 
 func (c *Conn) dropOutput() {
 	c.state.Or(dropsOutput)
-	_ = c.control(func(fd int) error { return syscallError("setsockopt", sysNoLinger(fd)) }) // fails only when closed already
+	_ = c.control(sysNoLinger) // fails only when closed already
 }
 
 // Traffic returns the bytes received and sent on the socket. No read or write

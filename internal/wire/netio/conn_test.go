@@ -46,13 +46,13 @@ func send(t *testing.T, c *Conn, text string) {
 
 func pair(t *testing.T, secure bool) (dialled, accepted *Conn) {
 	t.Helper()
-	l, err := Listen("tcp", "127.0.0.1:0")
+	l, err := Adopt(testkit.ListenSocket(t, "tcp", "127.0.0.1:0"))
 	testkit.Must(t, err)
 	defer l.Close()
 	dialled, err = dial(l.Addr())
 	testkit.Must(t, err)
 	dialled.Acknowledge() // or Accept would wait 200 ms for the ACK that Connect holds back
-	accepted, err = l.Accept()
+	accepted, err = testkit.Accept(l)
 	testkit.Must(t, err)
 	t.Cleanup(func() { dialled.Close(); accepted.Close() })
 	dialled.SetTimeout(testkit.Patience)
@@ -375,15 +375,18 @@ func TestLastWordsSurviveUnreadInput(t *testing.T) {
 }
 
 func TestIPv6(t *testing.T) {
-	l, err := Listen("tcp6", "[::1]:0")
+	probe, err := net.Listen("tcp6", "[::1]:0")
 	if err != nil {
 		t.Skip("this machine has no IPv6 loopback:", err)
 	}
+	probe.Close()
+	l, err := Adopt(testkit.ListenSocket(t, "tcp6", "[::1]:0"))
+	testkit.Must(t, err)
 	defer l.Close()
 	dialled, err := dial(l.Addr())
 	testkit.Must(t, err)
 	defer dialled.Close()
-	accepted, err := l.Accept()
+	accepted, err := testkit.Accept(l)
 	testkit.Must(t, err)
 	defer accepted.Close()
 	if accepted.RemoteAddr() != dialled.LocalAddr() {
@@ -414,7 +417,7 @@ func TestAMovedConnectionMissesNothing(t *testing.T) {
 }
 
 func TestAHelperAcceptsOnlyWhoWaits(t *testing.T) {
-	l, err := Listen("tcp", "127.0.0.1:0")
+	l, err := Adopt(testkit.ListenSocket(t, "tcp", "127.0.0.1:0"))
 	testkit.Must(t, err)
 	defer l.Close()
 	if l.HelpAccept() != nil {

@@ -12,7 +12,7 @@ import (
 
 // A peer that speaks first would otherwise wait 200 ms for the handshake to end.
 func TestWaitingForInputEndsTheHoldOnAcks(t *testing.T) {
-	l, err := Listen("tcp", "127.0.0.1:0")
+	l, err := Adopt(testkit.ListenSocket(t, "tcp", "127.0.0.1:0"))
 	testkit.Must(t, err)
 	defer l.Close()
 	c, err := dial(l.Addr())

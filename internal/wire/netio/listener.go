@@ -1,7 +1,6 @@
 package netio
 
 import (
-	"context"
 	"net"
 	"net/netip"
 	"os"
@@ -27,30 +26,6 @@ type Listener struct {
 	distant  atomic.Bool // a client has come from another host
 	refusing sync.Once
 	next     percpu.Shard // for the next client of TryAccept
-}
-
-// Listen opens a listener as net.Listen does: "tcp6" takes IPv6 only, and "tcp"
-// both families.
-func Listen(network, address string) (*Listener, error) {
-	var config net.ListenConfig
-	config.SetMultipathTCP(false)
-	bound, err := config.Listen(context.Background(), network, address)
-	if err != nil {
-		return nil, err
-	}
-	defer bound.Close()
-	raw, err := bound.(*net.TCPListener).SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	var fd int
-	if err := raw.Control(func(old uintptr) { fd, err = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 0) }); err != nil {
-		return nil, err
-	}
-	if err != nil {
-		return nil, os.NewSyscallError("fcntl", err)
-	}
-	return Adopt(fd)
 }
 
 // Adopt takes over a listening socket, which must be non-blocking.
@@ -202,18 +177,6 @@ func (l *Listener) newClient(fd int, remote netip.AddrPort, shard percpu.Shard) 
 	}
 	// The request has often arrived already, so the first read does not ask.
 	return newConn(fd, remote, shard, reading.ready)
-}
-
-// Accept waits for the next connection.
-func (l *Listener) Accept() (*Conn, error) {
-	for {
-		if err := l.Wait(); err != nil {
-			return nil, err
-		}
-		if c, err := l.TryAccept(); c != nil || err != nil {
-			return c, err
-		}
-	}
 }
 
 // Close stops listening, and ends a Wait in progress.

@@ -95,9 +95,7 @@ func fromSockaddr(sa syscall.Sockaddr) netip.AddrPort {
 	return netip.AddrPort{}
 }
 
-func setNoDelay(fd int) error {
-	return syscallError("setsockopt", sysSetTCP(fd, syscall.TCP_NODELAY, 1))
-}
+func setNoDelay(fd int) error { return sysSetTCP(fd, syscall.TCP_NODELAY, 1) }
 
 func syscallError(call string, errno syscall.Errno) error {
 	if errno == 0 {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"net/netip"
+	"os"
 	"syscall"
 	"time"
 	"unsafe"
@@ -33,6 +34,23 @@ func sysAccept(listener int) (int, netip.AddrPort, syscall.Errno) {
 	}
 	port := binary.BigEndian.Uint16((*[2]byte)(unsafe.Pointer(&sa.Port))[:])
 	return int(fd), netip.AddrPortFrom(addr, port), errno
+}
+
+// refuseDials binds a listener to an interface that does not exist, so that the
+// kernel finds no listener for a SYN. Handshakes that have begun are looked up by
+// themselves, and their sockets take the interface that they began with.
+//
+// That needs no privilege since Linux 5.7. The filter is for older kernels: the
+// newest want CAP_NET_ADMIN for it.
+func refuseDials(listener int) error {
+	unbound := unix.SetsockoptInt(listener, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, math.MaxInt32)
+	if unbound == nil {
+		return nil
+	}
+	if unfiltered := ignoreDials(listener); unfiltered != nil {
+		return errors.Join(os.NewSyscallError("SO_BINDTOIFINDEX", unbound), os.NewSyscallError("SO_ATTACH_FILTER", unfiltered))
+	}
+	return nil
 }
 
 // ignoreDials makes a listener drop each segment that has SYN without ACK.
@@ -69,21 +87,18 @@ func sysShutdown(fd int) syscall.Errno {
 	return errno
 }
 
-func sysSetTCP(fd, option int, value int32) syscall.Errno {
+func sysSetOption[T any](fd, level, option int, value T) error {
+	_, _, errno := syscall.RawSyscall6(syscall.SYS_SETSOCKOPT,
+		uintptr(fd), uintptr(level), uintptr(option), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
+	return syscallError("setsockopt", errno)
+}
+
+func sysSetTCP(fd, option int, value int32) error {
 	return sysSetOption(fd, syscall.IPPROTO_TCP, option, value)
 }
 
-func sysSetOption(fd, level, option int, value int32) syscall.Errno {
-	_, _, errno := syscall.RawSyscall6(syscall.SYS_SETSOCKOPT,
-		uintptr(fd), uintptr(level), uintptr(option), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
-	return errno
-}
-
-func sysNoLinger(fd int) syscall.Errno {
-	linger := syscall.Linger{Onoff: 1}
-	_, _, errno := syscall.RawSyscall6(syscall.SYS_SETSOCKOPT,
-		uintptr(fd), syscall.SOL_SOCKET, syscall.SO_LINGER, uintptr(unsafe.Pointer(&linger)), unsafe.Sizeof(linger), 0)
-	return errno
+func sysNoLinger(fd int) error {
+	return sysSetOption(fd, syscall.SOL_SOCKET, syscall.SO_LINGER, syscall.Linger{Onoff: 1})
 }
 
 // sysGetOption allocates nothing, unlike its like in package unix.
@@ -104,9 +119,7 @@ func sysQueues(fd int) (queues, error) {
 	}, err
 }
 
-func sysLimitUnsent(fd, limit int) error {
-	return syscallError("setsockopt", sysSetTCP(fd, unix.TCP_NOTSENT_LOWAT, int32(limit)))
-}
+func sysLimitUnsent(fd, limit int) error { return sysSetTCP(fd, unix.TCP_NOTSENT_LOWAT, int32(limit)) }
 
 // sysUnsent returns zero if the kernel does not say.
 func sysUnsent(fd int) int {
@@ -125,7 +138,7 @@ func sysReady(fd int, event int16) bool {
 
 // quickAck is only ever an optimisation, so its result does not matter.
 func (c *Conn) quickAck(on int32) {
-	_ = c.control(func(fd int) error { return syscallError("setsockopt", sysSetTCP(fd, syscall.TCP_QUICKACK, on)) })
+	_ = c.control(func(fd int) error { return sysSetTCP(fd, syscall.TCP_QUICKACK, on) })
 }
 
 // Delivery asks the kernel how the data sent so far is getting on.
@@ -163,4 +176,29 @@ func (c *Conn) ProbePeer(interval, limit time.Duration) error {
 			unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(limit.Milliseconds())),
 		)
 	})
+}
+
+// HandshakeTTL returns the TTL with which the last packet of an accepted
+// connection's handshake arrived, or zero. Linux keeps it where a datagram socket
+// has its multicast TTL (tcp_v4_syn_recv_sock).
+func (c *Conn) HandshakeTTL() (ttl int) {
+	level, option := unix.IPPROTO_IP, unix.IP_MULTICAST_TTL
+	if c.remote.Addr().Is6() {
+		level, option = unix.IPPROTO_IPV6, unix.IPV6_MULTICAST_HOPS
+	}
+	_ = c.control(func(fd int) (err error) {
+		ttl, err = unix.GetsockoptInt(fd, level, option)
+		return err
+	})
+	return ttl
+}
+
+// SetTTL sets the TTL of what is sent from now on. After [Connect], that includes
+// the last packet of the handshake. A kernel that refuses leaves the default.
+func (c *Conn) SetTTL(ttl int) {
+	level, option := unix.IPPROTO_IP, unix.IP_TTL
+	if c.remote.Addr().Is6() {
+		level, option = unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS
+	}
+	_ = c.control(func(fd int) error { return unix.SetsockoptInt(fd, level, option, ttl) })
 }

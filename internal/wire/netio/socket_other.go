@@ -5,6 +5,7 @@ package netio
 import (
 	"errors"
 	"net/netip"
+	"os"
 	"syscall"
 	"time"
 
@@ -47,16 +48,15 @@ func sysConnect(fd int, addr netip.AddrPort) syscall.Errno {
 
 func sysShutdown(fd int) syscall.Errno { return errnoOf(syscall.Shutdown(fd, syscall.SHUT_WR)) }
 
-func sysSetTCP(fd, option int, value int32) syscall.Errno {
-	return errnoOf(syscall.SetsockoptInt(fd, syscall.IPPROTO_TCP, option, int(value)))
+func sysSetTCP(fd, option int, value int32) error {
+	return os.NewSyscallError("setsockopt", syscall.SetsockoptInt(fd, syscall.IPPROTO_TCP, option, int(value)))
 }
 
-func sysNoLinger(fd int) syscall.Errno {
-	return errnoOf(syscall.SetsockoptLinger(fd, syscall.SOL_SOCKET, syscall.SO_LINGER, &syscall.Linger{Onoff: 1}))
+func sysNoLinger(fd int) error {
+	return syscall.SetsockoptLinger(fd, syscall.SOL_SOCKET, syscall.SO_LINGER, &syscall.Linger{Onoff: 1})
 }
 
-func ignoreDials(int) error { return errors.ErrUnsupported }
-
+func refuseDials(int) error         { return errors.ErrUnsupported }
 func sysQueues(int) (queues, error) { return queues{}, errors.ErrUnsupported }
 func sysLimitUnsent(_, _ int) error { return errors.ErrUnsupported }
 func boundInput(_, _ int) error     { return errors.ErrUnsupported }
@@ -74,3 +74,13 @@ func (c *Conn) Delivery() (d Delivery, ok bool) { return d, false }
 
 // ProbePeer is available on Linux only.
 func (c *Conn) ProbePeer(_, _ time.Duration) error { return errors.ErrUnsupported }
+
+// HandshakeTTL is known only on Linux.
+func (c *Conn) HandshakeTTL() int { return 0 }
+
+// SetTTL is of use only on Linux.
+func (c *Conn) SetTTL(int) {}
+
+func spliceOnce(dst, src *Conn, want int) (int, error) { return copyOnce(dst, src, want) }
+
+type idlePipes struct{}

@@ -46,14 +46,6 @@ func (c *Conn) UnreadPlain(p []byte) {
 	c.tls.unread, c.tls.mayHold = slices.Concat(p, c.tls.unread), true
 }
 
-// endTLS sends close_notify, if this is a TLS connection.
-func (c *Conn) endTLS() error {
-	if c.tls == nil {
-		return nil
-	}
-	return c.tls.conn.CloseWrite()
-}
-
 // tlsLayer runs crypto/tls over a socket that does not block reads, so that all
 // waiting for input, and every timeout, happens outside it.
 type tlsLayer struct {

@@ -21,50 +21,38 @@ var handshakeTurns = sync.OnceValue(func() *turns { return newTurns(runtime.GOMA
 // have been answered. Behind the new ones they would run out of time in a long
 // burst, with their signatures wasted.
 type turns struct {
-	mu              sync.Mutex
-	free            []*turn
-	answered, fresh []chan *turn
+	free chan *turn
+	// answered has no buffer, so it takes a turn only for one who is waiting.
+	answered chan *turn
 }
 
 func newTurns(n int) *turns {
-	all := new(turns)
+	all := &turns{make(chan *turn, n), make(chan *turn)}
 	for range n {
 		t := new(turn)
 		t.bell.open()
-		all.free = append(all.free, t)
+		all.free <- t
 	}
 	return all
 }
 
-func (ts *turns) take(answered bool) *turn {
-	ts.mu.Lock()
-	if last := len(ts.free) - 1; last >= 0 {
-		t := ts.free[last]
-		ts.free = ts.free[:last]
-		ts.mu.Unlock()
-		return t
+func (ts *turns) take(answered bool) (t *turn) {
+	if !answered {
+		return <-ts.free
 	}
-	granted := make(chan *turn, 1)
-	if answered {
-		ts.answered = append(ts.answered, granted)
-	} else {
-		ts.fresh = append(ts.fresh, granted)
+	select {
+	case t = <-ts.answered:
+	case t = <-ts.free:
 	}
-	ts.mu.Unlock()
-	return <-granted
+	return t
 }
 
 func (ts *turns) giveBack(t *turn) {
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	for _, line := range [...]*[]chan *turn{&ts.answered, &ts.fresh} {
-		if len(*line) > 0 {
-			(*line)[0] <- t
-			*line = (*line)[1:]
-			return
-		}
+	select {
+	case ts.answered <- t:
+	default:
+		ts.free <- t
 	}
-	ts.free = append(ts.free, t)
 }
 
 // turn is one thread's worth of handshakes.

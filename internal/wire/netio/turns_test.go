@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/testkit"
@@ -64,26 +65,24 @@ func TestClientThatHasLeftGetsNoSignature(t *testing.T) {
 }
 
 func TestAnsweredHandshakeDoesNotWaitBehindNewOnes(t *testing.T) {
-	all := newTurns(1)
-	held, order := all.take(false), make(chan string, 3)
-	for i, name := range []string{"first", "second", "answered"} {
-		go func() {
-			turn := all.take(name == "answered")
-			order <- name
-			all.giveBack(turn)
-		}()
-		for waiting := 0; waiting <= i; runtime.Gosched() {
-			all.mu.Lock()
-			waiting = len(all.fresh) + len(all.answered)
-			all.mu.Unlock()
+	synctest.Test(t, func(t *testing.T) {
+		all := newTurns(1)
+		held, order := all.take(false), make(chan string, 3)
+		for _, name := range []string{"first", "second", "answered"} {
+			go func() {
+				turn := all.take(name == "answered")
+				order <- name
+				all.giveBack(turn)
+			}()
+			synctest.Wait()
 		}
-	}
-	all.giveBack(held)
-	for _, want := range []string{"answered", "first", "second"} {
-		if got := testkit.Receive(t, order); got != want {
-			t.Errorf("got %s, want %s", got, want)
+		all.giveBack(held)
+		for _, want := range []string{"answered", "first", "second"} {
+			if got := testkit.Receive(t, order); got != want {
+				t.Errorf("got %s, want %s", got, want)
+			}
 		}
-	}
+	})
 }
 
 // It counts handshakes, not time. Left to the scheduler, ten or more would pass

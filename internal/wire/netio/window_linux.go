@@ -55,9 +55,9 @@ func boundInput(fd, factor int) error {
 	if size < int(present)/2 || budget.Reached(budget.Shrinking) {
 		size = int(present) / 2
 	}
-	if errno := sysSetOption(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, int32(size)); errno != 0 {
-		return errno
+	if err := sysSetOption(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, int32(size)); err != nil {
+		return err
 	}
 	// Only the kernel's own tuning would raise this.
-	return syscallError("setsockopt", sysSetTCP(fd, unix.TCP_WINDOW_CLAMP, int32(2*size)))
+	return sysSetTCP(fd, unix.TCP_WINDOW_CLAMP, int32(2*size))
 }
