@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-
-	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 // Config holds a [Governor]'s settings.
@@ -72,9 +70,6 @@ func (g *Governor) Stop() {
 	<-g.done
 	process.leave(g)
 }
-
-// Wake has the governor look at once. It never waits.
-func (g *Governor) Wake() { pause.Wake(g.wake) }
 
 func (g *Governor) admits(t *Tenant) bool {
 	refused := g.refused.Load()

@@ -2,12 +2,11 @@ package budget
 
 import (
 	"math"
-	"math/bits"
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/percpu"
 )
 
@@ -15,11 +14,11 @@ import (
 // the kernel. The zero value holds none. Any goroutine may use it.
 type Meter struct {
 	bytes atomic.Int64
-	shard percpu.Shard // plus one, or zero if it has none
+	shard percpu.Shard
 }
 
 // Join has the meter count with the others of a shard. It comes before any other use.
-func (m *Meter) Join(shard percpu.Shard) { m.shard = shard + 1 }
+func (m *Meter) Join(shard percpu.Shard) { m.shard = shard }
 
 // closed stays negative whatever is added to it.
 const closed = math.MinInt64 / 2
@@ -27,14 +26,14 @@ const closed = math.MinInt64 / 2
 // Add charges n bytes, or gives them back if n is negative. After Close it does nothing.
 func (m *Meter) Add(n int) {
 	if n != 0 && m.bytes.Add(int64(n)) > closed/2 {
-		process.add(m, int64(n))
+		process.add(m.shard, int64(n))
 	}
 }
 
 // Close gives back all that is charged.
 func (m *Meter) Close() {
 	if n := m.bytes.Swap(closed); n > closed/2 {
-		process.add(m, -n)
+		process.add(m.shard, -n)
 	}
 }
 
@@ -63,10 +62,6 @@ const (
 
 // thresholds are the percentages of the room at which the levels begin.
 var thresholds = [...]int64{Shrinking: 50, ClosingIdle: 65, Resetting: 75, Refusing: 85, Pausing: 95, Exhausted: 100}
-
-func (l Level) String() string {
-	return [...]string{"calm", "shrinking", "closing_idle", "resetting", "refusing", "pausing", "exhausted"}[l]
-}
 
 func levelOf(used, room int64) (level Level) {
 	for room > 0 && level < Exhausted && used*100 >= room*thresholds[level+1] {
@@ -98,8 +93,6 @@ func Await(l Level, abandoned func() bool) {
 // routers of a process.
 var process = newLedger()
 
-type cacheLine [64]byte
-
 // A ledger is a counter that many threads change. Each change goes to one of
 // several shards, and reaches the total only once a shard has gathered a batch,
 // so a steady flow of requests writes nothing that all of them share.
@@ -107,13 +100,8 @@ type ledger struct {
 	level   atomic.Int32
 	surging atomic.Bool
 	batch   atomic.Int64
-	shift   uint // of a hash, to give a shard
-	_       cacheLine
-
-	shards [maxShards]struct {
-		pending atomic.Int64
-		_       [len(cacheLine{}) - 8]byte
-	}
+	pending *percpu.Set[atomic.Int64]
+	_       [64]byte // what follows is written, and so has another cache line
 
 	// mu guards what follows.
 	mu          sync.Mutex
@@ -125,25 +113,16 @@ type ledger struct {
 	round             chan struct{} // closed when a governor has next acted
 }
 
-const (
-	maxShards          = 64
-	minBatch, maxBatch = 16 << 10, 1 << 20
-)
+const minBatch, maxBatch = 16 << 10, 1 << 20
 
 func newLedger() *ledger {
-	shards := min(maxShards, 4*percpu.Shards)
-	l := &ledger{shift: uint(64 - bits.Len(uint(shards-1))), governors: map[*Governor]struct{}{}}
+	l := &ledger{pending: percpu.New[atomic.Int64](), governors: map[*Governor]struct{}{}}
 	l.batch.Store(maxBatch)
 	return l
 }
 
-func (l *ledger) add(m *Meter, n int64) {
-	const fibonacci = 0x9e3779b97f4a7c15
-	key := uint64(m.shard) << l.shift
-	if m.shard == 0 {
-		key = uint64(uintptr(unsafe.Pointer(m))) * fibonacci
-	}
-	pending := &l.shards[key>>l.shift].pending
+func (l *ledger) add(shard percpu.Shard, n int64) {
+	pending := l.pending.At(shard)
 	if sum, batch := pending.Add(n), l.batch.Load(); sum >= batch || sum <= -batch {
 		l.flush(pending)
 	}
@@ -155,7 +134,7 @@ func (l *ledger) flush(pending *atomic.Int64) {
 	l.total += pending.Swap(0)
 	if rose, leapt := l.setLevel(), l.noteLeap(); rose || leapt {
 		for g := range l.governors {
-			g.Wake()
+			pause.Wake(g.wake)
 		}
 	}
 }
@@ -196,13 +175,13 @@ func (l *ledger) setLevel() (rose bool) {
 func (l *ledger) settle(room int64) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for i := range l.shards {
-		l.total += l.shards[i].pending.Swap(0)
+	for pending := range l.pending.All() {
+		l.total += pending.Swap(0)
 	}
 	if room != l.room {
-		// All the shards together then lag by a thirty-second of the room at most.
+		// All the shards together then lag by a 128th of the room at most.
 		l.room = room
-		l.batch.Store(min(max(room/32>>(64-l.shift), minBatch), maxBatch))
+		l.batch.Store(min(max(room/128/int64(percpu.Shards), minBatch), maxBatch))
 	}
 	l.noteLeap()
 	l.setLevel()

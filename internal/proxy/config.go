@@ -21,6 +21,7 @@ type Config struct {
 	// Registry is required. The caller closes it after Shutdown.
 	Registry *upstream.Registry
 	Log      *zap.Logger
+	// Observer is required of a server that serves, and does not only trace.
 	Observer record.Observer
 	// Tracer is nil unless tracing is on.
 	Tracer record.Tracer
@@ -90,7 +91,6 @@ func (c *Config) setDefaults() {
 	orDefault(&c.ServerFinTimeout, time.Second)
 	orDefault[TicketKeys](&c.Tickets, new(tls.Config))
 	orDefault(&c.Log, zap.NewNop())
-	orDefault[record.Observer](&c.Observer, nobody{})
 }
 
 func orDefault[T comparable](setting *T, value T) {

@@ -48,7 +48,9 @@ type listeners struct {
 	quic     []*http3.Listener
 	ofRoutes map[string]*listener // by address
 	closed   bool
-	ownPorts
+	// all has the addresses that this router listens on, with the other ones that it does not serve.
+	all   atomic.Pointer[[]netip.AddrPort]
+	other []netip.AddrPort
 }
 
 // ServeHTTP starts to accept from l, which the server closes at Shutdown.

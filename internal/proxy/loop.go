@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/zonerouter/zonerouter/internal/filter/hops"
@@ -18,12 +17,6 @@ import (
 // This file ends the loops that package hops cannot see or should not wait for.
 
 var errLoop = errors.New("that address is this router's own")
-
-// ownPorts are the addresses that this router listens on.
-type ownPorts struct {
-	all   atomic.Pointer[[]netip.AddrPort]
-	other []netip.AddrPort // guarded by listeners.mu
-}
 
 // AlsoListensOn names a port of this router that the server does not serve.
 func (s *Server) AlsoListensOn(addr netip.AddrPort) {

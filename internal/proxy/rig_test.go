@@ -23,6 +23,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/testkit"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 	"github.com/zonerouter/zonerouter/internal/upstream"
+	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 )
 
@@ -43,6 +44,16 @@ type rig struct {
 	raw         string // for a test that has a TCP route
 	causes      chan record.Cause
 }
+
+// nobody observes nothing.
+type nobody struct{}
+
+func (nobody) Opened(*record.Connection)                   {}
+func (nobody) Secured(*record.Connection)                  {}
+func (nobody) Closed(*record.Connection)                   {}
+func (nobody) Requested(*record.Record)                    {}
+func (nobody) Responded(*record.Record, *message.Response) {}
+func (nobody) Done(*record.Record)                         {}
 
 type causeObserver struct {
 	nobody

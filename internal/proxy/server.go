@@ -13,7 +13,6 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/budget"
 	"github.com/zonerouter/zonerouter/internal/percpu"
-	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/wire/http3"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
@@ -140,13 +139,3 @@ func (s *Server) logPanic(value any) {
 	s.rareLog.Error("a connection ended in a panic; please report this",
 		zap.Any("panic", value), zap.StackSkip("stack", 1))
 }
-
-// nobody is the observer of a server that has none.
-type nobody struct{}
-
-func (nobody) Opened(*record.Connection)                   {}
-func (nobody) Secured(*record.Connection)                  {}
-func (nobody) Closed(*record.Connection)                   {}
-func (nobody) Requested(*record.Record)                    {}
-func (nobody) Responded(*record.Record, *message.Response) {}
-func (nobody) Done(*record.Record)                         {}

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream/pick"
 )
 
 func TestDrainedZoneGetsNothingWhileAnotherServes(t *testing.T) {
@@ -23,13 +24,13 @@ func TestDrainedZoneGetsNothingWhileAnotherServes(t *testing.T) {
 	if o := r.succeed("GET", "/", cookie); o.pod != "b" || o.pinned || !r.status(a).Drained {
 		t.Errorf("the cookie's holder got %+v", o)
 	}
-	same(t, "the progress", registry.DrainProgress(zone), DrainProgress{Endpoints: 1, InFlight: 1})
+	same(t, "the progress", registry.DrainProgress(zone), pick.DrainProgress{Endpoints: 1, InFlight: 1})
 	g.open()
 	same(t, "the held status", (<-held).status, 200)
 
 	only := addRoute(t, registry, over(a))
 	same(t, "the pod of a route that has no other", only.get().pod, "a")
-	same(t, "the progress", registry.DrainProgress(zone), DrainProgress{Endpoints: 1, LastResort: 1})
+	same(t, "the progress", registry.DrainProgress(zone), pick.DrainProgress{Endpoints: 1, LastResort: 1})
 	b.Stop()
 	same(t, "the pod once the other is gone", r.get().pod, "a")
 }

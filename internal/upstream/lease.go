@@ -1,10 +1,12 @@
 package upstream
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/zonerouter/zonerouter/healthcheck"
@@ -18,6 +20,19 @@ import (
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/lb"
 )
+
+// The errors of [Lease.Open] and [Lease.Dial] wrap one of these, unless they
+// come from the caller's own watcher.
+var (
+	ErrNoEndpoint = errors.New("the route has no endpoint")
+	// ErrQueueTimeout is also wrapped when the queue is full.
+	ErrQueueTimeout = errors.New("every endpoint stayed at its connection limit")
+	ErrConnect      = errors.New("cannot connect")
+	ErrHandshake    = errors.New("TLS handshake with the endpoint failed")
+	ErrUnreachable  = errors.New("the endpoint is unreachable")
+)
+
+var errShareTaken = fmt.Errorf("%w, and this route has its share of them", syscall.EMFILE)
 
 // Want describes an exchange.
 type Want struct {
@@ -245,12 +260,10 @@ func (l *Lease) KeepPrivate() { l.private = true }
 // Hijack takes over the connection after a 101, with the bytes that followed
 // the head. The caller closes it. The exchange counts as in flight until End.
 func (l *Lease) Hijack() (*netio.Conn, []byte) {
-	socket, buffered := l.http1.Hijack()
-	socket.SetWatcher(nil)
 	l.givenAway = true
 	l.sample.End(l.responded)
 	l.conn.MarkServed()
-	return socket, buffered
+	return l.http1.Hijack()
 }
 
 // Cookie returns the endpoint's cookie value, and whether the request's own

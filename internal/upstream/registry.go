@@ -63,8 +63,6 @@ type (
 	Drains = pick.Drains
 	// Pod names one that is drained.
 	Pod = pick.Pod
-	// DrainProgress says what is still in flight there.
-	DrainProgress = pick.DrainProgress
 )
 
 // The sources of drains.

@@ -251,3 +251,46 @@ func (b *replayBudget) exhausted() bool {
 	defer b.mu.Unlock()
 	return b.paidOff.Sub(netio.Now()) > replayCredit
 }
+
+// Discard drops a final response unread, so that the next Open tries another
+// endpoint if there is one.
+func (l *Lease) Discard(status int) {
+	l.Responded(status)
+	l.moveOn()
+}
+
+// Abandon is Discard for a stream that has failed, or timed out, before its final response.
+func (l *Lease) Abandon() {
+	if !l.vanished {
+		l.sample.Fail(netio.Now())
+		l.want.Fresh, l.openedSince = true, l.sent // the endpoint's other connections may be as stale
+	}
+	l.vanished = false
+	l.moveOn()
+}
+
+func (l *Lease) moveOn() {
+	l.closeStream()
+	l.giveUpMember()
+	l.answered, l.responded = false, 0
+	t := l.troubled()
+	t.retries, t.failure = t.retries+1, nil
+	l.backend.registry.retries.Add(1)
+}
+
+// noteAttempt tells a sampled trace of a connection that was sought from start on.
+func (l *Lease) noteAttempt(start netio.Instant, err error) {
+	a := record.Attempt{Start: start, Endpoint: l.member.Spec, Service: l.member.Service(), Crossing: l.crossing(), Reused: l.reused}
+	switch {
+	case errors.Is(err, ErrUnreachable):
+		a.Cause = record.CausePodUnreachable
+	case errors.Is(err, ErrHandshake):
+		a.Cause = record.CausePodHandshake
+	case errors.Is(err, ErrConnect):
+		a.Cause = record.CauseConnectFailed
+	}
+	if a.Cause != record.CauseNone {
+		a.End = netio.Now()
+	}
+	l.want.Trace.Attempted(a)
+}

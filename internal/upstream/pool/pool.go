@@ -3,6 +3,7 @@
 package pool
 
 import (
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,7 +20,8 @@ type Set struct {
 	MaxIdle, MaxIdlePerEndpoint int
 	IdleTimeout                 time.Duration
 	HTTP2                       *message.Config
-	OnSurplus                   SurplusFunc
+	// OnSurplus is told of every surplus, and whether it is its service's first.
+	OnSurplus func(service *Sharing, from netip.AddrPort, first bool)
 
 	// claimed is the sum of the pools' allowances.
 	claimed atomic.Int32

@@ -2,7 +2,6 @@ package pool
 
 import (
 	"bytes"
-	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -93,9 +92,6 @@ func (s *Sharing) Ended() bool { return s.ended.Load() }
 func (c *Conn) Surplus(service *Sharing) {
 	c.pool.set.OnSurplus(service, c.Socket.RemoteAddr(), !service.ended.Swap(true))
 }
-
-// SurplusFunc is told of every surplus, and whether it is its service's first.
-type SurplusFunc func(service *Sharing, from netip.AddrPort, first bool)
 
 // IsSurplus reports whether bytes that follow a response could pass for part of another.
 func IsSurplus(p []byte) bool { return len(bytes.Trim(p, "\r\n")) > 0 }

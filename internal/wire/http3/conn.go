@@ -76,7 +76,9 @@ func (c *Conn) Serve(handler message.Handler) {
 			return
 		}
 		if d := c.admit(stream); d != nil {
-			netio.Go(netio.AnyShard(), d)
+			shard := netio.AnyShard()
+			d.meter.Join(shard)
+			netio.Go(shard, d)
 			continue
 		}
 		stream.CancelWrite(codeRejected)

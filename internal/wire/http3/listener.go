@@ -111,6 +111,7 @@ func (l *Listener) begin(ctx context.Context, client *quic.ClientInfo) (context.
 	}
 	l.connections.Add(1)
 	l.handshakes.Add(1)
+	a.meter.Join(netio.AnyShard())
 	a.meter.Add(connCost)
 	context.AfterFunc(ctx, func() {
 		defer l.connections.Done()
