@@ -8,6 +8,6 @@
 //	filter   exchange.go  the rule's chain; see package filter
 //	forward  forward.go   pick, connect, send; then filter and relay the response
 //
-// Whatever goes wrong becomes a [record.Cause], which reply.go turns into what
-// the client sees.
+// Whatever goes wrong becomes a [record.Cause], which failure.go turns into
+// what the client sees.
 package proxy

@@ -184,7 +184,7 @@ func (s *Server) nextVersion(old *route, change table.Change) *route {
 	}
 	for i := range r.backends {
 		if r.backends[i] == nil {
-			r.backends[i] = s.config.Registry.NewBackend(r.ID, r.Termination)
+			r.backends[i] = s.config.Registry.NewBackend(r.ID)
 		}
 	}
 	r.filters.Owner, r.filters.Env, r.filters.Send = r.ID, &s.config.Env, r.send

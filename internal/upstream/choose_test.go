@@ -25,7 +25,7 @@ func TestCookieValuesAreTheStockRouters(t *testing.T) {
 	web1 := table.Endpoint{ID: "pod:web-1:web:http:10.128.2.7:8080", Pod: "web-1", Addr: netip.MustParseAddrPort("10.128.2.7:8080")}
 	for _, others := range []int{1, 24} {
 		for issued, config := range map[string]Config{plain: {Offline: true}, hashed: {Offline: true, HashedCookies: true}} {
-			b := newRegistry(t, config).NewBackend(table.ID{Namespace: "shop", Name: "web"}, table.Edge)
+			b := newRegistry(t, config).NewBackend(table.ID{Namespace: "shop", Name: "web"})
 			spec := manyEndpoints(0, others)
 			spec.Services[0].Endpoints = append(spec.Services[0].Endpoints, web1)
 			b.Update(spec)

@@ -120,7 +120,7 @@ func addRoute(t *testing.T, r *Registry, spec *table.Backend) route {
 }
 
 func addRouteIn(t *testing.T, r *Registry, namespace string, spec *table.Backend) route {
-	b := r.NewBackend(table.ID{Namespace: namespace, Name: strconv.Itoa(int(routes.Add(1)))}, table.Plain)
+	b := r.NewBackend(table.ID{Namespace: namespace, Name: strconv.Itoa(int(routes.Add(1)))})
 	b.Update(spec)
 	return route{b, t}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
+	"github.com/zonerouter/zonerouter/internal/upstream/health"
 )
 
 // h2cPod speaks both versions in clear, once it is started.
@@ -120,7 +121,7 @@ func TestUpgradesDoNotEjectAPodThatSpeaksOnlyHTTP2(t *testing.T) {
 	for range 4 {
 		wantError(t, outcome{err: r.onceWith(Want{HTTP1: true})}, ErrHandshake)
 	}
-	same(t, "the changes of health", registry.Totals().Changes, [States]uint64{})
+	same(t, "the changes of health", registry.Totals().Changes, [health.States]uint64{})
 	same(t, "the protocol", r.get().proto, "HTTP/2.0")
 }
 

@@ -57,7 +57,7 @@ type Want struct {
 	// Timeout is how long the endpoint may be silent.
 	Timeout time.Duration
 	// Watcher, if not nil, is consulted during every wait.
-	Watcher message.Watcher
+	Watcher netio.Watcher
 	// Start is the time now, if the caller has just read the clock.
 	Start netio.Instant
 	// Trace may be nil. If it is sampled, it is told of each attempt.
@@ -190,7 +190,7 @@ func (l *Lease) speakHTTP1(socket *netio.Conn) {
 	l.stream = &l.http1
 }
 
-// Waiting implements [message.Watcher] for the lease's own connection.
+// Waiting implements [netio.Watcher] for the lease's own connection.
 func (l *Lease) Waiting() error {
 	// A replayable request has no body, so no second goroutine gets to these fields.
 	if c := l.conn; l.lost() && l.want.Replayable && !l.answered {

@@ -17,6 +17,7 @@ import (
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/upstream/health"
 	"github.com/zonerouter/zonerouter/internal/upstream/pool"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
@@ -249,7 +250,7 @@ func TestClosedWindowIsNotSilence(t *testing.T) {
 	p := deadPod(t, "p", "").script(func(net.Conn, *bufio.Reader) { <-g.opened })
 	registry := newRegistry(t, Config{})
 	addRoute(t, registry, over(p)).jam(Want{Timeout: time.Second})
-	same(t, "the changes of health", registry.Totals().Changes, [States]uint64{})
+	same(t, "the changes of health", registry.Totals().Changes, [health.States]uint64{})
 }
 
 // jam uploads until the timeout, and keeps the connection until the test ends.
@@ -293,7 +294,7 @@ func TestSlowHandshakeIsNotSilence(t *testing.T) {
 	p := deadPod(t, "p", "").script(func(net.Conn, *bufio.Reader) { <-g.opened })
 	registry := newRegistry(t, Config{ConnectTimeout: 400 * time.Millisecond})
 	wantError(t, addRoute(t, registry, trusting(table.Trust{Roots: table.RootsNone}, p)).send("GET", "/", Want{}), ErrHandshake)
-	same(t, "the changes of health", registry.Totals().Changes, [States]uint64{})
+	same(t, "the changes of health", registry.Totals().Changes, [health.States]uint64{})
 }
 
 // No probe gives a verdict in these cases, so the connection's own silence must.

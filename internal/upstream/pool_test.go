@@ -152,7 +152,7 @@ func TestDialSendsTheProxyHeaderAndCountsUntilEnd(t *testing.T) {
 	p := deadPod(t, "p", "").script(func(c net.Conn, in *bufio.Reader) { _, _ = in.WriteTo(c) })
 	spec := over(p)
 	spec.SendProxy = 1
-	b := newRegistry(t, unprobed).NewBackend(table.ID{}, table.TCP)
+	b := newRegistry(t, unprobed).NewBackend(table.ID{})
 	b.Update(spec)
 	r := route{b, t}
 

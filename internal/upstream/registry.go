@@ -156,7 +156,7 @@ type Backend struct {
 }
 
 // NewBackend returns a backend without endpoints.
-func (r *Registry) NewBackend(id table.ID, _ table.Termination) *Backend {
+func (r *Registry) NewBackend(id table.ID) *Backend {
 	b := &Backend{registry: r}
 	b.Init(r.Balancer, id)
 	return b

@@ -12,6 +12,7 @@ import (
 
 	"github.com/zonerouter/zonerouter/healthcheck"
 	"github.com/zonerouter/zonerouter/internal/record"
+	"github.com/zonerouter/zonerouter/internal/upstream/health"
 	"github.com/zonerouter/zonerouter/internal/wire/message"
 )
 
@@ -143,7 +144,7 @@ func TestWhatIsNotReplayed(t *testing.T) {
 			c.want.Cookie = r.to(p).Cookie
 			wantError(t, r.send("GET", "/", c.want), c.err)
 			same(t, "the connections", p.Accepted.Load()+other.Accepted.Load(), 1)
-			same(t, "the changes of health", registry.Totals().Changes, [States]uint64{})
+			same(t, "the changes of health", registry.Totals().Changes, [health.States]uint64{})
 		})
 	}
 }

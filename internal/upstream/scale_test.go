@@ -140,7 +140,7 @@ func pooledExchange(t testing.TB) func() {
 	t.Cleanup(registry.Close)
 	registry.SetLocality("a", []string{"a", "b"})
 	idle := func(_ net.Conn, r *bufio.Reader) { _, _ = r.ReadByte() }
-	b := registry.NewBackend(table.ID{}, table.Plain)
+	b := registry.NewBackend(table.ID{})
 	spec := over(deadPod(t, "a1", "a").script(idle), deadPod(t, "a2", "a").script(idle), deadPod(t, "b", "b").script(idle))
 	spec.Algorithm = table.Random
 	b.Update(spec)

@@ -13,9 +13,6 @@ import (
 
 // Nothing in this file changes any state.
 
-// States is the number of values of [healthcheck.State].
-const States = health.States
-
 // EndpointStatus is one endpoint of one route.
 type EndpointStatus struct {
 	Endpoint *table.Endpoint
@@ -94,10 +91,10 @@ type Totals struct {
 	// Surpluses counts the times that an endpoint sent more than the response.
 	Surpluses uint64
 	// Changes counts how often an endpoint entered each state.
-	Changes [States]uint64
+	Changes [health.States]uint64
 	// Zones counts the endpoints now in each zone and state, once however many
 	// routes share them, and by the worst of their probes.
-	Zones map[string][States]int
+	Zones map[string][health.States]int
 	// Up divides those of each zone that are up by their latest contact.
 	Up map[string][health.Failed + 1]int
 	// Open and Idle count connections.
@@ -109,7 +106,7 @@ func (r *Registry) Totals() Totals {
 	h := &r.tracker
 	t := Totals{
 		Retries: r.retries.Load(), SecondDials: r.secondDials.Load(), Replays: r.replays.Load(), ReplaysDenied: r.replaysDenied.Load(),
-		ProbesPassed: h.ProbesPassed.Load(), ProbesFailed: h.ProbesFailed.Load(), Surpluses: r.surpluses.Load(), Zones: map[string][States]int{},
+		ProbesPassed: h.ProbesPassed.Load(), ProbesFailed: h.ProbesFailed.Load(), Surpluses: r.surpluses.Load(), Zones: map[string][health.States]int{},
 		Up: map[string][health.Failed + 1]int{},
 	}
 	for state := range h.Changes {

@@ -43,7 +43,7 @@ func (c *Client) Init(conn *netio.Conn, maxHead int) {
 func (c *Client) Conn() *netio.Conn { return c.output.conn }
 
 // Watch sets the pod's timeout and the watcher.
-func (c *Client) Watch(timeout time.Duration, w message.Watcher) {
+func (c *Client) Watch(timeout time.Duration, w netio.Watcher) {
 	c.timeout = timeout
 	c.Conn().SetWatcher(w)
 	c.Conn().SetWriteTimeout(timeout)

@@ -145,8 +145,6 @@ func (c *conn) contain() {
 }
 
 func (c *conn) panicked(value any) {
-	if c.cfg.OnPanic != nil {
-		c.cfg.OnPanic(value)
-	}
+	c.cfg.OnPanic(value)
 	c.socket.Reset() // the reader notices, and fails the streams
 }

@@ -34,7 +34,7 @@ type stream struct {
 
 	timeout          time.Duration
 	patience         time.Duration // lengthens timeout for the receiving half
-	watcher          message.Watcher
+	watcher          netio.Watcher
 	progress         netio.Instant
 	sender, receiver waiter
 

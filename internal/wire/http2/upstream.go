@@ -34,7 +34,7 @@ var (
 // maxInterim limits the interim responses that wait to be read.
 const maxInterim = 16
 
-func (u *upstream) Watch(timeout time.Duration, w message.Watcher) { u.timeout, u.watcher = timeout, w }
+func (u *upstream) Watch(timeout time.Duration, w netio.Watcher) { u.timeout, u.watcher = timeout, w }
 
 func (u *upstream) WriteHead(r *message.Request, secure bool) error {
 	c := u.client

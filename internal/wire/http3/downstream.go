@@ -77,7 +77,9 @@ func (d *downstream) Run() {
 	}
 	// After a panic, a goroutine of the handler's may still use them.
 	netio.Return(d.in.buffer)
-	d.returnOutput()
+	if d.buffer != nil {
+		netio.Return(d.buffer)
+	}
 }
 
 // readHead returns a status with its error unless the client has given the request up.

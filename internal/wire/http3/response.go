@@ -27,12 +27,6 @@ type responseWriter struct {
 	isHead, begun, bodiless, complete bool
 }
 
-func (w *responseWriter) returnOutput() {
-	if w.buffer != nil {
-		netio.Return(w.buffer)
-	}
-}
-
 type sectionEncoder struct {
 	*qpack.Encoder
 	encoded bytes.Buffer

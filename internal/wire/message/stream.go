@@ -98,7 +98,8 @@ type Upstream interface {
 	// is. It comes before WriteHead. Reads and writes are both covered, and
 	// progress in either direction counts. The silence of a pod that is waiting
 	// for more of the request body does not count: that is the client's.
-	Watch(timeout time.Duration, w Watcher)
+	// Both halves of the stream may consult w at once, at [netio.WatchInterval].
+	Watch(timeout time.Duration, w netio.Watcher)
 	// WriteHead begins the request. Secure gives HTTP/2 its :scheme.
 	WriteHead(r *Request, secure bool) error
 	// ReadHead returns the next response head, interim or final, which may be
@@ -108,10 +109,6 @@ type Upstream interface {
 	// stream is aborted.
 	Close()
 }
-
-// Watcher is consulted, at [netio.WatchInterval], while a stream waits for its
-// peer. Both halves of the stream may call it at once.
-type Watcher = netio.Watcher
 
 // Config is shared by the connections of all codecs, and must not change once in
 // use. A connection to a pod needs only MaxHead and OnPanic.
