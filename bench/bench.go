@@ -73,14 +73,7 @@ func servePeerCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			failed := make(chan error, 1)
-			go func() { failed <- proxies.Serve(args[0], args[1]) }()
-			select {
-			case err := <-failed:
-				return err
-			case <-cmd.Context().Done():
-				return nil
-			}
+			return proxies.Serve(cmd.Context(), args[0], args[1])
 		},
 	}
 }

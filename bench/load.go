@@ -228,20 +228,17 @@ func (l *loading) describe() string {
 
 func (l *loading) outcome(tally *load.Tally, busy float64) result.Outcome {
 	out := result.Outcome{Failures: tally.Failures()}
-	add := func(name, unit string, value float64) {
-		out.Figures = append(out.Figures, result.Figure{Name: name, Unit: unit, Values: []float64{value}})
-	}
-	add("good responses", "", float64(tally.Succeeded))
-	add("failed requests", "", float64(tally.Failed()))
+	out.Add("", "good responses", "", float64(tally.Succeeded))
+	out.Add("", "failed requests", "", float64(tally.Failed()))
 	if tally.Succeeded > 0 && tally.Elapsed > 0 {
-		add("rate", "/s", float64(tally.Succeeded)/tally.Elapsed.Seconds())
+		out.Add("", "rate", "/s", float64(tally.Succeeded)/tally.Elapsed.Seconds())
 		for _, percent := range []float64{50, 90, 99, 99.9} {
-			add(fmt.Sprintf("p%v", percent), "ms", result.Millis(tally.Latency(percent)))
+			out.Add("", fmt.Sprintf("p%v", percent), "ms", result.Millis(tally.Latency(percent)))
 		}
-		add("slowest", "ms", result.Millis(tally.Latency(100)))
+		out.Add("", "slowest", "ms", result.Millis(tally.Latency(100)))
 		out.Latencies = []result.Latency{{Proxy: l.Addr, Percentiles: tally.Percentiles()}}
 	}
-	add("zonebench busy", "%", 100*busy)
+	out.Add("", "zonebench busy", "%", 100*busy)
 	if busy > 0.85 {
 		out.Notes = append(out.Notes, "zonebench used nearly all of its cores, so it may have been the limit, not the router.")
 	}

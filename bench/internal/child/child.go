@@ -99,6 +99,19 @@ func Start(spec Spec) (*Process, error) {
 	return p, nil
 }
 
+// Launch starts a child and awaits ready. Unless that fails, the caller must [Process.Stop] it.
+func Launch(ctx context.Context, spec Spec, ready func() error) (*Process, error) {
+	p, err := Start(spec)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.Await(ctx, ready); err != nil {
+		p.Stop()
+		return nil, err
+	}
+	return p, nil
+}
+
 // PID returns the process ID.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -14,6 +13,9 @@ import (
 	"time"
 
 	routev1 "github.com/openshift/api/route/v1"
+
+	"github.com/zonerouter/zonerouter/bench/internal/load"
+	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
 const (
@@ -39,31 +41,10 @@ func newClient() *http.Client {
 	}}
 }
 
-// answer is what a successful request shows.
-type answer struct {
-	pod         netip.Addr
-	certificate []byte
-}
-
-func (r *run) get(ctx context.Context, url string) (answer, error) {
-	request, err := http.NewRequestWithContext(ctx, "GET", url, nil)
-	if err != nil {
-		return answer{}, err
-	}
-	response, err := r.client.Do(request)
-	if err != nil {
-		return answer{}, err
-	}
-	defer response.Body.Close()
-	if _, err := io.Copy(io.Discard, response.Body); err != nil || response.StatusCode != http.StatusOK {
-		return answer{}, errors.Join(fmt.Errorf("%s answers %s", url, response.Status), err)
-	}
-	var a answer
-	a.pod, _ = netip.ParseAddr(response.Header.Get(podHeader))
-	if response.TLS != nil {
-		a.certificate = response.TLS.PeerCertificates[0].Raw
-	}
-	return a, nil
+// podOf returns the pod that answered, if any.
+func podOf(page load.Page) netip.Addr {
+	pod, _ := netip.ParseAddr(page.Header.Get(podHeader))
+	return pod
 }
 
 func (a app) url() string {
@@ -77,12 +58,12 @@ func (a app) url() string {
 // router allocates for one that has had traffic.
 func (r *run) requestAll(ctx context.Context) error {
 	for a := app(r.Routes - 1); a >= 0; a-- {
-		got, err := r.get(ctx, a.url())
+		got, err := load.Get(ctx, r.client, a.url())
 		if err != nil {
 			return err
 		}
-		if !slices.Contains(a.pods(), got.pod) {
-			return fmt.Errorf("%s was answered by %s", a.url(), got.pod)
+		if !slices.Contains(a.pods(), podOf(got)) {
+			return fmt.Errorf("%s was answered by %s", a.url(), podOf(got))
 		}
 	}
 	return nil
@@ -127,7 +108,7 @@ func (r *run) awaitStatus(ctx context.Context) error {
 type change struct {
 	write  func() error
 	url    string
-	served func(answer) bool
+	served func(load.Page) bool
 }
 
 type changeKind struct {
@@ -144,8 +125,8 @@ func (r *run) changes() []changeKind {
 		route.Name = fmt.Sprint("new-", sample)
 		route.Spec.Host = route.Name + ".apps.bench.test"
 		return change{
-			write: func() error { return r.objects.create(r.api, a, route) },
-			url:   "http://" + route.Spec.Host, served: func(got answer) bool { return got.pod.IsValid() },
+			write: func() error { return r.create(a, route) },
+			url:   "http://" + route.Spec.Host, served: func(got load.Page) bool { return podOf(got).IsValid() },
 		}
 	}}, {"new endpoint", func(sample int) change {
 		a, pod := pick(sample), podAddress(2*r.Routes+sample)
@@ -154,11 +135,11 @@ func (r *run) changes() []changeKind {
 		}
 		return change{
 			write: func() error { return r.api.Send("PUT", a.slices()+"/"+a.name(), a.slice([]netip.Addr{pod})) },
-			url:   a.url(), served: func(got answer) bool { return got.pod == pod },
+			url:   a.url(), served: func(got load.Page) bool { return podOf(got) == pod },
 		}
 	}}, {"new certificate", func(sample int) change {
 		a := pick(sample) / 10 * 10
-		config, cert := r.objects.certify(a.host())
+		config, cert := r.certify(a.host())
 		patch := map[string]map[string]*routev1.TLSConfig{"spec": {"tls": config}}
 		return change{
 			write: func() error {
@@ -167,7 +148,7 @@ func (r *run) changes() []changeKind {
 				}
 				return r.api.Send("PATCH", a.routes()+"/"+a.name(), patch)
 			},
-			url: a.url(), served: func(got answer) bool { return slices.Equal(got.certificate, cert.X509.Raw) },
+			url: a.url(), served: func(got load.Page) bool { return got.TLS.PeerCertificates[0].Equal(cert.X509) },
 		}
 	}}}
 }
@@ -176,27 +157,23 @@ func (r *run) changes() []changeKind {
 // answer to the write and the request that showed the change.
 type timings struct{ total, write, request []float64 }
 
-func millisecondsSince(t time.Time) float64 {
-	return float64(time.Since(t)) / float64(time.Millisecond)
-}
-
 func (r *run) time(ctx context.Context, kind changeKind) (*timings, error) {
 	samples := new(timings)
 	for sample := range r.Samples {
 		c := kind.prepare(sample)
-		if got, err := r.get(ctx, c.url); err == nil && c.served(got) {
+		if got, err := load.Get(ctx, r.client, c.url); err == nil && c.served(got) {
 			return nil, errors.New("it is served before it is made")
 		}
 		began := time.Now()
 		if err := c.write(); err != nil {
 			return nil, err
 		}
-		samples.write = append(samples.write, millisecondsSince(began))
+		samples.write = append(samples.write, result.Millis(time.Since(began)))
 		for {
 			asked := time.Now()
-			got, err := r.get(ctx, c.url)
+			got, err := load.Get(ctx, r.client, c.url)
 			if err == nil && c.served(got) {
-				samples.request = append(samples.request, millisecondsSince(asked))
+				samples.request = append(samples.request, result.Millis(time.Since(asked)))
 				break
 			}
 			if ctx.Err() != nil || time.Since(began) > patience {
@@ -204,7 +181,7 @@ func (r *run) time(ctx context.Context, kind changeKind) (*timings, error) {
 			}
 			time.Sleep(200 * time.Microsecond)
 		}
-		samples.total = append(samples.total, millisecondsSince(began))
+		samples.total = append(samples.total, result.Millis(time.Since(began)))
 		// The status write that follows belongs to no sample.
 		time.Sleep(20 * time.Millisecond)
 	}

@@ -8,6 +8,7 @@ package cluster
 
 import (
 	"context"
+	"crypto"
 	"errors"
 	"fmt"
 	"net"
@@ -17,8 +18,10 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/bench/internal/child"
+	"github.com/zonerouter/zonerouter/bench/internal/load"
 	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/internal/testkit/apiserver"
+	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 
 // Every port is free in a fresh namespace.
@@ -42,24 +45,22 @@ type Config struct {
 	Starts int
 	// Samples is how many changes of each kind are timed.
 	Samples int
-	// Progress, if set, is told of each phase.
+	// Progress is told of each phase.
 	Progress func(string)
 }
 
 type run struct {
 	Config
-	api     *apiserver.Server
-	objects *objects
-	router  *child.Process
-	client  *http.Client
+	api    *apiserver.Server
+	ca     *testpki.Cert
+	key    crypto.Signer
+	router *child.Process
+	client *http.Client
 }
 
 // Run measures. A missed target is a figure, not an error.
 func Run(ctx context.Context, config Config) (result.Outcome, error) {
-	if config.Progress == nil {
-		config.Progress = func(string) {}
-	}
-	r := &run{Config: config, objects: newObjects(config.Ingress), client: newClient()}
+	r := &run{Config: config, ca: testpki.NewCA("bench"), key: testpki.SelfSigned(testpki.Spec{CommonName: "key", RSA: true}).Key, client: newClient()}
 	defer r.client.CloseIdleConnections()
 	pods, err := startPods()
 	if err != nil {
@@ -76,7 +77,7 @@ func Run(ctx context.Context, config Config) (result.Outcome, error) {
 		}
 	}
 	r.Progress(fmt.Sprintf("storing %d routes", r.Routes))
-	if err := r.objects.store(ctx, r.api, r.Routes); err != nil {
+	if err := r.store(ctx); err != nil {
 		return result.Outcome{}, err
 	}
 
@@ -99,21 +100,15 @@ func Run(ctx context.Context, config Config) (result.Outcome, error) {
 
 // start starts the router, and waits until it is ready.
 func (r *run) start(ctx context.Context) (err error) {
-	r.router, err = child.Start(child.Spec{
+	spec := child.Spec{
 		Path: r.Router, Log: filepath.Join(r.Dir, "router.log"),
 		Args: []string{"--kubeconfig", r.api.Kubeconfig(apiserver.Router), "--http-port", "8080", "--https-port", "8443", "--listen-addr", statsAddr},
 		Env:  []string{"ZONEROUTER_INGRESS_ADDRESSES=192.0.2.1"},
-	})
-	if err != nil {
-		return err
 	}
-	err = r.router.Await(ctx, func() error {
-		_, err := r.get(ctx, "http://"+statsAddr+"/healthz/ready")
+	r.router, err = child.Launch(ctx, spec, func() error {
+		_, err := load.Get(ctx, r.client, "http://"+statsAddr+"/healthz/ready")
 		return err
 	})
-	if err != nil {
-		r.router.Stop()
-	}
 	return err
 }
 
@@ -123,11 +118,7 @@ func (r *run) measure(ctx context.Context, began time.Time, ready []float64) (re
 		"A change is timed from before its request to the API server until the first response that shows it.",
 		"The API server, etcd and the pods share the machine with the router.",
 	}}
-	add := func(name, unit string, target *result.Target, values ...float64) {
-		out.Figures = append(out.Figures, result.Figure{Name: name, Unit: unit, Target: target, Values: values})
-	}
-
-	add("ready", "s", result.AtMost(3), ready...)
+	out.Add("", "ready", "s", ready...).Target = result.AtMost(3)
 
 	r.Progress("requesting every route")
 	if err := r.requestAll(ctx); err != nil {
@@ -137,7 +128,7 @@ func (r *run) measure(ctx context.Context, began time.Time, ready []float64) (re
 	if err := r.awaitStatus(ctx); err != nil {
 		return out, r.router.Explain(err)
 	}
-	add("every status written", "s", nil, time.Since(began).Seconds())
+	out.Add("", "every status written", "s", time.Since(began).Seconds())
 
 	for _, kind := range r.changes() {
 		r.Progress("timing " + kind.name)
@@ -145,15 +136,15 @@ func (r *run) measure(ctx context.Context, began time.Time, ready []float64) (re
 		if err != nil {
 			return out, r.router.Explain(fmt.Errorf("%s: %w", kind.name, err))
 		}
-		add(kind.name+" served", "ms", result.AtMost(10), samples.total...)
-		add(kind.name+": of that, the write", "ms", nil, samples.write...)
-		add(kind.name+": of that, the last request", "ms", nil, samples.request...)
+		out.Add("", kind.name+" served", "ms", samples.total...).Target = result.AtMost(10)
+		out.Add("", kind.name+": of that, the write", "ms", samples.write...)
+		out.Add("", kind.name+": of that, the last request", "ms", samples.request...)
 	}
 
 	resident, err1 := r.router.Memory()
 	peak, err2 := r.router.PeakMemory()
-	add("resident memory", "MB", nil, float64(resident)/1e6)
-	add("peak resident memory", "MB", result.AtMost(120), float64(peak)/1e6)
+	out.Add("", "resident memory", "MB", float64(resident)/1e6)
+	out.Add("", "peak resident memory", "MB", float64(peak)/1e6).Target = result.AtMost(120)
 	return out, errors.Join(err1, err2)
 }
 

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"crypto"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -11,6 +10,7 @@ import (
 	routev1 "github.com/openshift/api/route/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -75,33 +75,23 @@ func (a app) slice(pods []netip.Addr) *discoveryv1.EndpointSlice {
 	return slice
 }
 
-// objects issues certificates. They share one key, which takes long to make,
+// certify issues a certificate. All share one key, which takes long to make,
 // but the router does not know that and parses it for each.
-type objects struct {
-	ca      *testpki.Cert
-	key     crypto.Signer
-	ingress bool
-}
-
-func newObjects(ingress bool) *objects {
-	return &objects{ingress: ingress, ca: testpki.NewCA("bench"), key: testpki.SelfSigned(testpki.Spec{CommonName: "key", RSA: true}).Key}
-}
-
-func (o *objects) certify(host string) (*routev1.TLSConfig, *testpki.Cert) {
-	cert := o.ca.Sign(testpki.Spec{Hosts: []string{host}, Key: o.key})
-	return &routev1.TLSConfig{Termination: routev1.TLSTerminationEdge, Certificate: cert.CertPEM, Key: cert.KeyPEM, CACertificate: o.ca.CertPEM}, cert
+func (r *run) certify(host string) (*routev1.TLSConfig, *testpki.Cert) {
+	cert := r.ca.Sign(testpki.Spec{Hosts: []string{host}, Key: r.key})
+	return &routev1.TLSConfig{Termination: routev1.TLSTerminationEdge, Certificate: cert.CertPEM, Key: cert.KeyPEM, CACertificate: r.ca.CertPEM}, cert
 }
 
 // store creates the apps, several namespaces at a time.
-func (o *objects) store(ctx context.Context, api *apiserver.Server, count int) error {
+func (r *run) store(ctx context.Context) error {
 	const workers = 8
 	failures := make([]error, workers)
 	var running sync.WaitGroup
 	for w := range workers {
 		running.Go(func() {
-			for a := app(0); int(a) < count && failures[w] == nil; a++ {
+			for a := app(0); int(a) < r.Routes && failures[w] == nil; a++ {
 				if int(a)/appsPerNamespace%workers == w {
-					failures[w] = errors.Join(ctx.Err(), o.storeApp(api, a))
+					failures[w] = errors.Join(ctx.Err(), r.storeApp(a))
 				}
 			}
 		})
@@ -110,9 +100,9 @@ func (o *objects) store(ctx context.Context, api *apiserver.Server, count int) e
 	return errors.Join(failures...)
 }
 
-func (o *objects) storeApp(api *apiserver.Server, a app) error {
+func (r *run) storeApp(a app) error {
 	if a%appsPerNamespace == 0 {
-		if err := api.Send("POST", "/api/v1/namespaces", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: a.namespace()}}); err != nil {
+		if err := r.api.Send("POST", "/api/v1/namespaces", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: a.namespace()}}); err != nil {
 			return err
 		}
 	}
@@ -120,30 +110,61 @@ func (o *objects) storeApp(api *apiserver.Server, a app) error {
 		ClusterIP: corev1.ClusterIPNone, Selector: a.meta().Labels,
 		Ports: []corev1.ServicePort{{Name: "http", Port: 80, TargetPort: intstr.FromInt32(podPort)}},
 	}}
+	route := a.route()
+	if a.secure() {
+		route.Spec.TLS, _ = r.certify(a.host())
+	}
 	return errors.Join(
-		api.Send("POST", a.path("/api/v1", "services"), service),
-		api.Send("POST", a.slices(), a.slice(a.pods())),
-		o.storeRoute(api, a),
+		r.api.Send("POST", a.path("/api/v1", "services"), service),
+		r.api.Send("POST", a.slices(), a.slice(a.pods())),
+		r.create(a, route),
 	)
 }
 
-func (o *objects) storeRoute(api *apiserver.Server, a app) error {
-	route := a.route()
-	if a.secure() {
-		route.Spec.TLS, _ = o.certify(a.host())
-	}
-	return o.create(api, a, route)
-}
-
 // create stores a Route, or an Ingress that does the same.
-func (o *objects) create(api *apiserver.Server, a app, route *routev1.Route) error {
-	if !o.ingress {
-		return api.Send("POST", a.routes(), route)
+func (r *run) create(a app, route *routev1.Route) error {
+	if !r.Ingress {
+		return r.api.Send("POST", a.routes(), route)
 	}
 	if route.Spec.TLS != nil {
-		if err := api.Send("POST", a.secrets(), a.secret(route.Spec.TLS)); err != nil {
+		if err := r.api.Send("POST", a.secrets(), a.secret(route.Spec.TLS)); err != nil {
 			return err
 		}
 	}
-	return api.Send("POST", a.ingresses(), ingressOf(route))
+	return r.api.Send("POST", a.ingresses(), ingressOf(route))
+}
+
+const ingressRights = `
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: ingress}
+rules:
+- {apiGroups: ["", networking.k8s.io], resources: [ingresses, ingressclasses, secrets], verbs: [list, watch]}
+- {apiGroups: [networking.k8s.io], resources: [ingresses/status], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: ingress}
+roleRef: {kind: ClusterRole, name: ingress}
+subjects: [{kind: User, name: "` + string(apiserver.Router) + `"}]
+`
+
+func (a app) ingresses() string { return a.path("/apis/networking.k8s.io/v1", "ingresses") }
+func (a app) secrets() string   { return a.path("/api/v1", "secrets") }
+
+func (a app) secret(tls *routev1.TLSConfig) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: a.meta(), Type: corev1.SecretTypeTLS, StringData: map[string]string{"tls.crt": tls.Certificate + tls.CACertificate, "tls.key": tls.Key}}
+}
+
+func ingressOf(route *routev1.Route) *networkingv1.Ingress {
+	to := &networkingv1.IngressServiceBackend{Name: route.Spec.To.Name, Port: networkingv1.ServiceBackendPort{Number: 80}}
+	rule := networkingv1.IngressRule{Host: route.Spec.Host}
+	rule.HTTP = &networkingv1.HTTPIngressRuleValue{
+		Paths: []networkingv1.HTTPIngressPath{{Path: "/", PathType: new(networkingv1.PathTypePrefix), Backend: networkingv1.IngressBackend{Service: to}}},
+	}
+	in := &networkingv1.Ingress{ObjectMeta: route.ObjectMeta, Spec: networkingv1.IngressSpec{IngressClassName: new("zonerouter"), Rules: []networkingv1.IngressRule{rule}}}
+	if route.Spec.TLS != nil {
+		in.Spec.TLS = []networkingv1.IngressTLS{{Hosts: []string{rule.Host}, SecretName: route.Name}}
+	}
+	return in
 }

@@ -11,6 +11,8 @@ import (
 	"bytes"
 	"crypto/tls"
 	"errors"
+	"io"
+	"log"
 	"net"
 	"net/netip"
 	"sync"
@@ -50,7 +52,8 @@ func Start(s site.Site) (*Origin, error) {
 		}
 		o.listener = tls.NewListener(o.listener, config)
 	}
-	serve := (&fasthttp.Server{Handler: o.serveHTTP, NoDefaultServerHeader: true, Logger: silent{}}).Serve
+	// fasthttp would complain of the connections that a proxy cuts as it stops.
+	serve := (&fasthttp.Server{Handler: o.serveHTTP, NoDefaultServerHeader: true, Logger: log.New(io.Discard, "", 0)}).Serve
 	if s.GRPC() {
 		server := o.newGRPC()
 		serve, o.stop = server.Serve, server.Stop
@@ -148,8 +151,3 @@ func (l counting) Accept() (net.Conn, error) {
 	}
 	return conn, err
 }
-
-// silent drops fasthttp's complaints about connections that a proxy cut as it stopped.
-type silent struct{}
-
-func (silent) Printf(string, ...any) {}

@@ -1,71 +1,47 @@
 package proxies
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net"
-	"os"
 	"runtime"
 	"runtime/debug"
-
-	"github.com/zonerouter/zonerouter/bench/internal/child"
-	"github.com/zonerouter/zonerouter/bench/internal/load"
-	"github.com/zonerouter/zonerouter/bench/internal/site"
+	"strconv"
+	"strings"
 )
 
 // ServeCommand is the harness's hidden command that leads to [Serve].
 const ServeCommand = "serve-peer"
 
-// builtin is a peer that is part of the harness, run as a process of its own.
-type builtin struct{ kind string }
-
-var builtinAbout = map[string]string{
-	ReverseProxy: "net/http's server and httputil.ReverseProxy, with pooled buffers, a map of routes and a counter for each",
-	FastHTTP:     "fasthttp's server and a HostClient for each route, with a map of routes and a counter for each",
-	Relay:        "A floor, not a proxy: io.Copy each way between two sockets, with no routing, headers or cookie",
+// builtins are the peers that are part of the harness, each run as a process of its own.
+var builtins = map[string]struct {
+	serve func(setup, net.Listener) error
+	about string
+}{
+	ReverseProxy: {serveReverseProxy, "net/http's server and httputil.ReverseProxy, with pooled buffers, a map of routes and a counter for each"},
+	FastHTTP:     {serveFastHTTP, "fasthttp's server and a HostClient for each route, with a map of routes and a counter for each"},
+	Relay:        {serveRelay, "A floor, not a proxy: io.Copy each way between two sockets, with no routing, headers or cookie"},
 }
 
-func (p *Proxy) findBuiltin() (err error) {
-	p.driver, p.Version = builtin{p.Kind}, runtime.Version()
-	if info, ok := debug.ReadBuildInfo(); ok && p.Kind == FastHTTP {
+func builtinVersion(kind string) string {
+	if info, ok := debug.ReadBuildInfo(); ok && kind == FastHTTP {
 		for _, module := range info.Deps {
 			if module.Path == "github.com/valyala/fasthttp" {
-				p.Version = module.Version + ", " + p.Version
+				return module.Version + ", " + runtime.Version()
 			}
 		}
 	}
-	p.Path, err = os.Executable()
-	return err
+	return runtime.Version()
 }
 
-func (b builtin) lacks(s site.Site) string {
-	switch passthrough := s.Termination == site.Passthrough; {
-	case b.kind == Relay && s.TLS() && !passthrough:
-		return "TLS"
-	case b.kind != Relay && passthrough:
-		return "passthrough"
-	case s.QUIC():
-		return "HTTP/3"
-	case b.kind == FastHTTP && s.Protocol != load.HTTP1:
-		return "HTTP/2"
-	case s.Pods > 1 && !s.Zoned: // Zoned, it is spared the choice, and uses the first pod.
-		return "balancing"
-	}
-	return ""
-}
-
-func (b builtin) configure(s setup) (child.Spec, string, error) {
-	encoded, err := json.Marshal(s)
-	return child.Spec{Args: []string{ServeCommand, b.kind, string(encoded)}}, builtinAbout[b.kind] + ".\n", err
-}
-
-// Serve runs a built-in peer until the process is killed.
-func Serve(kind, encoded string) error {
+// Serve runs a built-in peer until ctx ends.
+func Serve(ctx context.Context, kind, encoded string) error {
 	var s setup
 	if err := json.Unmarshal([]byte(encoded), &s); err != nil {
 		return err
 	}
-	serve := map[string]func(setup, net.Listener) error{ReverseProxy: serveReverseProxy, FastHTTP: serveFastHTTP, Relay: serveRelay}[kind]
+	serve := builtins[kind].serve
 	if serve == nil {
 		return fmt.Errorf("there is no built-in peer %q", kind)
 	}
@@ -74,5 +50,31 @@ func Serve(kind, encoded string) error {
 		return err
 	}
 	defer listener.Close()
+	context.AfterFunc(ctx, func() { listener.Close() })
 	return serve(s, listener)
+}
+
+// routeKey returns the host and path under which a request's route is found.
+func (s setup) routeKey(host, path string) string {
+	host, _, _ = strings.Cut(strings.ToLower(host), ":")
+	if s.ByPath && path != "" {
+		return host + path[:strings.IndexByte(path[1:], '/')+2]
+	}
+	return host
+}
+
+// forward passes each forwarded header to add.
+func (s setup) forward(client, host string, add func(name, value string)) {
+	add("X-Forwarded-For", client)
+	add("X-Forwarded-Host", host)
+	add("X-Forwarded-Port", strconv.Itoa(s.Port))
+	add("X-Forwarded-Proto", s.Scheme())
+	add("Forwarded", "for="+client+";host="+host+";proto="+s.Scheme())
+}
+
+func (s setup) podScheme() string {
+	if s.PodTLS() {
+		return "https"
+	}
+	return "http"
 }

@@ -16,10 +16,7 @@ type fastRoute struct {
 }
 
 func serveFastHTTP(s setup, listener net.Listener) error {
-	podTLS, err := s.ClientTLS()
-	if err != nil {
-		return err
-	}
+	podTLS := s.ClientTLS()
 	routes := map[string]*fastRoute{}
 	for _, route := range s.All() {
 		routes[route.Host+route.Path] = &fastRoute{cookie: s.SetCookie(route), client: fasthttp.HostClient{

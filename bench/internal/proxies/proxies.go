@@ -14,10 +14,7 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -52,76 +49,10 @@ type Proxy struct {
 	Name    string
 	Version string
 	// Path is the program's.
-	Path   string
-	driver driver
+	Path string
+	// build is all that it says of itself.
+	build string
 }
-
-// A driver knows one kind of proxy.
-type driver interface {
-	// lacks returns what the proxy would need in order to serve s, or "".
-	lacks(s site.Site) string
-	// configure writes the proxy's files. It returns its arguments and
-	// variables, and an excerpt of its configuration.
-	configure(setup) (child.Spec, string, error)
-}
-
-// Find locates a proxy, at path if that is not empty, or says how to install it.
-func Find(ctx context.Context, kind, path string) (Proxy, error) {
-	p := Proxy{Kind: kind, Name: kind, Path: path}
-	var err error
-	switch kind {
-	case Zonerouter:
-		err = p.findZonerouter(ctx)
-	case HAProxy:
-		err = p.findHAProxy(ctx)
-	case Nginx:
-		err = p.findNginx(ctx)
-	case Traefik:
-		err = p.findTraefik(ctx)
-	case Caddy:
-		err = p.findCaddy(ctx)
-	default:
-		err = p.findBuiltin()
-	}
-	return p, err
-}
-
-// describe finds the program, and returns what it prints when asked for its version.
-func (p *Proxy) describe(ctx context.Context, arg, remedy string) (output string, err error) {
-	name := cmp.Or(p.Path, p.Kind)
-	if p.Path, err = child.Find(name); err != nil {
-		return "", fmt.Errorf("%s was not found (%s)", name, remedy)
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	printed, err := exec.CommandContext(ctx, p.Path, arg).CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("%s %s: %s", p.Path, arg, strings.TrimSpace(err.Error()+"\n"+string(printed)))
-	}
-	return string(printed), nil
-}
-
-// linesWith joins the lines of output that hold one of the words.
-func linesWith(output string, words ...string) string {
-	var found []string
-	for line := range strings.Lines(output) {
-		if slices.ContainsFunc(words, func(word string) bool { return strings.Contains(line, word) }) {
-			found = append(found, strings.Join(strings.Fields(line), " "))
-		}
-	}
-	return strings.Join(found, "; ")
-}
-
-// What several peers lack.
-const (
-	noHTTP3 = "a configuration for HTTP/3 here"
-	noMLKEM = "ML-KEM, which came with OpenSSL 3.5"
-)
-
-var oldOpenSSL = regexp.MustCompile(`OpenSSL (1\.|3\.[0-4]\.)`)
-
-// Lacks returns what the proxy would need in order to serve s, or "" if it can.
-func (p Proxy) Lacks(s site.Site) string { return p.driver.lacks(s) }
 
 // setup is all that a configuration depends on.
 type setup struct {
@@ -158,24 +89,20 @@ func (p Proxy) Start(ctx context.Context, s site.Site, cpus []int) (*Instance, e
 		return nil, err
 	}
 	port := 10000 + 3*int(started.Add(1)%5000)
-	spec, config, err := p.driver.configure(setup{Site: s, Work: work, Threads: len(cpus), Port: port, SparePort: port + 1, AdminPort: port + 2})
+	spec, config, err := p.configure(setup{Site: s, Work: work, Threads: len(cpus), Port: port, SparePort: port + 1, AdminPort: port + 2})
 	if err != nil {
 		return nil, err
 	}
 	spec.Path, spec.CPUs, spec.Log = p.Path, cpus, filepath.Join(work, "output")
-	began := time.Now()
-	process, err := child.Start(spec)
-	if err != nil {
-		return nil, err
-	}
 	config = strings.NewReplacer(work, ".", s.Dir, "..").Replace(config)
-	in := &Instance{Process: process, Addr: loopback(port), Admin: loopback(port + 2), Config: config, AccessLog: spec.Log, work: work}
+	in := &Instance{Addr: loopback(port), Admin: loopback(port + 2), Config: config, AccessLog: spec.Log, work: work}
 	if p.Kind == Zonerouter {
 		in.AccessLog = filepath.Join(work, accessLogFile)
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	err = process.Await(ctx, func() error {
+	began := time.Now()
+	in.Process, err = child.Launch(ctx, spec, func() error {
 		if p.Kind == Zonerouter {
 			_, err := in.Get(ctx, "/healthz/ready")
 			return err
@@ -187,7 +114,6 @@ func (p Proxy) Start(ctx context.Context, s site.Site, cpus []int) (*Instance, e
 		return err
 	})
 	if err != nil {
-		process.Stop()
 		return nil, fmt.Errorf("starting %s: %w", p.Name, err)
 	}
 	in.Startup = time.Since(began)
@@ -216,19 +142,20 @@ func render(name string, v view) (string, error) {
 	return b.String(), err
 }
 
-// write renders a template with all routes into a file of that name, and
+// write renders templates with all routes into files of their names, and
 // returns the same with only the first route.
-func (s setup) write(name, extra string) (excerpt string, err error) {
+func (s setup) write(extra string, names ...string) (string, error) {
 	routes := s.All()
-	whole, err := render(name, view{s, routes, extra})
-	if err != nil {
-		return "", err
+	var excerpts []string
+	for _, name := range names {
+		whole, err1 := render(name, view{s, routes, extra})
+		excerpt, err2 := render(name, view{s, routes[:1], extra})
+		if err := cmp.Or(err1, err2, os.WriteFile(s.File(name), []byte(whole), 0o600)); err != nil {
+			return "", err
+		}
+		excerpts = append(excerpts, fmt.Sprintf("# %s, with the first of %d routes\n%s", name, s.Routes, excerpt))
 	}
-	if err := os.WriteFile(s.File(name), []byte(whole), 0o600); err != nil {
-		return "", err
-	}
-	excerpt, err = render(name, view{s, routes[:1], extra})
-	return fmt.Sprintf("# %s, with the first of %d routes\n%s", name, s.Routes, excerpt), err
+	return strings.Join(excerpts, "\n"), nil
 }
 
 // File returns the path of one of the proxy's files.

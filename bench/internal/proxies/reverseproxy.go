@@ -6,45 +6,14 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/zonerouter/zonerouter/bench/internal/site"
 )
 
-// routeKey returns the host and path under which a request's route is found.
-func (s setup) routeKey(host, path string) string {
-	host, _, _ = strings.Cut(strings.ToLower(host), ":")
-	if s.ByPath && path != "" {
-		return host + path[:strings.IndexByte(path[1:], '/')+2]
-	}
-	return host
-}
-
-// forward passes each forwarded header to add.
-func (s setup) forward(client, host string, add func(name, value string)) {
-	add("X-Forwarded-For", client)
-	add("X-Forwarded-Host", host)
-	add("X-Forwarded-Port", strconv.Itoa(s.Port))
-	add("X-Forwarded-Proto", s.Scheme())
-	add("Forwarded", "for="+client+";host="+host+";proto="+s.Scheme())
-}
-
-func (s setup) podScheme() string {
-	if s.PodTLS() {
-		return "https"
-	}
-	return "http"
-}
-
-func serveReverseProxy(s setup, listener net.Listener) error {
-	podTLS, err := s.ClientTLS()
-	if err != nil {
-		return err
-	}
-	transport := &http.Transport{TLSClientConfig: podTLS, MaxIdleConnsPerHost: 1024, DisableCompression: true}
+func serveReverseProxy(s setup, listener net.Listener) (err error) {
+	transport := &http.Transport{TLSClientConfig: s.ClientTLS(), MaxIdleConnsPerHost: 1024, DisableCompression: true}
 	if s.GRPC() {
 		transport.Protocols = new(http.Protocols)
 		transport.Protocols.SetUnencryptedHTTP2(true)

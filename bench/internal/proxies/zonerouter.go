@@ -3,9 +3,7 @@ package proxies
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -14,6 +12,7 @@ import (
 	"time"
 
 	"github.com/zonerouter/zonerouter/bench/internal/child"
+	"github.com/zonerouter/zonerouter/bench/internal/load"
 	"github.com/zonerouter/zonerouter/bench/internal/site"
 )
 
@@ -22,21 +21,7 @@ const (
 	accessLogFile  = "access.log"
 )
 
-type zonerouter struct{}
-
-// findZonerouter looks beside the harness, where make puts it, and then on the path.
-func (p *Proxy) findZonerouter(ctx context.Context) error {
-	if self, err := os.Executable(); err == nil && p.Path == "" {
-		p.Path, _ = child.Find(filepath.Join(filepath.Dir(self), Zonerouter))
-	}
-	output, err := p.describe(ctx, "version", "run make build, or name a binary with --router")
-	p.driver, p.Version = zonerouter{}, strings.ReplaceAll(strings.TrimSpace(output), "\n", "; ")
-	return err
-}
-
-func (zonerouter) lacks(site.Site) string { return "" }
-
-func (zonerouter) configure(s setup) (child.Spec, string, error) {
+func (s setup) configureRouter() (child.Spec, string, error) {
 	httpPort, httpsPort := s.Port, s.SparePort
 	if s.TLS() {
 		httpPort, httpsPort = httpsPort, httpPort
@@ -91,25 +76,14 @@ func (zonerouter) configure(s setup) (child.Spec, string, error) {
 			return spec, "", err
 		}
 	}
-	excerpt, err := s.manifests([]site.Route{s.Route(0)})
+	excerpt, err := render("manifests.yaml", view{setup: s, List: []site.Route{s.Route(0)}})
 	command := strings.Join(spec.Env, " \\\n") + " \\\nzonerouter " + strings.Join(spec.Args, " ")
 	return spec, fmt.Sprintf("%s\n\n# The first of %d routes\n%s", command, s.Routes, excerpt), err
 }
 
-// manifests returns the objects of routes that share a service.
-func (s setup) manifests(routes []site.Route) (string, error) {
-	var ca []byte
-	if s.Termination == site.Reencrypt {
-		var err error
-		if ca, err = os.ReadFile(s.CAFile()); err != nil {
-			return "", err
-		}
-	}
-	return render("manifests.yaml", view{s, routes, string(ca)})
-}
-
+// publish writes the objects of routes that share a service.
 func (s setup) publish(routes []site.Route) error {
-	text, err := s.manifests(routes)
+	text, err := render("manifests.yaml", view{setup: s, List: routes})
 	if err != nil {
 		return err
 	}
@@ -129,17 +103,6 @@ var admin = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Ti
 
 // Get returns a page of zonerouter's stats port.
 func (in *Instance) Get(ctx context.Context, path string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, "GET", "http://"+in.Admin+path, nil)
-	if err != nil {
-		return nil, err
-	}
-	response, err := admin.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != 200 {
-		return nil, errors.New(path + " answers " + response.Status)
-	}
-	return io.ReadAll(response.Body)
+	page, err := load.Get(ctx, admin, "http://"+in.Admin+path)
+	return page.Body, err
 }

@@ -41,8 +41,8 @@ func Markdown(w io.Writer, r *result.Report) error {
 			others.add(name, s.About, "Failed: "+cause, "void")
 		case ratio >= 0:
 			f := s.Figures[ratio]
-			ours := cost(s, f.Proxy)
-			headline.add(name, s.About, number(ours.Median()), number(cost(s, f.Against).Median()), withSpread(f), outcome(s, f))
+			ours := s.Figure(f.Proxy, result.Cost)
+			headline.add(name, s.About, number(ours.Median()), number(s.Figure(f.Against, result.Cost).Median()), withSpread(f), outcome(s, f))
 			for _, theirs := range s.Figures {
 				if theirs.Name == result.Cost && theirs.Proxy != f.Proxy && theirs.Proxy != f.Against {
 					against := result.Figure{Unit: "×", Values: result.Ratios(theirs.Values, ours.Values)}
@@ -93,15 +93,6 @@ var (
 	cellEscapes = strings.NewReplacer("|", `\|`, "<", "&lt;", "\n", " ")
 	properName  = strings.NewReplacer("haproxy", "HAProxy", "traefik", "Traefik", "caddy", "Caddy").Replace
 )
-
-func cost(s result.Scenario, proxy string) result.Figure {
-	for _, f := range s.Figures {
-		if f.Proxy == proxy && f.Name == result.Cost {
-			return f
-		}
-	}
-	return result.Figure{}
-}
 
 func withSpread(f result.Figure) string {
 	if spread := spread(f); spread != "" {

@@ -126,12 +126,7 @@ func scenarioVerdicts(s result.Scenario) table {
 	if !slices.ContainsFunc(s.Figures, judged) {
 		return table{}
 	}
-	t := verdicts([]result.Scenario{s}, judged)
-	t.Header = t.Header[1:]
-	for i := range t.Rows {
-		t.Rows[i].Cells = t.Rows[i].Cells[1:]
-	}
-	return t
+	return verdicts([]result.Scenario{s}, judged).without(0)
 }
 
 // withoutRange drops the column of ranges if there was only one round.
@@ -140,6 +135,10 @@ func (t table) withoutRange() table {
 	if slices.ContainsFunc(t.Rows, func(r row) bool { return r.Cells[at] != "" }) {
 		return t
 	}
+	return t.without(at)
+}
+
+func (t table) without(at int) table {
 	t.Header = slices.Delete(t.Header, at, at+1)
 	for i := range t.Rows {
 		t.Rows[i].Cells = slices.Delete(t.Rows[i].Cells, at, at+1)

@@ -54,6 +54,22 @@ type Outcome struct {
 	Failures []string `json:"failures,omitempty"`
 }
 
+// Add adds a figure. The pointer is good until the next is added.
+func (o *Outcome) Add(proxy, name, unit string, values ...float64) *Figure {
+	o.Figures = append(o.Figures, Figure{Proxy: proxy, Name: name, Unit: unit, Values: values})
+	return &o.Figures[len(o.Figures)-1]
+}
+
+// Figure returns the first of that proxy and name, or an empty one.
+func (o *Outcome) Figure(proxy, name string) Figure {
+	for _, f := range o.Figures {
+		if f.Proxy == proxy && f.Name == name {
+			return f
+		}
+	}
+	return Figure{}
+}
+
 // Figure is one measure of one proxy.
 type Figure struct {
 	// Proxy is empty in a scenario that has only one.

@@ -14,12 +14,9 @@ import (
 	"github.com/zonerouter/zonerouter/bench/internal/site"
 )
 
-func scrape(ctx context.Context, e *env) (result.Outcome, error) {
-	st, err := e.stage(keepAlive(site.Site{Routes: size(e, 10_000, 20), Services: size(e, 1000, 10)}))
-	if err != nil {
-		return result.Outcome{}, err
-	}
-	return e.eachRouter(ctx, st, func(en *entrant, out *result.Outcome) (err error) {
+func scrape(ctx context.Context, e *env) error {
+	s := site.Site{Routes: size(e, 10_000, 20), Services: size(e, 1000, 10)}
+	return e.eachRouter(ctx, keepAlive(s), func(en *entrant) (err error) {
 		var page []byte
 		var took []float64
 		for range e.Rounds {
@@ -29,23 +26,19 @@ func scrape(ctx context.Context, e *env) (result.Outcome, error) {
 			}
 			took = append(took, result.Millis(time.Since(began)))
 		}
-		if n := bytes.Count(page, []byte("\nhaproxy_backend_up{")); n < st.Routes {
-			return fmt.Errorf("the metrics cover %d of %d routes", n, st.Routes)
+		if n := bytes.Count(page, []byte("\nhaproxy_backend_up{")); n < s.Routes {
+			return fmt.Errorf("the metrics cover %d of %d routes", n, s.Routes)
 		}
-		en.record(out, "scrape", "ms", took...).Target = result.AtMost(1000)
-		en.record(out, "page", "MB", float64(len(page))/1e6)
+		e.Add(en.name, "scrape", "ms", took...).Target = result.AtMost(1000)
+		e.Add(en.name, "page", "MB", float64(len(page))/1e6)
 		return nil
 	})
 }
 
 // allocations counts those of the whole process, less what it takes to answer
 // the question. Opening the connections is among them, so the target allows for a trace.
-func allocations(ctx context.Context, e *env) (result.Outcome, error) {
-	st, err := e.stage(keepAlive(plain))
-	if err != nil {
-		return result.Outcome{}, err
-	}
-	return e.eachRouter(ctx, st, func(en *entrant, out *result.Outcome) error {
+func allocations(ctx context.Context, e *env) error {
+	return e.eachRouter(ctx, keepAlive(plain), func(en *entrant) error {
 		requests := en.stage.pods.Requests()
 		earlier, err1 := en.allocations(ctx)
 		before, err2 := en.allocations(ctx)
@@ -56,8 +49,8 @@ func allocations(ctx context.Context, e *env) (result.Outcome, error) {
 		}
 		requests = en.stage.pods.Requests() - requests
 		asking := before - earlier
-		en.record(out, "allocations per request", "", max(0, after-before-asking)/float64(requests)).Target = result.AtMost(0.05)
-		en.record(out, "requests", "", float64(requests))
+		e.Add(en.name, "allocations per request", "", max(0, after-before-asking)/float64(requests)).Target = result.AtMost(0.05)
+		e.Add(en.name, "requests", "", float64(requests))
 		return nil
 	})
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 
 	"github.com/zonerouter/zonerouter/bench/internal/load"
-	"github.com/zonerouter/zonerouter/bench/internal/proxies"
-	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/bench/internal/site"
 )
 
@@ -13,31 +11,31 @@ import (
 // loaded in turn by its own generator and by an outside one.
 func agreement(s site.Site, program *load.Program) runner {
 	s.ByPath = program == &load.H2load
-	return func(ctx context.Context, e *env) (out result.Outcome, err error) {
+	return func(ctx context.Context, e *env) error {
 		if _, err := program.Find(); err != nil {
-			return out, err
+			return err
 		}
 		st, err := e.stage(keepAlive(s))
 		if err != nil {
-			return out, err
+			return err
 		}
 		var pairs []*entrant
-		for _, p := range e.only(proxies.Zonerouter, proxies.HAProxy) {
-			own, err := e.enter(ctx, st, p)
+		for _, p := range e.routersAndHAProxies() {
+			own, err := e.enter(ctx, st, p, e.cores)
 			if err != nil {
-				return out, err
+				return err
 			}
 			outside := *own
 			outside.name, outside.program, outside.tally = own.name+", "+program.Name, program, load.NewTally()
 			pairs = append(pairs, own, &outside)
 		}
-		if err := e.race(ctx, pairs, &out); err != nil {
-			return out, err
+		if err := e.race(ctx, pairs); err != nil {
+			return err
 		}
-		rate := measure{name: "rate", of: func(en *entrant) []float64 { return en.column(turn.rate) }}
+		rate := e.recorded("rate")
 		for i := 0; i < len(pairs); i += 2 {
-			out.Figures = append(out.Figures, efficiency.ratio(pairs[i+1], pairs[i], nil), rate.ratio(pairs[i+1], pairs[i], nil))
+			e.Figures = append(e.Figures, efficiency.ratio(pairs[i+1], pairs[i], nil), rate.ratio(pairs[i+1], pairs[i], nil))
 		}
-		return out, nil
+		return nil
 	}
 }

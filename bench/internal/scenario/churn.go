@@ -4,36 +4,28 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"time"
 
 	"github.com/coder/websocket"
 
+	"github.com/zonerouter/zonerouter/bench/internal/load"
 	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/bench/internal/site"
+	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 const changeInterval = 200 * time.Millisecond
 
 // churn changes the routes that carry WebSockets, while all routes are under full load.
-func churn(ctx context.Context, e *env) (out result.Outcome, err error) {
-	// The pods know twice the routes that the router starts with. The others come and go.
+func churn(ctx context.Context, e *env) error {
 	routes := size(e, 1000, 10)
-	st, err := e.stage(keepAlive(site.Site{Termination: site.Edge, Routes: 2 * routes, Services: routes}))
-	if err != nil {
-		return out, err
-	}
-	st.Routes = routes
-	st.plan.Targets = st.Targets()
-	return e.eachRouter(ctx, st, func(en *entrant, out *result.Outcome) error { return e.churn(ctx, en, out) })
+	w := workload{Site: site.Site{Termination: site.Edge, Routes: routes, Services: routes}, spareRoutes: routes}
+	return e.eachRouter(ctx, w, func(en *entrant) error { return e.churn(ctx, en) })
 }
 
-func (e *env) churn(ctx context.Context, en *entrant, out *result.Outcome) error {
-	transport, err := en.transport()
-	if err != nil {
-		return err
-	}
+func (e *env) churn(ctx context.Context, en *entrant) (err error) {
+	transport := en.transport()
 	defer transport.CloseIdleConnections()
 	client := &http.Client{Transport: transport, Timeout: requestTimeout}
 	sockets := make([]*websocket.Conn, size(e, 500, 5))
@@ -47,15 +39,10 @@ func (e *env) churn(ctx context.Context, en *entrant, out *result.Outcome) error
 	}
 
 	length := max(time.Duration(e.Rounds)*e.Duration, 2*changeInterval)
-	var played turn
-	loaded := make(chan error, 1)
-	go func() {
-		var err error
-		played, err = e.play(ctx, en, length)
-		loaded <- err
-	}()
+	finish := meanwhile(func() (turn, error) { return e.play(ctx, en, length) })
 	delays, megabytes, err := e.keepChanging(ctx, en, client, int(length/changeInterval))
-	if err := cmp.Or(<-loaded, err); err != nil {
+	played, playErr := finish()
+	if err := cmp.Or(playErr, err); err != nil {
 		return err
 	}
 
@@ -68,16 +55,16 @@ func (e *env) churn(ctx context.Context, en *entrant, out *result.Outcome) error
 		cancel()
 	}
 	if dropped > 0 {
-		out.Failures = append(out.Failures, fmt.Sprintf("%s: %.0f of %d WebSockets were dropped", en.name, dropped, len(sockets)))
+		e.Failures = append(e.Failures, fmt.Sprintf("%s: %.0f of %d WebSockets were dropped", en.name, dropped, len(sockets)))
 	}
-	en.record(out, "change to served", "ms", delays...)
-	en.record(out, "failed requests", "", float64(en.tally.Failed())).Target = result.AtMost(0)
-	en.record(out, "dropped WebSockets", "", dropped).Target = result.AtMost(0)
-	en.record(out, "rate", "/s", played.rate())
-	en.record(out, "p99", "ms", result.Millis(played.tally.Latency(99)))
-	en.record(out, "memory, first half", "MB", megabytes[:len(megabytes)/2]...)
-	en.record(out, "memory, second half", "MB", megabytes[len(megabytes)/2:]...)
-	out.Notes = append(out.Notes, fmt.Sprintf("%s took %d changes with %d WebSockets open.", en.name, len(delays), len(sockets)))
+	e.Add(en.name, "change to served", "ms", delays...)
+	e.Add(en.name, "failed requests", "", float64(en.tally.Failed())).Target = result.AtMost(0)
+	e.Add(en.name, "dropped WebSockets", "", dropped).Target = result.AtMost(0)
+	e.Add(en.name, "rate", "/s", played.rate())
+	e.Add(en.name, "p99", "ms", result.Millis(played.tally.Latency(99)))
+	e.Add(en.name, "memory, first half", "MB", megabytes[:len(megabytes)/2]...)
+	e.Add(en.name, "memory, second half", "MB", megabytes[len(megabytes)/2:]...)
+	e.note("%s took %d changes with %d WebSockets open.", en.name, len(delays), len(sockets))
 	return nil
 }
 
@@ -89,8 +76,8 @@ func (e *env) keepChanging(ctx context.Context, en *entrant, client *http.Client
 	grown.Pods++
 	start := time.Now().Add(e.Warmup)
 	for n := range changes {
-		if err := sleep(ctx, time.Until(start.Add(time.Duration(n)*changeInterval))); err != nil {
-			return nil, nil, err
+		if !pause.For(ctx, time.Until(start.Add(time.Duration(n)*changeInterval))) {
+			return nil, nil, ctx.Err()
 		}
 		service := n / 2 % base.Services
 		extra := grown.Route(base.Routes + service)
@@ -121,18 +108,11 @@ func (e *env) keepChanging(ctx context.Context, en *entrant, client *http.Client
 func awaitStatus(ctx context.Context, client *http.Client, url string, want int) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, "GET", url, nil)
-	for err == nil {
-		var response *http.Response
-		if response, err = client.Do(request); err != nil {
-			break
+	for ; ; time.Sleep(time.Millisecond) {
+		if page, err := load.Get(ctx, client, url); page.Status == want {
+			return nil
+		} else if page.Status == 0 {
+			return err
 		}
-		_, err = io.Copy(io.Discard, response.Body)
-		response.Body.Close()
-		if response.StatusCode == want {
-			break
-		}
-		time.Sleep(time.Millisecond)
 	}
-	return err
 }

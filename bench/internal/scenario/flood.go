@@ -14,15 +14,14 @@ import (
 	"github.com/zonerouter/zonerouter/bench/internal/child"
 	"github.com/zonerouter/zonerouter/bench/internal/proxies"
 	"github.com/zonerouter/zonerouter/bench/internal/result"
+	"github.com/zonerouter/zonerouter/internal/pause"
 	"github.com/zonerouter/zonerouter/internal/testkit/flood"
 	"github.com/zonerouter/zonerouter/internal/testkit/testpki"
 )
 
 const (
-	containerSize = 128 << 20
-	// The ports are fixed, since nothing else lives in the network namespace.
-	floodHTTP, floodHTTPS, floodStats = "9080", "9443", "9936"
-	busyPod, calmPod                  = "127.0.0.1:9001", "127.0.0.1:9002"
+	containerSize    = 128 << 20
+	busyPod, calmPod = "127.0.0.1:9001", "127.0.0.1:9002"
 )
 
 // floodConfig has the stock router's buffers and timeouts.
@@ -41,8 +40,8 @@ defaults
   compression algo gzip
   compression type text/plain
 frontend public
-  bind 127.0.0.1:` + floodHTTP + `
-  bind 127.0.0.1:` + floodHTTPS + ` ssl crt %[2]s alpn h2,http/1.1
+  bind ` + fixedHTTP + `
+  bind ` + fixedHTTPS + ` ssl crt %[2]s alpn h2,http/1.1
   use_backend %%[req.hdr(host),lower]
 backend busy.test
   server pod ` + busyPod + `
@@ -52,14 +51,9 @@ backend calm.test
   server pod ` + calmPod + `
 `
 
-// floodable returns the proxies that these scenarios can configure.
-func (e *env) floodable() []proxies.Proxy {
-	return e.only(proxies.Zonerouter, proxies.HAProxy)
-}
-
 // besiege starts new pods and a new proxy, in group unless that is nil, and calls body.
 func (e *env) besiege(ctx context.Context, p proxies.Proxy, group *flood.Cgroup, body func(*child.Process, *flood.Clients) error) error {
-	clients := &flood.Clients{HTTP: "127.0.0.1:" + floodHTTP, HTTPS: "127.0.0.1:" + floodHTTPS, Pod: flood.NewPod()}
+	clients := &flood.Clients{HTTP: fixedHTTP, HTTPS: fixedHTTPS, Pod: flood.NewPod()}
 	defer close(clients.Pod.Thaw)
 	defer clients.Leave()
 	for _, addr := range []string{busyPod, calmPod} {
@@ -75,54 +69,44 @@ func (e *env) besiege(ctx context.Context, p proxies.Proxy, group *flood.Cgroup,
 		defer server.Close()
 	}
 
-	certificate, config := filepath.Join(e.dir, "tls.pem"), filepath.Join(e.dir, "haproxy.cfg")
-	if err := errors.Join(
-		os.WriteFile(certificate, []byte(testpki.SelfSigned(testpki.Spec{Hosts: []string{"*.test"}}).PEM()), 0o600),
-		os.WriteFile(config, fmt.Appendf(nil, floodConfig, len(e.proxy), certificate), 0o600),
-		child.Confine(e.load),
-	); err != nil {
+	certificate := filepath.Join(e.dir, "tls.pem")
+	spec, err := e.unstaged(p, fmt.Sprintf(floodConfig, len(e.proxy), certificate), "--default-certificate-path", certificate, "--compression",
+		"--route", "busy.test="+busyPod, "--route", "h2c.test=h2c://"+busyPod, "--route", "calm.test="+calmPod)
+	pem := testpki.SelfSigned(testpki.Spec{Hosts: []string{"*.test"}}).PEM()
+	if err := errors.Join(err, os.WriteFile(certificate, []byte(pem), 0o600), child.Confine(e.load)); err != nil {
 		return err
 	}
-	spec := child.Spec{Path: p.Path, Args: []string{"-db", "-f", config}, CPUs: e.proxy, Log: filepath.Join(e.dir, "output")}
-	if p.Kind == proxies.Zonerouter {
-		spec.Args = []string{
-			"--http-port", floodHTTP, "--https-port", floodHTTPS, "--stats-port", floodStats, "--default-certificate-path", certificate, "--compression",
-			"--route", "busy.test=" + busyPod, "--route", "h2c.test=h2c://" + busyPod, "--route", "calm.test=" + calmPod,
-		}
-	}
+	spec.CPUs = e.proxy
 	if group != nil {
 		spec.Path, spec.Args = "/bin/sh", group.Wrap(append([]string{spec.Path}, spec.Args...)...)
 	}
-	process, err := child.Start(spec)
+	ready, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	process, err := child.Launch(ready, spec, func() error { return clients.Visit(ready) })
 	if err != nil {
 		return err
 	}
 	defer process.Stop()
-	ready, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	if err := process.Await(ready, func() error { return clients.Visit(ready) }); err != nil {
-		return err
-	}
 	return cmp.Or(body(process, clients), ctx.Err())
 }
 
 // floods gives each proxy, in a small container, each kind of flood at ten times
 // what would fill that, while a calm route is in use.
-func floods(ctx context.Context, e *env) (out result.Outcome, err error) {
+func floods(ctx context.Context, e *env) error {
 	for _, kind := range size(e, flood.Kinds, flood.Kinds[:1]) {
-		for _, p := range e.floodable() {
-			if err := e.flood(ctx, p, kind, &out); err != nil {
-				return out, fmt.Errorf("%s, %s: %w", p.Name, kind.Name, err)
+		for _, p := range e.routersAndHAProxies() {
+			if err := e.flood(ctx, p, kind); err != nil {
+				return fmt.Errorf("%s, %s: %w", p.Name, kind.Name, err)
 			}
 		}
 	}
-	out.Configs = []result.Config{{Proxy: proxies.HAProxy, Text: fmt.Sprintf(floodConfig, len(e.proxy), "tls.pem")}}
-	out.Notes = append(out.Notes, fmt.Sprintf("Each proxy runs in a cgroup of %d MiB. Memory includes the kernel's sockets. "+
-		"A flood ends when it has killed the proxy, or after a minute.", containerSize>>20))
-	return out, nil
+	e.Configs = []result.Config{{Proxy: proxies.HAProxy, Text: fmt.Sprintf(floodConfig, len(e.proxy), "tls.pem")}}
+	e.note("Each proxy runs in a cgroup of %d MiB. Memory includes the kernel's sockets. "+
+		"A flood ends when it has killed the proxy, or after a minute.", containerSize>>20)
+	return nil
 }
 
-func (e *env) flood(ctx context.Context, p proxies.Proxy, kind flood.Kind, out *result.Outcome) (err error) {
+func (e *env) flood(ctx context.Context, p proxies.Proxy, kind flood.Kind) (err error) {
 	group, err := flood.NewCgroup(containerSize)
 	if err != nil {
 		return err
@@ -143,11 +127,9 @@ func (e *env) flood(ctx context.Context, p proxies.Proxy, kind flood.Kind, out *
 		default:
 		}
 		record := func(name, unit string, value, limit float64) {
-			figure := result.Figure{Proxy: p.Name, Name: kind.Name + ": " + name, Unit: unit, Values: []float64{value}}
-			if p.Kind == proxies.Zonerouter && limit >= 0 {
+			if figure := e.Add(p.Name, kind.Name+": "+name, unit, value); p.Kind == proxies.Zonerouter && limit >= 0 {
 				figure.Target = result.AtMost(limit)
 			}
-			out.Figures = append(out.Figures, figure)
 		}
 		record("killed", "times", killed, 0)
 		record("most memory", "MiB", float64(got.Peak)/(1<<20), containerSize>>20)
@@ -174,44 +156,44 @@ var stalls = []struct {
 }
 
 // stalled measures how much a proxy grows for each transfer that does not move.
-func stalled(ctx context.Context, e *env) (out result.Outcome, err error) {
+func stalled(ctx context.Context, e *env) (err error) {
 	// Thousands of full sockets would otherwise take gigabytes.
 	const buffers = "/proc/sys/net/ipv4/tcp_rmem"
 	before, err := os.ReadFile(buffers)
 	if err = cmp.Or(err, os.WriteFile(buffers, []byte("4096 131072 131072"), 0)); err != nil {
-		return out, err
+		return err
 	}
 	defer func() { err = errors.Join(err, os.WriteFile(buffers, before, 0)) }()
 
 	requests, rest := size(e, 2000, 100), size(e, 2*time.Second, 0)
 	for _, stall := range size(e, stalls, stalls[:1]) {
 		var entrants []*entrant
-		kilobytes := map[string][]float64{}
-		for _, p := range e.floodable() {
+		for _, p := range e.routersAndHAProxies() {
 			entrants = append(entrants, &entrant{name: p.Name, kind: p.Kind})
+			var kilobytes float64
 			if err := e.besiege(ctx, p, nil, func(process *child.Process, clients *flood.Clients) error {
 				before, err := process.Memory()
 				if err != nil {
 					return err
 				}
 				clients.Gather(ctx, requests/stall.requests, stall.join)
-				if err := cmp.Or(clients.Pod.AwaitStandstill(ctx), sleep(ctx, rest)); err != nil {
+				if err := clients.Pod.AwaitStandstill(ctx); err != nil || !pause.For(ctx, rest) {
 					return err
 				}
 				if held := clients.Pod.Busy.Load(); held < int64(requests) && !e.Brief {
 					return fmt.Errorf("only %d of %d requests are at the pod", held, requests)
 				}
 				during, err := process.Memory()
-				kilobytes[p.Name] = []float64{float64(during-before) / 1000 / float64(requests)}
+				kilobytes = float64(during-before) / 1000 / float64(requests)
 				return err
 			}); err != nil {
-				return out, fmt.Errorf("%s, %s: %w", p.Name, stall.name, err)
+				return fmt.Errorf("%s, %s: %w", p.Name, stall.name, err)
 			}
-			entrants[len(entrants)-1].record(&out, stall.name, "KB", kilobytes[p.Name]...)
-			e.say("%s, %s: %.1f KB", stall.name, p.Name, kilobytes[p.Name][0])
+			e.Add(p.Name, stall.name, "KB", kilobytes)
+			e.say("%s, %s: %.1f KB", stall.name, p.Name, kilobytes)
 		}
-		compare(&out, entrants, measure{name: stall.name, of: func(en *entrant) []float64 { return kilobytes[en.name] }, lowIsGood: true}, result.AtMost(1))
+		e.compare(entrants, e.recorded(stall.name), result.AtMost(1))
 	}
-	out.Notes = append(out.Notes, fmt.Sprintf("Growth of resident memory with %d requests. The kernel's sockets are not counted.", requests))
-	return out, nil
+	e.note("Growth of resident memory with %d requests. The kernel's sockets are not counted.", requests)
+	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/zonerouter/zonerouter/bench/internal/proxies"
 	"github.com/zonerouter/zonerouter/bench/internal/result"
 )
 
@@ -14,24 +13,24 @@ import (
 // changes what a request costs. So the control is two processes of one thread,
 // side by side under the same load: they share the cores in the same way, and
 // nothing else. One thread with a core to itself is measured as well.
-func hot(ctx context.Context, e *env) (out result.Outcome, err error) {
+func hot(ctx context.Context, e *env) error {
 	one, err1 := divide(e.all, 1)
 	two, err2 := divide(e.all, 2)
 	s := plain
 	s.Routes, e.Threads = 1, 1
 	st, err := e.stage(keepAlive(s))
 	if err := cmp.Or(err1, err2, err); err != nil {
-		return out, err
+		return err
 	}
 	left, right := two, two
 	left.proxy, right.proxy = two.proxy[:1], two.proxy[1:]
 
 	var entrants, threaded []*entrant
-	for _, p := range e.only(proxies.Zonerouter, proxies.HAProxy) {
+	for _, p := range e.routersAndHAProxies() {
 		var started [4]*entrant
 		for i, on := range []cores{one, left, right, two} {
-			if started[i], err = e.enterOn(ctx, st, p, on); err != nil {
-				return out, err
+			if started[i], err = e.enter(ctx, st, p, on); err != nil {
+				return err
 			}
 		}
 		alone, copies, threads := started[0], started[1], started[3]
@@ -41,14 +40,14 @@ func hot(ctx context.Context, e *env) (out result.Outcome, err error) {
 		threads.name += ", two threads"
 		entrants, threaded = append(entrants, alone, copies, threads), append(threaded, threads)
 	}
-	e.chooseGenerator(entrants, &out)
-	if err := e.race(ctx, entrants, &out); err != nil {
-		return out, err
+	e.chooseGenerator(entrants)
+	if err := e.race(ctx, entrants); err != nil {
+		return err
 	}
-	cost := measure{name: result.Cost, of: func(en *entrant) []float64 { return en.column(turn.cost) }}
+	cost := e.recorded(result.Cost)
 	for i, en := range threaded {
-		out.Figures = append(out.Figures, cost.ratio(en, entrants[3*i+1], en.ours(result.AtMost(1.1))), cost.ratio(en, entrants[3*i], nil))
+		e.Figures = append(e.Figures, cost.ratio(en, entrants[3*i+1], en.ours(result.AtMost(1.1))), cost.ratio(en, entrants[3*i], nil))
 	}
-	compare(&out, threaded, efficiency, nil)
-	return out, nil
+	e.compare(threaded, efficiency, nil)
+	return nil
 }

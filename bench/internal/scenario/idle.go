@@ -1,14 +1,13 @@
 package scenario
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/zonerouter/zonerouter/bench/internal/load"
 	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/bench/internal/site"
+	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 const perConnection = "memory per connection"
@@ -20,34 +19,34 @@ const perConnection = "memory per connection"
 // freed memory for the connections to move into unseen.
 func idle(s site.Site, each, ratio *result.Target) runner {
 	s.Routes = 10
-	return func(ctx context.Context, e *env) (out result.Outcome, err error) {
+	return func(ctx context.Context, e *env) (err error) {
 		connections, rest := size(e, 5000, 50), size(e, 5*time.Second, 0)
 		kilobytes := map[string][]float64{}
 		var entrants []*entrant
 		for round := range min(3, e.Rounds) {
-			out.Notes = nil
-			if entrants, err = e.enterAll(ctx, workload{Site: s, connections: 16}, &out); err != nil {
-				return out, err
+			e.Notes = nil
+			if entrants, err = e.enterAll(ctx, workload{Site: s, connections: 16}); err != nil {
+				return err
 			}
 			for _, en := range entrants {
 				grown, err := en.hold(ctx, connections, rest)
 				if err != nil {
-					return out, err
+					return err
 				}
 				en.Stop()
 				kilobytes[en.name] = append(kilobytes[en.name], float64(grown)/1000/float64(connections))
 				e.say("round %d: %s %.1f KB", round+1, en.name, kilobytes[en.name][round])
-				out.Failures = append(out.Failures, en.failures()...)
+				e.Failures = append(e.Failures, en.failures()...)
 			}
 		}
 		for _, en := range entrants {
-			figure := en.record(&out, perConnection, "KB", kilobytes[en.name]...)
+			figure := e.Add(en.name, perConnection, "KB", kilobytes[en.name]...)
 			figure.Target, figure.Key = en.ours(each), true
-			out.Configs = append(out.Configs, en.config())
+			e.Configs = append(e.Configs, en.config())
 		}
-		compare(&out, entrants, measure{name: perConnection, of: func(en *entrant) []float64 { return kilobytes[en.name] }, lowIsGood: true}, ratio)
-		out.Notes = append(out.Notes, fmt.Sprintf("Growth of resident memory with %d connections, after %v at rest. The kernel's sockets are not counted.", connections, rest))
-		return out, nil
+		e.compare(entrants, e.recorded(perConnection), ratio)
+		e.note("Growth of resident memory with %d connections, after %v at rest. The kernel's sockets are not counted.", connections, rest)
+		return nil
 	}
 }
 
@@ -58,9 +57,9 @@ func (en *entrant) hold(ctx context.Context, connections int, rest time.Duration
 	}
 	var during int64
 	en.tally, err = load.Hold(ctx, en.plan, connections, func() (err error) {
-		slept := sleep(ctx, rest)
+		pause.For(ctx, rest)
 		during, err = en.Memory()
-		return cmp.Or(slept, err)
+		return err
 	})
 	return during - before, err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"runtime"
 	"runtime/debug"
@@ -30,26 +29,25 @@ const (
 // hundreds of short ones, and are compared in two ways. The median over pairs of
 // slices is sharp, but blind to a stall that most slices escape, such as a
 // garbage collection. The p99 of all requests sees those, and the machine's too.
-func latency(ctx context.Context, e *env) (out result.Outcome, err error) {
-	entrants, err := e.enterAll(ctx, keepAlive(plain), &out)
+func latency(ctx context.Context, e *env) error {
+	entrants, err := e.enterAll(ctx, keepAlive(plain))
 	if err != nil {
-		return out, err
+		return err
 	}
 	top, name, err := e.topRate(ctx, entrants)
 	if err != nil {
-		return out, err
+		return err
 	}
 	for _, en := range entrants { // Only the failures of those turns count.
-		out.Failures, en.tally = append(out.Failures, en.failures()...), load.NewTally()
+		e.Failures, en.tally = append(e.Failures, en.failures()...), load.NewTally()
 	}
 	rate := max(top/2, 100) // A slice must hold some requests.
 	count := e.Rounds * size(e, slicesPerRound, 2)
-	out.Notes = append(out.Notes,
-		fmt.Sprintf("The rate is %.0f requests a second, half the most that %s carried here.", rate, name),
-		fmt.Sprintf("Each proxy had %d slices of %v. The range of a ratio is its %d%% confidence interval.", count, sliceLength, result.Confidence))
+	e.note("The rate is %.0f requests a second, half the most that %s carried here.", rate, name)
+	e.note("Each proxy had %d slices of %v. The range of a ratio is its %d%% confidence interval.", count, sliceLength, result.Confidence)
 	millis, err := e.slices(ctx, entrants, rate, count)
 	if err != nil {
-		return out, err
+		return err
 	}
 	typical, overall := map[*entrant][]float64{}, map[*entrant]result.Statistic{}
 	for _, en := range entrants {
@@ -62,27 +60,27 @@ func latency(ctx context.Context, e *env) (out result.Outcome, err error) {
 			of   result.Statistic
 		}{{typicalP99, result.MedianOf(typical[en])}, {overallP99, overall[en]}} {
 			value, interval := result.Estimate(count, s.of)
-			figure := en.record(&out, s.name, "ms", value)
+			figure := e.Add(en.name, s.name, "ms", value)
 			figure.Interval, figure.Key = interval, true
 		}
-		en.record(&out, "p50", "ms", result.Millis(en.tally.Latency(50)))
-		en.record(&out, "p99.9", "ms", result.Millis(en.tally.Latency(99.9)))
-		if en.record(&out, "rate", "/s", float64(en.tally.Succeeded)/en.tally.Elapsed.Seconds()).Median() < 0.98*rate {
-			out.Notes = append(out.Notes, en.name+" fell behind the rate, so its latencies are too low.")
+		e.Add(en.name, "p50", "ms", result.Millis(en.tally.Latency(50)))
+		e.Add(en.name, "p99.9", "ms", result.Millis(en.tally.Latency(99.9)))
+		if e.Add(en.name, "rate", "/s", float64(en.tally.Succeeded)/en.tally.Elapsed.Seconds()).Median() < 0.98*rate {
+			e.Notes = append(e.Notes, en.name+" fell behind the rate, so its latencies are too low.")
 		}
-		out.Latencies = append(out.Latencies, result.Latency{Proxy: en.name, Percentiles: en.tally.Percentiles()})
-		en.account(&out)
+		e.Latencies = append(e.Latencies, result.Latency{Proxy: en.name, Percentiles: en.tally.Percentiles()})
+		e.account(en)
 	}
 	m := measure{name: typicalP99, of: func(en *entrant) []float64 { return typical[en] }, lowIsGood: true}
 	m.estimate = func(en, against *entrant) result.Statistic {
 		return result.MedianOf(result.Ratios(typical[en], typical[against]))
 	}
-	compare(&out, entrants, m, result.AtMost(1))
+	e.compare(entrants, m, result.AtMost(1))
 	m.name, m.estimate = overallP99, func(en, against *entrant) result.Statistic {
 		return func(times []int) float64 { return overall[en](times) / overall[against](times) }
 	}
-	compare(&out, entrants, m, result.AtMost(1))
-	return out, nil
+	e.compare(entrants, m, result.AtMost(1))
+	return nil
 }
 
 const (

@@ -15,6 +15,7 @@ import (
 	"github.com/zonerouter/zonerouter/bench/internal/child"
 	"github.com/zonerouter/zonerouter/bench/internal/load"
 	"github.com/zonerouter/zonerouter/bench/internal/proxies"
+	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 // turn is one proxy's measured stretch of one round.
@@ -50,14 +51,6 @@ func (en *entrant) read() reading {
 	return reading{time.Now(), cpu, en.stage.pods.Requests(), en.stage.pods.Connections(), err}
 }
 
-// threads returns how many the entrant has in all.
-func (en *entrant) threads() int {
-	if en.beside != nil {
-		return 2
-	}
-	return len(en.cores.proxy)
-}
-
 // generate carries out a plan with the entrant's generator, or with two if something is beside it.
 func (en *entrant) generate(ctx context.Context, plan load.Plan) (*load.Tally, error) {
 	run := load.Run
@@ -70,17 +63,21 @@ func (en *entrant) generate(ctx context.Context, plan load.Plan) (*load.Tally, e
 	plan.Threads = max(1, len(en.cores.load)/2)
 	second := plan
 	second.Addr = en.beside.Addr
-	var more *load.Tally
-	var moreErr error
-	var running sync.WaitGroup
-	running.Go(func() { more, moreErr = run(ctx, second) })
+	finish := meanwhile(func() (*load.Tally, error) { return run(ctx, second) })
 	tally, err := run(ctx, plan)
-	running.Wait()
+	more, moreErr := finish()
 	if err := cmp.Or(err, moreErr); err != nil {
 		return nil, err
 	}
 	tally.Add(more)
 	return tally, nil
+}
+
+// meanwhile starts work, and returns what waits for its results.
+func meanwhile[T any](work func() (T, error)) func() (T, error) {
+	finish := sync.OnceValues(work)
+	go finish() //nolint:errcheck // The caller's own call returns the same.
+	return finish
 }
 
 // slack keeps the load going past the last reading, so that the closing of its
@@ -144,8 +141,8 @@ func (e *env) play(ctx context.Context, en *entrant, duration time.Duration) (tu
 	}, nil
 }
 
-// alternate plays all rounds. score sums up a turn for the progress line.
-func (e *env) alternate(ctx context.Context, entrants []*entrant, score func(turn) string) error {
+// alternate plays all rounds.
+func (e *env) alternate(ctx context.Context, entrants []*entrant) error {
 	order := slices.Clone(entrants)
 	for round := range e.Rounds {
 		for _, en := range order {
@@ -158,7 +155,7 @@ func (e *env) alternate(ctx context.Context, entrants []*entrant, score func(tur
 		slices.Reverse(order)
 		var scores []string
 		for _, en := range entrants {
-			scores = append(scores, en.name+" "+score(en.turns[round]))
+			scores = append(scores, fmt.Sprintf("%s %.1f µs", en.name, en.turns[round].cost()))
 		}
 		e.say("round %d/%d: %s", round+1, e.Rounds, strings.Join(scores, "; "))
 	}
@@ -176,16 +173,13 @@ func (e *env) profile(ctx context.Context, entrants []*entrant) error {
 			continue
 		}
 		e.say("profiling %s, process %d", en.name, en.PID())
-		played := make(chan error, 1)
-		go func() {
-			extra := *en
-			extra.tally = load.NewTally()
-			_, err := e.play(ctx, &extra, time.Duration(seconds)*time.Second+slack)
-			played <- err
-		}()
-		_ = sleep(ctx, e.Warmup) // If ctx has ended, the next call says so.
+		extra := *en
+		extra.tally = load.NewTally()
+		finish := meanwhile(func() (turn, error) { return e.play(ctx, &extra, time.Duration(seconds)*time.Second+slack) })
+		pause.For(ctx, e.Warmup)
 		profile, err := en.Get(ctx, fmt.Sprintf("/debug/pprof/profile?seconds=%d", seconds))
-		if err := cmp.Or(<-played, err); err != nil {
+		_, playErr := finish()
+		if err := cmp.Or(playErr, err); err != nil {
 			return fmt.Errorf("profiling %s: %w", en.name, err)
 		}
 		suffix := strings.NewReplacer(proxies.Zonerouter, "", ", ", "-", " ", "-").Replace(en.name)

@@ -49,11 +49,12 @@ type Scenario struct {
 	run   runner
 }
 
-type runner func(context.Context, *env) (result.Outcome, error)
+type runner func(context.Context, *env) error
 
-// env is the surroundings of a running scenario.
+// env is the surroundings of a running scenario, and what it has found.
 type env struct {
 	Config
+	result.Outcome
 	name string
 	dir  string
 	cores
@@ -95,11 +96,12 @@ func (c Config) Method() (string, error) {
 // called in a network namespace.
 func (s Scenario) Run(ctx context.Context, config Config) result.Scenario {
 	if config.FewRivals && !slices.Contains(rivalRows, s.Name) {
-		config.Proxies = config.only(proxies.Zonerouter, proxies.HAProxy)
+		config.Proxies = config.routersAndHAProxies()
 	}
 	began := time.Now()
-	outcome, err := s.measure(ctx, config)
-	out := result.Scenario{Name: s.Name, About: s.About, Took: time.Since(began), Outcome: outcome}
+	e := &env{Config: config, name: s.Name}
+	err := e.measure(ctx, s.run)
+	out := result.Scenario{Name: s.Name, About: s.About, Took: time.Since(began), Outcome: e.Outcome}
 	if err != nil {
 		out.Error = err.Error()
 	}
@@ -111,13 +113,12 @@ func (s Scenario) Run(ctx context.Context, config Config) result.Scenario {
 	return out
 }
 
-func (s Scenario) measure(ctx context.Context, config Config) (outcome result.Outcome, err error) {
-	e := &env{Config: config, name: s.Name}
-	if e.cores, err = divideCores(config.Threads); err != nil {
-		return outcome, err
+func (e *env) measure(ctx context.Context, run runner) (err error) {
+	if e.cores, err = divideCores(e.Threads); err != nil {
+		return err
 	}
 	if e.dir, err = os.MkdirTemp("", "zonebench"); err != nil {
-		return outcome, err
+		return err
 	}
 	defer func() {
 		for _, cleanup := range slices.Backward(e.cleanups) {
@@ -125,11 +126,15 @@ func (s Scenario) measure(ctx context.Context, config Config) (outcome result.Ou
 		}
 		err = errors.Join(err, os.RemoveAll(e.dir), child.Confine(e.all))
 	}()
-	return s.run(ctx, e)
+	return run(ctx, e)
 }
 
 func (e *env) say(format string, args ...any) {
 	e.Progress(e.name + ": " + fmt.Sprintf(format, args...))
+}
+
+func (e *env) note(format string, args ...any) {
+	e.Notes = append(e.Notes, fmt.Sprintf(format, args...))
 }
 
 // size picks a quantity for a real run or a brief one.
@@ -146,12 +151,6 @@ func (c Config) only(kinds ...string) []proxies.Proxy {
 }
 
 func (c Config) routers() []proxies.Proxy { return c.only(proxies.Zonerouter) }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+func (c Config) routersAndHAProxies() []proxies.Proxy {
+	return c.only(proxies.Zonerouter, proxies.HAProxy)
 }

@@ -20,8 +20,8 @@ func TestRatiosAreToTheBestHAProxy(t *testing.T) {
 		false: {"zonerouter-1/haproxy-2 2 true", "zonerouter-2/zonerouter-1 2 false", "zonerouter-2/haproxy-2 4 true", "haproxy-1/haproxy-2 0.5 false", "nginx/haproxy-2 8 false"},
 		true:  {"zonerouter-1/haproxy-1 4 true", "zonerouter-2/zonerouter-1 2 false", "zonerouter-2/haproxy-1 8 true", "haproxy-2/haproxy-1 2 false", "nginx/haproxy-1 16 false"},
 	} {
-		var out result.Outcome
-		compare(&out, entrants, measure{of: func(en *entrant) []float64 { return values[en.name] }, lowIsGood: lowIsGood}, result.AtLeast(1))
+		var out env
+		out.compare(entrants, measure{of: func(en *entrant) []float64 { return values[en.name] }, lowIsGood: lowIsGood}, result.AtLeast(1))
 		var got []string
 		for _, f := range out.Figures {
 			got = append(got, fmt.Sprintf("%s/%s %v %v", f.Proxy, f.Against, f.Median(), f.Target != nil))

@@ -18,7 +18,6 @@ import (
 	"github.com/zonerouter/zonerouter/bench/internal/load"
 	"github.com/zonerouter/zonerouter/bench/internal/origin"
 	"github.com/zonerouter/zonerouter/bench/internal/proxies"
-	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/bench/internal/site"
 )
 
@@ -33,6 +32,8 @@ type workload struct {
 	connections int
 	// visit makes a connection, to one route, for so many requests.
 	visit int
+	// spareRoutes are known to the pods, but a proxy starts without them.
+	spareRoutes int
 }
 
 // stage is a workload whose pods are running.
@@ -56,7 +57,9 @@ func (e *env) stage(w workload) (*stage, error) {
 	if err := errors.Join(s.Issue(), child.Confine(e.load)); err != nil {
 		return nil, err
 	}
-	pods, err := origin.Start(s)
+	known := s
+	known.Routes += w.spareRoutes
+	pods, err := origin.Start(known)
 	if err != nil {
 		return nil, err
 	}
@@ -91,11 +94,7 @@ type entrant struct {
 }
 
 // enter starts a proxy, checks its work, and has it serve every route once.
-func (e *env) enter(ctx context.Context, st *stage, p proxies.Proxy) (*entrant, error) {
-	return e.enterOn(ctx, st, p, e.cores)
-}
-
-func (e *env) enterOn(ctx context.Context, st *stage, p proxies.Proxy, on cores) (*entrant, error) {
+func (e *env) enter(ctx context.Context, st *stage, p proxies.Proxy, on cores) (*entrant, error) {
 	instance, err := p.Start(ctx, st.Site, on.proxy)
 	if err != nil {
 		return nil, err
@@ -121,7 +120,7 @@ func (e *env) enterOn(ctx context.Context, st *stage, p proxies.Proxy, on cores)
 }
 
 // enterAll enters every proxy that can serve a workload, and notes the others.
-func (e *env) enterAll(ctx context.Context, w workload, out *result.Outcome) ([]*entrant, error) {
+func (e *env) enterAll(ctx context.Context, w workload) ([]*entrant, error) {
 	st, err := e.stage(w)
 	if err != nil {
 		return nil, err
@@ -129,10 +128,10 @@ func (e *env) enterAll(ctx context.Context, w workload, out *result.Outcome) ([]
 	var entrants []*entrant
 	for _, p := range e.Proxies {
 		if lacks := p.Lacks(st.Site); lacks != "" {
-			out.Notes = append(out.Notes, fmt.Sprintf("%s is left out: it lacks %s.", p.Name, lacks))
+			e.note("%s is left out: it lacks %s.", p.Name, lacks)
 			continue
 		}
-		en, err := e.enter(ctx, st, p)
+		en, err := e.enter(ctx, st, p, e.cores)
 		if err != nil {
 			return nil, err
 		}
@@ -141,40 +140,50 @@ func (e *env) enterAll(ctx context.Context, w workload, out *result.Outcome) ([]
 	return entrants, nil
 }
 
-// eachRouter starts each zonerouter on a stage, and calls body.
-func (e *env) eachRouter(ctx context.Context, st *stage, body func(*entrant, *result.Outcome) error) (out result.Outcome, err error) {
+// eachRouter starts each zonerouter for a workload, and calls body.
+func (e *env) eachRouter(ctx context.Context, w workload, body func(*entrant) error) error {
+	st, err := e.stage(w)
+	if err != nil {
+		return err
+	}
 	for _, router := range e.routers() {
-		en, err := e.enter(ctx, st, router)
+		en, err := e.enter(ctx, st, router, e.cores)
 		if err != nil {
-			return out, err
+			return err
 		}
-		if err := body(en, &out); err != nil {
-			return out, err
+		if err := body(en); err != nil {
+			return err
 		}
 		en.Stop()
-		en.account(&out)
+		e.account(en)
 	}
-	return out, nil
+	return nil
+}
+
+// finish has the proxy stop as it would in service, and so flush its log and its spans.
+func (en *entrant) finish(ctx context.Context) error {
+	en.Interrupt()
+	select {
+	case <-en.Exited():
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }
 
 // transport returns an ordinary client's, that sends every host to the entrant.
-func (en *entrant) transport() (*http.Transport, error) {
-	config, err := en.stage.ClientTLS()
+func (en *entrant) transport() *http.Transport {
 	return &http.Transport{
-		TLSClientConfig: config, ForceAttemptHTTP2: en.stage.Protocol != load.HTTP1,
+		TLSClientConfig: en.stage.ClientTLS(), ForceAttemptHTTP2: en.stage.Protocol != load.HTTP1,
 		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, en.Addr)
 		},
-	}, err
+	}
 }
 
 // inspect checks what the pods cannot see: the certificate, the terms of TLS,
 // the cookie, and that a selective rule is so.
 func (en *entrant) inspect(ctx context.Context) error {
-	transport, err := en.transport()
-	if err != nil {
-		return err
-	}
+	transport := en.transport()
 	defer transport.CloseIdleConnections()
 	st, route := en.stage, en.stage.Route(0)
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -191,16 +200,9 @@ func (en *entrant) inspect(ctx context.Context) error {
 		request.Method, request.Body = "POST", io.NopCloser(strings.NewReader(emptyMessage))
 		request.Header.Set("Content-Type", "application/grpc")
 	}
-	response, err := transport.RoundTrip(request)
+	response, err := load.Fetch(transport.RoundTrip, request)
 	if err != nil {
 		return err
-	}
-	defer response.Body.Close()
-	if _, err := io.Copy(io.Discard, response.Body); err != nil {
-		return err
-	}
-	if response.StatusCode != 200 {
-		return errors.New("it answers " + response.Status)
 	}
 	if t := response.TLS; t != nil && (t.Version != site.Version || t.CipherSuite != site.Cipher || t.CurveID != st.Group()) {
 		return fmt.Errorf("it chose %s, %s and %v, unlike the others", tls.VersionName(t.Version), tls.CipherSuiteName(t.CipherSuite), t.CurveID)
@@ -214,12 +216,10 @@ func (en *entrant) inspect(ctx context.Context) error {
 	}
 	other := request.Clone(ctx)
 	other.URL.Path, other.Header = "/", http.Header{}
-	refusal, err := transport.RoundTrip(other)
-	if err != nil {
+	switch refusal, err := load.Fetch(transport.RoundTrip, other); refusal.Status {
+	case 0:
 		return err
-	}
-	defer refusal.Body.Close()
-	if refusal.StatusCode == 200 {
+	case http.StatusOK:
 		return errors.New("it serves a request that its rule should not match")
 	}
 	return nil

@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/zonerouter/zonerouter/bench/internal/load"
@@ -17,23 +16,23 @@ var efficiency = measure{name: result.Efficiency, of: func(en *entrant) []float6
 
 // throughput loads every proxy as hard as it can, and compares CPU per request.
 func throughput(w workload, target *result.Target) runner {
-	return func(ctx context.Context, e *env) (out result.Outcome, err error) {
+	return func(ctx context.Context, e *env) error {
 		w := w
 		w.ByPath = e.Outside && w.Protocol == load.HTTP2
-		entrants, err := e.enterAll(ctx, w, &out)
+		entrants, err := e.enterAll(ctx, w)
 		if err != nil {
-			return out, err
+			return err
 		}
-		e.chooseGenerator(entrants, &out)
-		if err := e.race(ctx, entrants, &out); err != nil {
-			return out, err
+		e.chooseGenerator(entrants)
+		if err := e.race(ctx, entrants); err != nil {
+			return err
 		}
-		compare(&out, entrants, efficiency, target)
-		return out, nil
+		e.compare(entrants, efficiency, target)
+		return nil
 	}
 }
 
-func (e *env) chooseGenerator(entrants []*entrant, out *result.Outcome) {
+func (e *env) chooseGenerator(entrants []*entrant) {
 	if !e.Outside {
 		return
 	}
@@ -45,30 +44,34 @@ func (e *env) chooseGenerator(entrants []*entrant, out *result.Outcome) {
 			}
 		}
 	}
-	out.Notes = append(out.Notes, note)
+	e.Notes = append(e.Notes, note)
 }
 
 // race has the entrants take turns at full speed, and records what each cost.
-func (e *env) race(ctx context.Context, entrants []*entrant, out *result.Outcome) error {
-	if err := e.alternate(ctx, entrants, func(t turn) string { return fmt.Sprintf("%.1f µs", t.cost()) }); err != nil {
+func (e *env) race(ctx context.Context, entrants []*entrant) error {
+	if err := e.alternate(ctx, entrants); err != nil {
 		return err
 	}
 	var unsaturated []string
 	for _, en := range entrants {
-		en.record(out, result.Cost, "µs", en.column(turn.cost)...)
-		en.record(out, "user", "µs", en.column(func(t turn) float64 { return t.microsEach(t.cpu.User) })...)
-		en.record(out, "system", "µs", en.column(func(t turn) float64 { return t.microsEach(t.cpu.System) })...)
-		en.record(out, "rate", "/s", en.column(turn.rate)...)
-		busy := en.column(func(t turn) float64 { return 100 * t.cpu.Total.Seconds() / t.elapsed.Seconds() / float64(en.threads()) })
-		en.record(out, "busy", "%", busy...)
-		en.record(out, "dials per 1,000", "", en.column(func(t turn) float64 { return 1000 * float64(t.dials) / float64(t.requests) })...)
+		e.Add(en.name, result.Cost, "µs", en.column(turn.cost)...)
+		e.Add(en.name, "user", "µs", en.column(func(t turn) float64 { return t.microsEach(t.cpu.User) })...)
+		e.Add(en.name, "system", "µs", en.column(func(t turn) float64 { return t.microsEach(t.cpu.System) })...)
+		e.Add(en.name, "rate", "/s", en.column(turn.rate)...)
+		threads := len(en.cores.proxy)
+		if en.beside != nil {
+			threads = 2
+		}
+		busy := en.column(func(t turn) float64 { return 100 * t.cpu.Total.Seconds() / t.elapsed.Seconds() / float64(threads) })
+		e.Add(en.name, "busy", "%", busy...)
+		e.Add(en.name, "dials per 1,000", "", en.column(func(t turn) float64 { return 1000 * float64(t.dials) / float64(t.requests) })...)
 		if result.Median(busy) < saturated {
 			unsaturated = append(unsaturated, en.name)
 		}
-		en.account(out)
+		e.account(en)
 	}
 	if len(unsaturated) > 0 {
-		out.Notes = append(out.Notes, "The load generator or the machine, not the proxy, limited the rate of: "+strings.Join(unsaturated, "; ")+".")
+		e.Notes = append(e.Notes, "The load generator or the machine, not the proxy, limited the rate of: "+strings.Join(unsaturated, "; ")+".")
 	}
 	return nil
 }
@@ -81,16 +84,10 @@ func (en *entrant) ours(target *result.Target) *result.Target {
 	return target
 }
 
-// record adds a figure. The pointer is good until the next is added.
-func (en *entrant) record(out *result.Outcome, name, unit string, values ...float64) *result.Figure {
-	out.Figures = append(out.Figures, result.Figure{Proxy: en.name, Name: name, Unit: unit, Values: values})
-	return &out.Figures[len(out.Figures)-1]
-}
-
 // account records the entrant's configuration and its failed requests.
-func (en *entrant) account(out *result.Outcome) {
-	out.Configs = append(out.Configs, en.config())
-	out.Failures = append(out.Failures, en.failures()...)
+func (e *env) account(en *entrant) {
+	e.Configs = append(e.Configs, en.config())
+	e.Failures = append(e.Failures, en.failures()...)
 }
 
 func (en *entrant) config() result.Config { return result.Config{Proxy: en.name, Text: en.Config} }
@@ -110,6 +107,11 @@ type measure struct {
 	lowIsGood bool
 	// estimate, if set, makes a statistic of the ratio between two entrants.
 	estimate func(en, against *entrant) result.Statistic
+}
+
+// recorded is a figure that each entrant already has. The best HAProxy is the one with the least.
+func (e *env) recorded(name string) measure {
+	return measure{name: name, of: func(en *entrant) []float64 { return e.Figure(en.name, name).Values }, lowIsGood: true}
 }
 
 func (m measure) ratio(en, against *entrant, target *result.Target) result.Figure {
@@ -133,14 +135,14 @@ func (m measure) bestHAProxy(entrants []*entrant) (best *entrant) {
 
 // compare adds everybody's ratio to the best HAProxy, and that of each further
 // zonerouter to the first. Only zonerouter is held to the target.
-func compare(out *result.Outcome, entrants []*entrant, m measure, target *result.Target) {
+func (e *env) compare(entrants []*entrant, m measure, target *result.Target) {
 	reference := m.bestHAProxy(entrants)
 	for i, en := range entrants {
 		if en.kind == proxies.Zonerouter && i > 0 {
-			out.Figures = append(out.Figures, m.ratio(en, entrants[0], nil))
+			e.Figures = append(e.Figures, m.ratio(en, entrants[0], nil))
 		}
 		if reference != nil && en != reference {
-			out.Figures = append(out.Figures, m.ratio(en, reference, en.ours(target)))
+			e.Figures = append(e.Figures, m.ratio(en, reference, en.ours(target)))
 		}
 	}
 }

@@ -3,10 +3,9 @@ package scenario
 import (
 	"context"
 	"io"
-	"net"
 	"net/http"
+	"net/http/httptest"
 	"sync/atomic"
-	"time"
 
 	tracepb "go.opentelemetry.io/proto/slim/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
@@ -35,36 +34,28 @@ func (c *collector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func tracing(ctx context.Context, e *env) (out result.Outcome, err error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return out, err
-	}
+func tracing(ctx context.Context, e *env) error {
 	spans := new(collector)
-	server := &http.Server{Handler: spans, ReadHeaderTimeout: time.Minute}
-	go server.Serve(listener) //nolint:errcheck // It ends with Close.
+	server := httptest.NewServer(spans)
 	defer server.Close()
 
 	traced := plain
-	traced.Collector = "http://" + listener.Addr().String()
-	entrants, err := e.raceVariants(ctx, e.routers(), []variant{{"no tracing", plain}, {"tracing 1%", traced}}, result.AtLeast(0.97), &out)
+	traced.Collector = server.URL
+	entrants, err := e.raceVariants(ctx, e.routers(), []variant{{"no tracing", plain}, {"tracing 1%", traced}}, result.AtLeast(0.97))
 	if err != nil {
-		return out, err
+		return err
 	}
-	// A tracer that drops its spans would be cheap. A router that stops exports its last.
+	// A tracer that drops its spans would be cheap.
 	var requests int64
 	for _, en := range entrants {
 		if en.stage.Collector == "" {
 			continue
 		}
-		en.Interrupt()
-		select {
-		case <-en.Exited():
-		case <-ctx.Done():
-			return out, ctx.Err()
+		if err := en.finish(ctx); err != nil {
+			return err
 		}
 		requests += en.stage.pods.Requests()
 	}
-	entrants[len(entrants)-1].record(&out, "requests traced", "%", 100*float64(spans.requests.Load())/float64(requests)).Target = result.AtLeast(90 * site.TraceRatio)
-	return out, nil
+	e.Add(entrants[len(entrants)-1].name, "requests traced", "%", 100*float64(spans.requests.Load())/float64(requests)).Target = result.AtLeast(90 * site.TraceRatio)
+	return nil
 }

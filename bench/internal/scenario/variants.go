@@ -20,7 +20,7 @@ type variant struct {
 }
 
 // raceVariants runs every proxy on every variant, and compares each with the first.
-func (e *env) raceVariants(ctx context.Context, all []proxies.Proxy, variants []variant, target *result.Target, out *result.Outcome) ([]*entrant, error) {
+func (e *env) raceVariants(ctx context.Context, all []proxies.Proxy, variants []variant, target *result.Target) ([]*entrant, error) {
 	var entrants []*entrant
 	for _, p := range all {
 		for _, v := range variants {
@@ -28,7 +28,7 @@ func (e *env) raceVariants(ctx context.Context, all []proxies.Proxy, variants []
 			if err != nil {
 				return nil, err
 			}
-			en, err := e.enter(ctx, st, p)
+			en, err := e.enter(ctx, st, p, e.cores)
 			if err != nil {
 				return nil, err
 			}
@@ -36,13 +36,13 @@ func (e *env) raceVariants(ctx context.Context, all []proxies.Proxy, variants []
 			entrants = append(entrants, en)
 		}
 	}
-	e.chooseGenerator(entrants, out)
-	if err := e.race(ctx, entrants, out); err != nil {
+	e.chooseGenerator(entrants)
+	if err := e.race(ctx, entrants); err != nil {
 		return nil, err
 	}
 	for i, en := range entrants {
 		if first := entrants[i-i%len(variants)]; en != first {
-			out.Figures = append(out.Figures, efficiency.ratio(en, first, en.ours(target)))
+			e.Figures = append(e.Figures, efficiency.ratio(en, first, en.ours(target)))
 		}
 	}
 	return entrants, nil
@@ -50,40 +50,35 @@ func (e *env) raceVariants(ctx context.Context, all []proxies.Proxy, variants []
 
 // manyRoutes keeps the pods the same, so that only the table grows. A pod for
 // each route would take more descriptors than a process usually has.
-func manyRoutes(ctx context.Context, e *env) (out result.Outcome, err error) {
+func manyRoutes(ctx context.Context, e *env) error {
 	counts := size(e, []int{100, 10_000, 100_000}, []int{10, 100})
 	var variants []variant
 	for _, n := range counts {
 		variants = append(variants, variant{result.Grouped(strconv.Itoa(n)) + " routes", site.Site{Routes: n, Services: counts[0]}})
 	}
-	entrants, err := e.raceVariants(ctx, e.routers(), variants, result.AtLeast(0.9), &out)
+	entrants, err := e.raceVariants(ctx, e.routers(), variants, result.AtLeast(0.9))
 	if err != nil {
-		return out, err
+		return err
 	}
-	peaks := map[*entrant]float64{}
-	for _, en := range entrants {
+	// The largest table is held to ten times the one before.
+	record := func(i int, name, unit string, value float64) {
+		largest := i%len(counts) == len(counts)-1
+		e.Add(entrants[i].name, name, unit, value).Key = largest
+		if largest {
+			e.Figures = append(e.Figures, e.recorded(name).ratio(entrants[i], entrants[i-1], result.AtMost(10)))
+		}
+	}
+	for i, en := range entrants {
+		record(i, "time to load", "s", en.Startup.Seconds())
+	}
+	for i, en := range entrants {
 		peak, err := en.PeakMemory()
 		if err != nil {
-			return out, err
+			return err
 		}
-		peaks[en] = float64(peak) / 1e6
+		record(i, "peak resident memory", "MB", float64(peak)/1e6)
 	}
-	for _, m := range []struct {
-		measure
-		unit string
-	}{
-		{measure{name: "time to load", of: func(en *entrant) []float64 { return []float64{en.Startup.Seconds()} }}, "s"},
-		{measure{name: "peak resident memory", of: func(en *entrant) []float64 { return []float64{peaks[en]} }}, "MB"},
-	} {
-		for i, en := range entrants {
-			largest := i%len(counts) == len(counts)-1
-			en.record(&out, m.name, m.unit, m.of(en)...).Key = largest
-			if largest {
-				out.Figures = append(out.Figures, m.ratio(en, entrants[i-1], result.AtMost(10)))
-			}
-		}
-	}
-	return out, nil
+	return nil
 }
 
 // asKind sends the same requests through Routes, through objects of another
@@ -93,40 +88,37 @@ func asKind(kind site.Kind, label, selectiveLabel string) runner {
 	simple.Kind = kind
 	selective := simple
 	selective.Selective = true
-	return func(ctx context.Context, e *env) (out result.Outcome, err error) {
-		_, err = e.raceVariants(ctx, e.routers(), []variant{{"Routes", plain}, {label, simple}, {selectiveLabel, selective}}, result.AtLeast(0.97), &out)
-		return out, err
+	return func(ctx context.Context, e *env) error {
+		_, err := e.raceVariants(ctx, e.routers(), []variant{{"Routes", plain}, {label, simple}, {selectiveLabel, selective}}, result.AtLeast(0.97))
+		return err
 	}
 }
 
-func accessLog(ctx context.Context, e *env) (out result.Outcome, err error) {
+func accessLog(ctx context.Context, e *env) error {
 	logged := plain
 	logged.AccessLog = true
-	entrants, err := e.raceVariants(ctx, e.only(proxies.Zonerouter, proxies.HAProxy), []variant{{"no log", plain}, {"JSON log", logged}}, result.AtLeast(0.9), &out)
+	entrants, err := e.raceVariants(ctx, e.routersAndHAProxies(), []variant{{"no log", plain}, {"JSON log", logged}}, result.AtLeast(0.9))
 	if err != nil {
-		return out, err
+		return err
 	}
 	entrants = slices.DeleteFunc(entrants, func(en *entrant) bool { return !en.stage.AccessLog })
-	compare(&out, entrants, efficiency, nil)
+	e.compare(entrants, efficiency, nil)
 	// A log that drops its lines would be cheap.
 	for _, en := range entrants {
 		lines, err := en.loggedLines(ctx)
 		if err != nil {
-			return out, err
+			return err
 		}
-		figure := en.record(&out, "requests logged", "%", 100*float64(lines)/float64(en.stage.pods.Requests()))
+		figure := e.Add(en.name, "requests logged", "%", 100*float64(lines)/float64(en.stage.pods.Requests()))
 		figure.Target, figure.Key = en.ours(result.AtLeast(99.9)), true
 	}
-	return out, nil
+	return nil
 }
 
-// loggedLines stops the proxy, which flushes its access log, and counts the lines of JSON.
+// loggedLines stops the proxy, and counts the lines of JSON in its access log.
 func (en *entrant) loggedLines(ctx context.Context) (lines int, err error) {
-	en.Interrupt()
-	select {
-	case <-en.Exited():
-	case <-ctx.Done():
-		return 0, ctx.Err()
+	if err := en.finish(ctx); err != nil {
+		return 0, err
 	}
 	file, err := os.Open(en.AccessLog)
 	if err != nil {

@@ -2,54 +2,97 @@ package scenario
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"time"
+	"path/filepath"
 
+	"github.com/zonerouter/zonerouter/bench/internal/child"
 	"github.com/zonerouter/zonerouter/bench/internal/cluster"
+	"github.com/zonerouter/zonerouter/bench/internal/proxies"
 	"github.com/zonerouter/zonerouter/bench/internal/result"
-	"github.com/zonerouter/zonerouter/bench/internal/zoneloss"
+	"github.com/zonerouter/zonerouter/internal/testkit/zonelab"
 )
 
-// whole runs, for each zonerouter, a benchmark that brings its own pods and
-// load. No core is pinned. The timeline that is kept is the last build's.
-func whole(run func(ctx context.Context, e *env, router, dir string) (result.Outcome, error)) runner {
-	return func(ctx context.Context, e *env) (out result.Outcome, err error) {
+// A wholeRunner brings its own pods and load, instead of a stage. No core is pinned.
+type wholeRunner func(ctx context.Context, e *env, router proxies.Proxy) (result.Outcome, error)
+
+// whole runs one for each zonerouter. The timeline that is kept is the last build's.
+func whole(run wholeRunner) runner {
+	return func(ctx context.Context, e *env) error {
 		for _, router := range e.routers() {
-			dir, err := os.MkdirTemp(e.dir, router.Name)
-			if err != nil {
-				return out, err
-			}
-			one, err := run(ctx, e, router.Path, dir)
+			one, err := run(ctx, e, router)
 			for _, figure := range one.Figures {
 				if len(e.routers()) > 1 {
 					figure.Proxy = router.Name
 				}
-				out.Figures = append(out.Figures, figure)
+				e.Figures = append(e.Figures, figure)
 			}
-			out.Timeline, out.Notes, out.Failures = one.Timeline, one.Notes, append(out.Failures, one.Failures...)
+			e.Timeline, e.Notes, e.Failures = one.Timeline, one.Notes, append(e.Failures, one.Failures...)
 			if err != nil {
-				return out, fmt.Errorf("%s: %w", router.Name, err)
+				return fmt.Errorf("%s: %w", router.Name, err)
 			}
 		}
-		return out, nil
+		return nil
 	}
 }
 
-func zoneLoss(ctx context.Context, e *env, router, dir string) (result.Outcome, error) {
-	return zoneloss.Run(ctx, zoneloss.Config{
-		Router: router, Dir: dir, Rate: size(e, 500, 100),
-		Before: size(e, 4*time.Second, 300*time.Millisecond),
-		Fault:  size(e, 8*time.Second, time.Second),
-		After:  size(e, 8*time.Second, 300*time.Millisecond),
-	})
-}
-
-func controlPlane(ingress bool) func(context.Context, *env, string, string) (result.Outcome, error) {
-	return func(ctx context.Context, e *env, router, dir string) (result.Outcome, error) {
+func controlPlane(ingress bool) wholeRunner {
+	return func(ctx context.Context, e *env, router proxies.Proxy) (result.Outcome, error) {
+		dir, err := os.MkdirTemp(e.dir, router.Name)
+		if err != nil {
+			return result.Outcome{}, err
+		}
 		return cluster.Run(ctx, cluster.Config{
-			Router: router, Dir: dir, Ingress: ingress, Routes: size(e, 10_000, 20), Starts: size(e, 3, 1), Samples: size(e, 31, 2),
+			Router: router.Path, Dir: dir, Ingress: ingress, Routes: size(e, 10_000, 20), Starts: size(e, 3, 1), Samples: size(e, 31, 2),
 			Progress: func(line string) { e.say("%s", line) },
 		})
 	}
+}
+
+// The ports of a proxy without a stage are fixed, since nothing else lives in the network namespace.
+const (
+	httpPort, httpsPort, statsPort = "9080", "9443", "9936"
+	fixedHTTP, fixedHTTPS          = "127.0.0.1:" + httpPort, "127.0.0.1:" + httpsPort
+)
+
+// unstaged returns how to start p on the fixed ports: with config if it is HAProxy, or else with args.
+func (e *env) unstaged(p proxies.Proxy, config string, args ...string) (child.Spec, error) {
+	spec := child.Spec{Path: p.Path, Log: filepath.Join(e.dir, "output")}
+	if p.Kind == proxies.Zonerouter {
+		spec.Args = append([]string{"--http-port", httpPort, "--https-port", httpsPort, "--stats-port", statsPort}, args...)
+		return spec, nil
+	}
+	file := filepath.Join(e.dir, "haproxy.cfg")
+	spec.Args = []string{"-db", "-f", file}
+	return spec, os.WriteFile(file, []byte(config), 0o600)
+}
+
+// home is the proxy's own zone.
+const home = "a"
+
+// inZones starts six pods in three zones and a proxy before them, and calls body.
+func (e *env) inZones(ctx context.Context, p proxies.Proxy, body func(*zonelab.Lab, *child.Process) error) (err error) {
+	lab, err := zonelab.Start(2, 2, 2)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lab.Close()) }()
+	// These are the stock router's settings for a route with several pods.
+	config := "listen zones\n  mode http\n  bind " + fixedHTTP + "\n  balance random\n  option redispatch\n" +
+		"  timeout connect 5s\n  timeout client 30s\n  timeout server 30s\n"
+	for _, pod := range lab.Pods {
+		config += fmt.Sprintf("  server %s %s check inter 5s\n", pod.Name, pod.Addr)
+	}
+	spec, err := e.unstaged(p, config, "--bind-address", "127.0.0.1", "--zone", home, "--router-zones", "a,b,c", "--route", zonelab.Host+"="+lab.Endpoints())
+	if err != nil {
+		return err
+	}
+	client := zonelab.NewClient(fixedHTTP)
+	process, err := child.Launch(ctx, spec, func() error { _, err := client.Do(""); return err })
+	if err != nil {
+		return err
+	}
+	defer process.Stop()
+	return body(lab, process)
 }

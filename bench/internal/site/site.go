@@ -88,8 +88,8 @@ type Site struct {
 	// HTTPRoute two headers to match. Only the site's own requests then match.
 	Selective bool
 
-	// Dir holds the certificates.
-	Dir string
+	// Dir holds the certificates, and CA is their issuer as PEM.
+	Dir, CA string
 	// PodPort is where all pods listen.
 	PodPort uint16
 }
@@ -241,10 +241,11 @@ func (s Site) CertFile() string { return filepath.Join(s.Dir, "site.pem") }
 func (s Site) CAFile() string { return filepath.Join(s.Dir, "ca.pem") }
 
 // Issue writes a new authority and certificate.
-func (s Site) Issue() error {
+func (s *Site) Issue() error {
 	ca := testpki.NewCA("zonebench")
 	leaf := ca.Sign(testpki.Spec{Hosts: []string{"*." + Domain}, RSA: s.RSA})
+	s.CA = ca.CertPEM
 	return errors.Join(
-		os.WriteFile(s.CAFile(), []byte(ca.CertPEM), 0o600),
+		os.WriteFile(s.CAFile(), []byte(s.CA), 0o600),
 		os.WriteFile(s.CertFile(), []byte(leaf.PEM()), 0o600))
 }

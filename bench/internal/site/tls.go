@@ -3,7 +3,6 @@ package site
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"os"
 )
 
 // The TLS that every party is held to. Go does not let a TLS 1.3 cipher be
@@ -32,14 +31,10 @@ func (s Site) ServerTLS() (*tls.Config, error) {
 }
 
 // ClientTLS returns the settings of a client that verifies the site's certificate.
-func (s Site) ClientTLS() (*tls.Config, error) {
-	ca, err := os.ReadFile(s.CAFile())
-	if err != nil {
-		return nil, err
-	}
+func (s Site) ClientTLS() *tls.Config {
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(ca)
-	return &tls.Config{RootCAs: roots, ServerName: s.Route(0).Host, MinVersion: Version, CurvePreferences: []tls.CurveID{s.Group()}}, nil
+	roots.AppendCertsFromPEM([]byte(s.CA))
+	return &tls.Config{RootCAs: roots, ServerName: s.Route(0).Host, MinVersion: Version, CurvePreferences: []tls.CurveID{s.Group()}}
 }
 
 // LoadTLS returns the generator's settings, or nil for a plain site. It leaves

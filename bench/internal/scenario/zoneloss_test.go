@@ -1,4 +1,4 @@
-package zoneloss
+package scenario
 
 import (
 	"errors"
@@ -10,7 +10,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/testkit/zonelab"
 )
 
-func TestFigures(t *testing.T) {
+func TestFiguresOfAZoneLoss(t *testing.T) {
 	const ms = time.Millisecond
 	run := timeline{lost: 1000 * ms, back: 5000 * ms, end: 9000 * ms, requests: []zonelab.Request{
 		{Sent: 0, Latency: ms, Zone: "a"},
