@@ -153,37 +153,38 @@ func (r *run) changes() []changeKind {
 	}}}
 }
 
-// timings are milliseconds for each sample: in all, and of that the API server's
+// time records how long each sample takes: in all, and of that the API server's
 // answer to the write and the request that showed the change.
-type timings struct{ total, write, request []float64 }
-
-func (r *run) time(ctx context.Context, kind changeKind) (*timings, error) {
-	samples := new(timings)
+func (r *run) time(ctx context.Context, kind changeKind) error {
+	var total, write, request []float64
 	for sample := range r.Samples {
 		c := kind.prepare(sample)
 		if got, err := load.Get(ctx, r.client, c.url); err == nil && c.served(got) {
-			return nil, errors.New("it is served before it is made")
+			return errors.New("it is served before it is made")
 		}
 		began := time.Now()
 		if err := c.write(); err != nil {
-			return nil, err
+			return err
 		}
-		samples.write = append(samples.write, result.Millis(time.Since(began)))
+		write = append(write, result.Millis(time.Since(began)))
 		for {
 			asked := time.Now()
 			got, err := load.Get(ctx, r.client, c.url)
 			if err == nil && c.served(got) {
-				samples.request = append(samples.request, result.Millis(time.Since(asked)))
+				request = append(request, result.Millis(time.Since(asked)))
 				break
 			}
 			if ctx.Err() != nil || time.Since(began) > patience {
-				return nil, errors.Join(errors.New("it was never served"), err)
+				return errors.Join(errors.New("it was never served"), err)
 			}
 			time.Sleep(200 * time.Microsecond)
 		}
-		samples.total = append(samples.total, result.Millis(time.Since(began)))
+		total = append(total, result.Millis(time.Since(began)))
 		// The status write that follows belongs to no sample.
 		time.Sleep(20 * time.Millisecond)
 	}
-	return samples, nil
+	r.out.Add("", kind.name+" served", "ms", total...).Target = result.AtMost(10)
+	r.out.Add("", kind.name+": of that, the write", "ms", write...)
+	r.out.Add("", kind.name+": of that, the last request", "ms", request...)
+	return nil
 }

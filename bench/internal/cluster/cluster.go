@@ -55,30 +55,31 @@ type run struct {
 	ca     *testpki.Cert
 	key    crypto.Signer
 	router *child.Process
+	out    *result.Outcome
 	client *http.Client
 }
 
-// Run measures. A missed target is a figure, not an error.
-func Run(ctx context.Context, config Config) (result.Outcome, error) {
-	r := &run{Config: config, ca: testpki.NewCA("bench"), key: testpki.SelfSigned(testpki.Spec{CommonName: "key", RSA: true}).Key, client: newClient()}
+// Run measures into out. A missed target is a figure, not an error.
+func Run(ctx context.Context, config Config, out *result.Outcome) error {
+	r := &run{Config: config, out: out, ca: testpki.NewCA("bench"), key: testpki.SelfSigned(testpki.Spec{CommonName: "key", RSA: true}).Key, client: newClient()}
 	defer r.client.CloseIdleConnections()
 	pods, err := startPods()
 	if err != nil {
-		return result.Outcome{}, err
+		return err
 	}
 	defer pods.Close()
 	if r.api, err = apiserver.Launch(apiserver.Options{Dir: r.Dir, Port: 6443, EtcdPort: 2379, PeerPort: 2380}); err != nil {
-		return result.Outcome{}, err
+		return err
 	}
 	defer r.api.Close()
 	if r.Ingress {
 		if err := r.api.Apply(ingressRights); err != nil {
-			return result.Outcome{}, err
+			return err
 		}
 	}
 	r.Progress(fmt.Sprintf("storing %d routes", r.Routes))
 	if err := r.store(ctx); err != nil {
-		return result.Outcome{}, err
+		return err
 	}
 
 	// All but the last are stopped once they are ready, before they have written much status.
@@ -90,7 +91,7 @@ func Run(ctx context.Context, config Config) (result.Outcome, error) {
 		}
 		began = time.Now()
 		if err := r.start(ctx); err != nil {
-			return result.Outcome{}, err
+			return err
 		}
 		ready = append(ready, time.Since(began).Seconds())
 	}
@@ -112,40 +113,36 @@ func (r *run) start(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *run) measure(ctx context.Context, began time.Time, ready []float64) (result.Outcome, error) {
-	out := result.Outcome{Notes: []string{
+func (r *run) measure(ctx context.Context, began time.Time, ready []float64) error {
+	r.out.Notes = []string{
 		fmt.Sprintf("%d routes, each with its own Service and two pods; a tenth have their own RSA-2048 certificate.", r.Routes),
 		"A change is timed from before its request to the API server until the first response that shows it.",
 		"The API server, etcd and the pods share the machine with the router.",
-	}}
-	out.Add("", "ready", "s", ready...).Target = result.AtMost(3)
+	}
+	r.out.Add("", "ready", "s", ready...).Target = result.AtMost(3)
 
 	r.Progress("requesting every route")
 	if err := r.requestAll(ctx); err != nil {
-		return out, r.router.Explain(err)
+		return r.router.Explain(err)
 	}
 	r.Progress("waiting for every status")
 	if err := r.awaitStatus(ctx); err != nil {
-		return out, r.router.Explain(err)
+		return r.router.Explain(err)
 	}
-	out.Add("", "every status written", "s", time.Since(began).Seconds())
+	r.out.Add("", "every status written", "s", time.Since(began).Seconds())
 
 	for _, kind := range r.changes() {
 		r.Progress("timing " + kind.name)
-		samples, err := r.time(ctx, kind)
-		if err != nil {
-			return out, r.router.Explain(fmt.Errorf("%s: %w", kind.name, err))
+		if err := r.time(ctx, kind); err != nil {
+			return r.router.Explain(fmt.Errorf("%s: %w", kind.name, err))
 		}
-		out.Add("", kind.name+" served", "ms", samples.total...).Target = result.AtMost(10)
-		out.Add("", kind.name+": of that, the write", "ms", samples.write...)
-		out.Add("", kind.name+": of that, the last request", "ms", samples.request...)
 	}
 
 	resident, err1 := r.router.Memory()
 	peak, err2 := r.router.PeakMemory()
-	out.Add("", "resident memory", "MB", float64(resident)/1e6)
-	out.Add("", "peak resident memory", "MB", float64(peak)/1e6).Target = result.AtMost(120)
-	return out, errors.Join(err1, err2)
+	r.out.Add("", "resident memory", "MB", float64(resident)/1e6)
+	r.out.Add("", "peak resident memory", "MB", float64(peak)/1e6).Target = result.AtMost(120)
+	return errors.Join(err1, err2)
 }
 
 // startPods stands in for every pod with one server, which answers with the

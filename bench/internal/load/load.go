@@ -19,6 +19,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/zonerouter/zonerouter/internal/pause"
 )
 
 // Protocol is what the generator speaks.
@@ -187,12 +189,7 @@ func (p *Plan) clients() []exchanger {
 }
 
 func (r *run) report(ctx context.Context) {
-	for ticks := time.Tick(time.Second); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
+	for pause.For(ctx, time.Second) {
 		r.tally.mu.Lock()
 		succeeded, failed := r.tally.Succeeded, r.tally.Failed()
 		r.tally.mu.Unlock()

@@ -10,25 +10,21 @@ import (
 	"github.com/zonerouter/zonerouter/bench/internal/child"
 	"github.com/zonerouter/zonerouter/bench/internal/cluster"
 	"github.com/zonerouter/zonerouter/bench/internal/proxies"
-	"github.com/zonerouter/zonerouter/bench/internal/result"
 	"github.com/zonerouter/zonerouter/internal/testkit/zonelab"
 )
 
 // A wholeRunner brings its own pods and load, instead of a stage. No core is pinned.
-type wholeRunner func(ctx context.Context, e *env, router proxies.Proxy) (result.Outcome, error)
+type wholeRunner func(ctx context.Context, e *env, router proxies.Proxy) error
 
-// whole runs one for each zonerouter. The timeline that is kept is the last build's.
+// whole runs one for each zonerouter. The notes and the timeline that are kept are the last build's.
 func whole(run wholeRunner) runner {
 	return func(ctx context.Context, e *env) error {
 		for _, router := range e.routers() {
-			one, err := run(ctx, e, router)
-			for _, figure := range one.Figures {
-				if len(e.routers()) > 1 {
-					figure.Proxy = router.Name
-				}
-				e.Figures = append(e.Figures, figure)
+			before := len(e.Figures)
+			err := run(ctx, e, router)
+			for i := before; i < len(e.Figures) && len(e.routers()) > 1; i++ {
+				e.Figures[i].Proxy = router.Name
 			}
-			e.Timeline, e.Notes, e.Failures = one.Timeline, one.Notes, append(e.Failures, one.Failures...)
 			if err != nil {
 				return fmt.Errorf("%s: %w", router.Name, err)
 			}
@@ -38,15 +34,15 @@ func whole(run wholeRunner) runner {
 }
 
 func controlPlane(ingress bool) wholeRunner {
-	return func(ctx context.Context, e *env, router proxies.Proxy) (result.Outcome, error) {
+	return func(ctx context.Context, e *env, router proxies.Proxy) error {
 		dir, err := os.MkdirTemp(e.dir, router.Name)
 		if err != nil {
-			return result.Outcome{}, err
+			return err
 		}
 		return cluster.Run(ctx, cluster.Config{
 			Router: router.Path, Dir: dir, Ingress: ingress, Routes: size(e, 10_000, 20), Starts: size(e, 3, 1), Samples: size(e, 31, 2),
 			Progress: func(line string) { e.say("%s", line) },
-		})
+		}, &e.Outcome)
 	}
 }
 

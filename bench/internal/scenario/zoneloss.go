@@ -20,8 +20,8 @@ const settling = 2 * time.Second
 // zoneLoss measures what clients see when the router's own zone vanishes without
 // a word, and comes back. nftables drops the zone's packets, and the router's
 // configuration is left as it is. A missed target is a figure, and not an error.
-func zoneLoss(ctx context.Context, e *env, router proxies.Proxy) (out result.Outcome, err error) {
-	err = e.inZones(ctx, router, func(lab *zonelab.Lab, process *child.Process) error {
+func zoneLoss(ctx context.Context, e *env, router proxies.Proxy) error {
+	return e.inZones(ctx, router, func(lab *zonelab.Lab, process *child.Process) error {
 		var t timeline
 		traffic := zonelab.Send(fixedHTTP, size(e, 500, 100), 0)
 		for _, phase := range []struct {
@@ -42,10 +42,10 @@ func zoneLoss(ctx context.Context, e *env, router proxies.Proxy) (out result.Out
 			}
 		}
 		t.requests = traffic.Stop()
-		out = t.outcome()
+		out := t.outcome()
+		e.Figures, e.Timeline, e.Notes = append(e.Figures, out.Figures...), out.Timeline, out.Notes
 		return nil
 	})
-	return out, err
 }
 
 type timeline struct {
