@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -298,8 +297,7 @@ func (c condition) tests(visit func(t *test, negated bool) bool) {
 // everyone has all addresses.
 var everyone = func() *netipx.IPSet {
 	var all netipx.IPSetBuilder
-	all.AddPrefix(netip.PrefixFrom(netip.IPv4Unspecified(), 0))
-	all.AddPrefix(netip.PrefixFrom(netip.IPv6Unspecified(), 0))
-	s, _ := all.IPSet() // both are valid
+	all.Complement()
+	s, _ := all.IPSet() // it holds nothing invalid
 	return s
 }()
