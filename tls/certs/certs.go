@@ -102,7 +102,7 @@ func ValidateAuthority(text string) (*Authority, error) {
 // blocks of other types. Errors call it by the given name. Empty text gives nil.
 func ParseAuthority(name, text string) (*Authority, error) {
 	r := &reader{}
-	return r.authority(r.whole(name, text))
+	return r.authority(r.blame(r.field(name, text), CheckPEM(text)))
 }
 
 func (r *reader) chain(cert, key, ca *field) (*Chain, error) {

@@ -6,6 +6,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/rsa"
 	"crypto/x509"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -56,7 +57,7 @@ func (r *reader) decode(name, text string, others []string) *field {
 	for n := 1; ; n++ {
 		var block *pem.Block
 		if block, rest = pem.Decode(rest); block == nil {
-			f.damaged = strings.Count(text, "-----BEGIN") >= n
+			f.damaged = strings.Count(text, begin) >= n
 			return f
 		}
 		if slices.Contains(others, block.Type) {
@@ -69,13 +70,8 @@ func (r *reader) decode(name, text string, others []string) *field {
 	}
 }
 
-// whole is [reader.field] for text that the operator gave. A Route's is spared
-// this, since the stock router admits it.
-func (r *reader) whole(name, text string) *field {
-	return r.blame(r.field(name, text), CheckPEM(text))
-}
-
-// served is [reader.whole] for a chain to serve.
+// served is [reader.field] for a chain that the operator gave. A Route's is spared
+// the check of its blocks, since the stock router admits it.
 func (r *reader) served(name, text string) *field {
 	return r.blame(r.decode(name, text, openSSLTypes), checkBlocks(text, []string{"PKCS7"}))
 }
@@ -173,4 +169,51 @@ func damage(fields ...*field) string {
 		}
 	}
 	return ""
+}
+
+const begin = "-----BEGIN"
+
+// CheckPEM returns an error, with its line, for the first block of PEM text that
+// a reader would pass over in silence: one that is damaged, or that holds
+// certificates in a form other than CERTIFICATE. A chain that loses a block so
+// still loads, and fails only at its clients. Lines that start with # are comments.
+func CheckPEM(text string) error {
+	return checkBlocks(text, append([]string{"PKCS7"}, openSSLTypes...))
+}
+
+// openSSLTypes are OpenSSL's other labels of a certificate. Settings of trust may
+// follow it, even a refusal, so such a block can be served but not trusted.
+var openSSLTypes = []string{"TRUSTED CERTIFICATE", "X509 CERTIFICATE"}
+
+// relabel turns a block of one of the openSSLTypes into a plain certificate.
+func relabel(block *pem.Block) {
+	var certificate asn1.RawValue
+	if _, err := asn1.Unmarshal(block.Bytes, &certificate); err == nil {
+		block.Bytes = certificate.FullBytes
+	}
+	block.Type = "CERTIFICATE"
+}
+
+func checkBlocks(text string, unread []string) error {
+	text = strings.TrimPrefix(text, "\ufeff")
+	number, offset := 0, 0
+	for line := range strings.Lines(text) {
+		rest := text[offset:]
+		number, offset = number+1, offset+len(line)
+		if !strings.Contains(line, begin) || strings.HasPrefix(strings.TrimSpace(line), "#") {
+			continue
+		}
+		// Package pem would skip a damaged block and return the next.
+		if next := strings.Index(rest[1:], begin); next >= 0 {
+			rest = rest[:1+next]
+		}
+		block, _ := pem.Decode([]byte(rest))
+		switch {
+		case block == nil:
+			return fmt.Errorf("the block on line %d is unreadable: is it indented, cut short, joined to other text, or missing its line breaks?", number)
+		case slices.Contains(unread, block.Type):
+			return fmt.Errorf("the block on line %d is of the type %s; convert it to CERTIFICATE, as with openssl", number, block.Type)
+		}
+	}
+	return nil
 }
