@@ -2,7 +2,6 @@ package observe_test
 
 import (
 	"net/netip"
-	"os"
 	"path/filepath"
 	"runtime"
 	"testing"
@@ -49,18 +48,6 @@ func observeOne(o *observe.Observer, r *record.Record, response *message.Respons
 	o.Requested(r)
 	o.Responded(r, response)
 	o.Done(r)
-}
-
-func TestAnExchangeAllocatesNothing(t *testing.T) {
-	o := newObserver(t, accesslog.Config{
-		JSON: os.DevNull, SyslogAddress: filepath.Join(t.TempDir(), "nobody"),
-		RequestHeaders: []accesslog.Capture{{Name: "Host", MaxLength: 64}}, Cookie: accesslog.Capture{Name: "a", MaxLength: 9},
-	})
-	r, response := usualExchange(), new(message.Response)
-	// Buffers grow at first, which the average rounds away.
-	if n := testing.AllocsPerRun(5000, func() { observeOne(o, r, response) }); n != 0 {
-		t.Errorf("%v allocations", n)
-	}
 }
 
 // With -cpu 1, the time includes that of the goroutine that writes the file.

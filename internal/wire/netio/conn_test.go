@@ -402,15 +402,17 @@ func TestDialRefused(t *testing.T) {
 func TestAMovedConnectionMissesNothing(t *testing.T) {
 	dialled, accepted := pair(t, false)
 	buffer := make([]byte, 8)
+	var writer sync.WaitGroup
 	for i := range 100 {
 		if i%2 == 0 {
 			send(t, accepted, "x")
 		}
 		to := percpu.Shard(i % percpu.Shards)
 		if dialled.Move(to); i%2 != 0 {
-			go func() { _, _ = accepted.Write([]byte("x")) }()
+			writer.Go(func() { _, _ = accepted.Write([]byte("x")) })
 		}
-		if n, err := dialled.Read(buffer); n != 1 || dialled.Shard() != to {
+		n, err := dialled.Read(buffer)
+		if writer.Wait(); n != 1 || dialled.Shard() != to {
 			t.Fatalf("read %d bytes on shard %d: %v", n, dialled.Shard(), err)
 		}
 	}
