@@ -173,16 +173,13 @@ func (p *Plan) clients() []exchanger {
 			clients = append(clients, &http1Client{plan: p})
 			continue
 		}
-		if p.Protocol == HTTP3 {
-			shared := &http3Dialer{plan: p}
-			for range p.Streams {
-				clients = append(clients, &http3Client{dialer: shared})
-			}
-			continue
-		}
-		shared := &http2Dialer{plan: p}
+		overTCP, overQUIC := &http2Dialer{plan: p}, &http3Dialer{plan: p}
 		for range p.Streams {
-			clients = append(clients, newHTTP2Client(shared))
+			if p.Protocol == HTTP3 {
+				clients = append(clients, &http3Client{dialer: overQUIC})
+			} else {
+				clients = append(clients, newHTTP2Client(overTCP))
+			}
 		}
 	}
 	return clients

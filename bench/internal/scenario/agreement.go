@@ -15,16 +15,12 @@ func agreement(s site.Site, program *load.Program) runner {
 		if _, err := program.Find(); err != nil {
 			return err
 		}
-		st, err := e.stage(keepAlive(s))
+		entrants, err := e.enterAll(ctx, keepAlive(s), e.routersAndHAProxies()...)
 		if err != nil {
 			return err
 		}
 		var pairs []*entrant
-		for _, p := range e.routersAndHAProxies() {
-			own, err := e.enter(ctx, st, p, e.cores)
-			if err != nil {
-				return err
-			}
+		for _, own := range entrants {
 			outside := *own
 			outside.name, outside.program, outside.tally = own.name+", "+program.Name, program, load.NewTally()
 			pairs = append(pairs, own, &outside)

@@ -14,8 +14,8 @@ import (
 // side by side under the same load: they share the cores in the same way, and
 // nothing else. One thread with a core to itself is measured as well.
 func hot(ctx context.Context, e *env) error {
-	one, err1 := divide(e.all, 1)
-	two, err2 := divide(e.all, 2)
+	one, err1 := divideCores(1)
+	two, err2 := divideCores(2)
 	s := plain
 	s.Routes, e.Threads = 1, 1
 	st, err := e.stage(keepAlive(s))

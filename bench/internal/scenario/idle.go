@@ -25,7 +25,7 @@ func idle(s site.Site, each, ratio *result.Target) runner {
 		var entrants []*entrant
 		for round := range min(3, e.Rounds) {
 			e.Notes = nil
-			if entrants, err = e.enterAll(ctx, workload{Site: s, connections: 16}); err != nil {
+			if entrants, err = e.enterAll(ctx, workload{Site: s, connections: 16}, e.Proxies...); err != nil {
 				return err
 			}
 			for _, en := range entrants {

@@ -30,7 +30,7 @@ const (
 // slices is sharp, but blind to a stall that most slices escape, such as a
 // garbage collection. The p99 of all requests sees those, and the machine's too.
 func latency(ctx context.Context, e *env) error {
-	entrants, err := e.enterAll(ctx, keepAlive(plain))
+	entrants, err := e.enterAll(ctx, keepAlive(plain), e.Proxies...)
 	if err != nil {
 		return err
 	}
@@ -49,20 +49,20 @@ func latency(ctx context.Context, e *env) error {
 	if err != nil {
 		return err
 	}
+	const typicalP99, overallP99 = "p99 of a typical slice", "p99 of all requests"
+	estimate := func(en *entrant, name string, of result.Statistic) {
+		value, interval := result.Estimate(count, of)
+		figure := e.Add(en.name, name, "ms", value)
+		figure.Interval, figure.Key = interval, true
+	}
 	typical, overall := map[*entrant][]float64{}, map[*entrant]result.Statistic{}
 	for _, en := range entrants {
 		for _, slice := range millis[en] {
 			typical[en] = append(typical[en], slice[(len(slice)-1)*99/100])
 		}
 		overall[en] = result.Quantile(0.99, millis[en])
-		for _, s := range []struct {
-			name string
-			of   result.Statistic
-		}{{typicalP99, result.MedianOf(typical[en])}, {overallP99, overall[en]}} {
-			value, interval := result.Estimate(count, s.of)
-			figure := e.Add(en.name, s.name, "ms", value)
-			figure.Interval, figure.Key = interval, true
-		}
+		estimate(en, typicalP99, result.MedianOf(typical[en]))
+		estimate(en, overallP99, overall[en])
 		e.Add(en.name, "p50", "ms", result.Millis(en.tally.Latency(50)))
 		e.Add(en.name, "p99.9", "ms", result.Millis(en.tally.Latency(99.9)))
 		if e.Add(en.name, "rate", "/s", float64(en.tally.Succeeded)/en.tally.Elapsed.Seconds()).Median() < 0.98*rate {
@@ -82,11 +82,6 @@ func latency(ctx context.Context, e *env) error {
 	e.compare(entrants, m, result.AtMost(1))
 	return nil
 }
-
-const (
-	typicalP99 = "p99 of a typical slice"
-	overallP99 = "p99 of all requests"
-)
 
 // slices gives each entrant so many, on connections that stay open, and returns
 // the sorted latencies of each. The order is drawn anew each time, so that

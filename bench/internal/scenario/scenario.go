@@ -64,17 +64,13 @@ type env struct {
 // cores says who runs where.
 type cores struct{ all, proxy, load []int }
 
+// divideCores gives the proxy the last of the harness's cores and the load the
+// others. If there are no others, the load shares the proxy's.
 func divideCores(threads int) (cores, error) {
 	all, err := child.Cores()
 	if err != nil {
 		return cores{}, err
 	}
-	return divide(all, threads)
-}
-
-// divide gives the proxy the last cores and the load the others. If there are
-// no others, the load shares the proxy's.
-func divide(all []int, threads int) (cores, error) {
 	if threads > len(all) {
 		return cores{}, fmt.Errorf("%d threads need as many cores, and there are %d", threads, len(all))
 	}

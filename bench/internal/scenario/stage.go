@@ -119,14 +119,14 @@ func (e *env) enter(ctx context.Context, st *stage, p proxies.Proxy, on cores) (
 	return en, nil
 }
 
-// enterAll enters every proxy that can serve a workload, and notes the others.
-func (e *env) enterAll(ctx context.Context, w workload) ([]*entrant, error) {
+// enterAll stages a workload, enters each of the proxies that can serve it, and notes the others.
+func (e *env) enterAll(ctx context.Context, w workload, all ...proxies.Proxy) ([]*entrant, error) {
 	st, err := e.stage(w)
 	if err != nil {
 		return nil, err
 	}
 	var entrants []*entrant
-	for _, p := range e.Proxies {
+	for _, p := range all {
 		if lacks := p.Lacks(st.Site); lacks != "" {
 			e.note("%s is left out: it lacks %s.", p.Name, lacks)
 			continue

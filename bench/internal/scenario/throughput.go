@@ -19,7 +19,7 @@ func throughput(w workload, target *result.Target) runner {
 	return func(ctx context.Context, e *env) error {
 		w := w
 		w.ByPath = e.Outside && w.Protocol == load.HTTP2
-		entrants, err := e.enterAll(ctx, w)
+		entrants, err := e.enterAll(ctx, w, e.Proxies...)
 		if err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,7 +9,6 @@ import (
 	"github.com/zonerouter/zonerouter/bench/internal/child"
 	"github.com/zonerouter/zonerouter/bench/internal/cluster"
 	"github.com/zonerouter/zonerouter/bench/internal/proxies"
-	"github.com/zonerouter/zonerouter/internal/testkit/zonelab"
 )
 
 // A wholeRunner brings its own pods and load, instead of a stage. No core is pinned.
@@ -62,33 +60,4 @@ func (e *env) unstaged(p proxies.Proxy, config string, args ...string) (child.Sp
 	file := filepath.Join(e.dir, "haproxy.cfg")
 	spec.Args = []string{"-db", "-f", file}
 	return spec, os.WriteFile(file, []byte(config), 0o600)
-}
-
-// home is the proxy's own zone.
-const home = "a"
-
-// inZones starts six pods in three zones and a proxy before them, and calls body.
-func (e *env) inZones(ctx context.Context, p proxies.Proxy, body func(*zonelab.Lab, *child.Process) error) (err error) {
-	lab, err := zonelab.Start(2, 2, 2)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, lab.Close()) }()
-	// These are the stock router's settings for a route with several pods.
-	config := "listen zones\n  mode http\n  bind " + fixedHTTP + "\n  balance random\n  option redispatch\n" +
-		"  timeout connect 5s\n  timeout client 30s\n  timeout server 30s\n"
-	for _, pod := range lab.Pods {
-		config += fmt.Sprintf("  server %s %s check inter 5s\n", pod.Name, pod.Addr)
-	}
-	spec, err := e.unstaged(p, config, "--bind-address", "127.0.0.1", "--zone", home, "--router-zones", "a,b,c", "--route", zonelab.Host+"="+lab.Endpoints())
-	if err != nil {
-		return err
-	}
-	client := zonelab.NewClient(fixedHTTP)
-	process, err := child.Launch(ctx, spec, func() error { _, err := client.Do(""); return err })
-	if err != nil {
-		return err
-	}
-	defer process.Stop()
-	return body(lab, process)
 }
