@@ -12,7 +12,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/settings"
 	"github.com/zonerouter/zonerouter/internal/source/files"
 	"github.com/zonerouter/zonerouter/internal/table"
-	"github.com/zonerouter/zonerouter/internal/upstream"
+	"github.com/zonerouter/zonerouter/internal/upstream/pick"
 )
 
 // openSources starts the engine and what feeds it: the operator's own routes,
@@ -110,5 +110,5 @@ func (r *Router) locate(foundZone string, foundRouters []string) {
 
 // drainZones applies the setting, at the start and whenever the config file changes.
 func (r *Router) drainZones(s *settings.Settings) {
-	r.registry.SetDrains(upstream.DrainedBySettings, upstream.Drains{Zones: s.Zones.Drained})
+	r.registry.SetDrains(pick.DrainedBySettings, pick.Drains{Zones: s.Zones.Drained})
 }

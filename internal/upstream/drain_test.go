@@ -10,7 +10,7 @@ import (
 func TestDrainedZoneGetsNothingWhileAnotherServes(t *testing.T) {
 	g := newGate(t)
 	a, b := newPod(t, "a", "a", g.handle), newPod(t, "b", "b", nil)
-	registry, zone := newRegistry(t, unprobed), Drains{Zones: []string{"a"}}
+	registry, zone := newRegistry(t, unprobed), pick.Drains{Zones: []string{"a"}}
 	registry.SetLocality("a", []string{"a", "b"})
 	spec := over(a, b)
 	spec.Services[0].ZonePolicy = table.ZoneLocal
@@ -19,7 +19,7 @@ func TestDrainedZoneGetsNothingWhileAnotherServes(t *testing.T) {
 	held := r.begin("GET", "/hold", Want{})
 	<-g.arrived
 
-	registry.SetDrains(DrainedBySettings, zone)
+	registry.SetDrains(pick.DrainedBySettings, zone)
 	same(t, "the tally", r.tally(10), tally{"b": 10})
 	if o := r.succeed("GET", "/", cookie); o.pod != "b" || o.pinned || !r.status(a).Drained {
 		t.Errorf("the cookie's holder got %+v", o)
@@ -38,14 +38,14 @@ func TestDrainedZoneGetsNothingWhileAnotherServes(t *testing.T) {
 func TestEachSourceOfDrainsHoldsByItself(t *testing.T) {
 	a, b, c := threeZones(t)
 	c.Drained = true
-	registry, podA := newRegistry(t, unprobed), Drains{Pods: []Pod{{Namespace: "shop", Name: "a"}}}
+	registry, podA := newRegistry(t, unprobed), pick.Drains{Pods: []pick.Pod{{Namespace: "shop", Name: "a"}}}
 	r, stranger := addRoute(t, registry, over(a, b, c)), addRouteIn(t, registry, "other", over(a, b))
-	registry.SetDrains(DrainedByCluster, podA)
+	registry.SetDrains(pick.DrainedByCluster, podA)
 	same(t, "another namespace's tally", stranger.tally(4), tally{"a": 2, "b": 2})
-	registry.SetDrains(DrainedBySettings, Drains{Zones: []string{"a"}})
-	registry.SetDrains(DrainedBySettings, Drains{})
+	registry.SetDrains(pick.DrainedBySettings, pick.Drains{Zones: []string{"a"}})
+	registry.SetDrains(pick.DrainedBySettings, pick.Drains{})
 	same(t, "the tally", r.tally(4), tally{"b": 4})
-	registry.SetDrains(DrainedByCluster, Drains{})
+	registry.SetDrains(pick.DrainedByCluster, pick.Drains{})
 	same(t, "the tally", r.tally(4), tally{"a": 2, "b": 2})
 }
 
@@ -60,7 +60,7 @@ func TestRemovedEndpointIsListedUntilItsExchangesEnd(t *testing.T) {
 	if leaving := r.Leaving(); len(leaving) != 1 || leaving[0].Endpoint.Pod != "a" {
 		t.Errorf("leaving are %+v", leaving)
 	}
-	same(t, "what is in flight", registry.DrainProgress(Drains{Zones: []string{"a"}}).InFlight, 1)
+	same(t, "what is in flight", registry.DrainProgress(pick.Drains{Zones: []string{"a"}}).InFlight, 1)
 	release()
 	same(t, "the endpoints leaving", len(r.Leaving()), 0)
 }

@@ -56,20 +56,8 @@ type Config struct {
 // maxProbes limits the routine probes in progress, and likewise the urgent ones.
 const maxProbes = 1024
 
-type (
-	// Traffic places an exchange among the others of its route.
-	Traffic = pick.Traffic
-	// Drains are the zones and pods that get no new request.
-	Drains = pick.Drains
-	// Pod names one that is drained.
-	Pod = pick.Pod
-)
-
-// The sources of drains.
-const (
-	DrainedBySettings = pick.DrainedBySettings
-	DrainedByCluster  = pick.DrainedByCluster
-)
+// Traffic places an exchange among the others of its route.
+type Traffic = pick.Traffic
 
 // Registry holds the endpoints of all routes.
 type Registry struct {
