@@ -46,7 +46,7 @@ func (r *Router) openACME(engine *compile.Config) (start func(), err error) {
 	engine.Certifier = r.book
 	engine.Sources++
 	return func() {
-		r.spawn(infallible(func(ctx context.Context) { manager.Follow(ctx, r.engine) }))
+		r.spawn(func(ctx context.Context) { manager.Follow(ctx, r.engine) })
 		if r.cluster == nil {
 			r.whileInCharge(manager.Run)
 		} else {

@@ -46,7 +46,7 @@ func (c *Config) kubeConfig() kube.Config {
 
 // openCluster prepares to watch the cluster, and has the engine's verdicts
 // written to it. It returns the task that feeds the engine.
-func (r *Router) openCluster(config *Config, engine *compile.Config) (func(context.Context) error, error) {
+func (r *Router) openCluster(config *Config, engine *compile.Config) (func(context.Context), error) {
 	client, err := config.kubeClient()
 	if err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func (r *Router) openCluster(config *Config, engine *compile.Config) (func(conte
 	}
 	sink := r.openWriters(config)
 
-	return func(ctx context.Context) error {
+	return func(ctx context.Context) {
 		r.tasks.Go(func() {
 			select {
 			case <-ctx.Done():
@@ -97,7 +97,7 @@ func (r *Router) openCluster(config *Config, engine *compile.Config) (func(conte
 		})
 		r.cluster.saved.Attach(r.engine)
 		r.tasks.Go(func() { r.cluster.saved.Await(ctx) })
-		return r.cluster.source.Run(ctx, sink)
+		r.fail(r.cluster.source.Run(ctx, sink))
 	}, nil
 }
 

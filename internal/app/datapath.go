@@ -137,7 +137,7 @@ func (r *Router) openClientAuth() (*clientauth.Verifier, error) {
 		return nil, err
 	}
 	r.follow(watched{"the client CA and its revocation lists", verifier.Files(), verifier.Reload})
-	r.spawn(infallible(verifier.Run))
+	r.spawn(verifier.Run)
 	return verifier, nil
 }
 

@@ -19,9 +19,6 @@ func Explain(ctx context.Context, config *Config, request explain.Query) (*expla
 	}
 	events, problems, source, err := config.readObjects(ctx)
 	if err != nil {
-		events, source, err = config.readSaved(ctx, err)
-	}
-	if err != nil {
 		return nil, err
 	}
 	compiling := config.compileConfig()

@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/filter"
 	"github.com/zonerouter/zonerouter/internal/filter/ratelimit"
@@ -31,10 +29,8 @@ func (r *Router) filterEnv() filter.Env {
 			_, routers := r.registry.Locality()
 			return len(routers)
 		}, r.log)
-		r.spawn(infallible(store.Run))
-		r.observer.Metrics.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "zonerouter_rate_limit_store_up", Help: "1 while rate limits are shared through the store.",
-		}, func() float64 { return map[bool]float64{true: 1}[store.Up()] }))
+		r.spawn(store.Run)
+		r.flag("rate_limit_store_up", "1 while rate limits are shared through the store.", store.Up)
 		env.Limits = store
 	}
 	return env

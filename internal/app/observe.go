@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
 
 	"github.com/zonerouter/zonerouter/internal/observe"
 	"github.com/zonerouter/zonerouter/internal/observe/accesslog"
@@ -15,6 +19,7 @@ import (
 	"github.com/zonerouter/zonerouter/internal/observe/live"
 	"github.com/zonerouter/zonerouter/internal/observe/metrics"
 	"github.com/zonerouter/zonerouter/internal/observe/statuspage"
+	"github.com/zonerouter/zonerouter/internal/observe/tracing"
 	"github.com/zonerouter/zonerouter/internal/record"
 	"github.com/zonerouter/zonerouter/internal/settings"
 	"github.com/zonerouter/zonerouter/internal/source/object"
@@ -48,6 +53,15 @@ func (r *Router) openObserver() (record.Observer, error) {
 	return observer, nil
 }
 
+func (r *Router) gauge(name, help string, value func() float64) {
+	r.observer.Metrics.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Namespace: "zonerouter", Name: name, Help: help}, value))
+}
+
+// flag registers a gauge that is 1 while something holds.
+func (r *Router) flag(name, help string, holds func() bool) {
+	r.gauge(name, help, func() float64 { return map[bool]float64{true: 1}[holds()] })
+}
+
 // openStatsPort runs once the registry, the proxy and the engine exist.
 func (r *Router) openStatsPort(config *Config) error {
 	a := r.settings.Admin
@@ -69,17 +83,17 @@ func (r *Router) openStatsPort(config *Config) error {
 	}
 	r.proxy.AlsoListensOn(r.Addrs().Stats)
 	inheriting := r.process.Inheriting()
-	r.spawn(func(ctx context.Context) error {
+	r.spawn(func(ctx context.Context) {
 		defer server.Close()
 		defer server.Drain()
 		if inheriting { // Until then the old process answers, and is ready.
 			select {
 			case <-r.ready:
 			case <-ctx.Done():
-				return nil
+				return
 			}
 		}
-		return server.Serve(socket)
+		r.fail(server.Serve(socket))
 	})
 	return nil
 }
@@ -140,4 +154,36 @@ func (r *Router) cutOff() error {
 		return errCutOff
 	}
 	return nil
+}
+
+// openTracer returns nil if tracing is off. It follows openObserver.
+func (r *Router) openTracer() (record.Tracer, error) {
+	t, c := r.settings.Tracing, r.settings.Cluster
+	if t.URL == nil {
+		return nil, nil
+	}
+	resource := append([][2]string{{"service.name", "zonerouter"}, {"service.instance.id", c.PodName}, {"zonerouter.router", c.Name}}, t.Resource...)
+	if t.Service != "" {
+		resource = append(resource, [2]string{"service.name", t.Service})
+	}
+	tracer, err := tracing.New(tracing.Config{
+		Collector: tracing.Collector{
+			URL: t.URL, GRPC: t.Protocol == "grpc", Gzip: t.Compression == "gzip", Headers: t.Headers, Timeout: t.Timeout,
+			CAFile: t.CAFile, CertFile: t.CertFile, KeyFile: t.KeyFile,
+		},
+		Sampler:  tracing.Sampler{Ratio: t.Ratio, FollowsParent: t.FollowsParent, ParentRate: t.ParentRate},
+		Resource: resource, Queue: t.Queue, Batch: t.Batch, Delay: t.Delay, Log: r.log,
+		Zone: func() string {
+			zone, _ := r.registry.Locality()
+			return zone
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("tracing: %w", err)
+	}
+	r.atExit(tracer.Close)
+	r.observer.Tracer = tracer
+	r.observer.Metrics.Register(tracer)
+	r.log.Info("tracing", zap.String("collector", t.URL.Host), zap.String("protocol", t.Protocol), zap.Float64("ratio", t.Ratio))
+	return tracer, nil
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -13,12 +15,14 @@ import (
 	"github.com/zonerouter/zonerouter/internal/proxy"
 	"github.com/zonerouter/zonerouter/internal/source/files"
 	"github.com/zonerouter/zonerouter/internal/source/object"
+	"github.com/zonerouter/zonerouter/internal/source/saved"
 	"github.com/zonerouter/zonerouter/internal/upstream"
 	"github.com/zonerouter/zonerouter/internal/wire/netio"
 	"github.com/zonerouter/zonerouter/tls/clientauth"
 )
 
-// readObjects reads the sources once, and says which they were.
+// readObjects reads the sources once, and says which they were. The saved state
+// stands in for a cluster that cannot be read.
 func (c *Config) readObjects(ctx context.Context) (events []object.Event, problems []object.Problem, source string, err error) {
 	s := c.settings
 	if events, problems, err = direct.Read(ctx, s.Direct, c.directConfig()); err != nil {
@@ -34,8 +38,17 @@ func (c *Config) readObjects(ctx context.Context) (events []object.Event, proble
 		return nil, nil, "", err
 	}
 	defer client.Close()
-	listed, err := client.Snapshot(ctx, c.kubeConfig())
-	return append(events, listed...), problems, "the cluster at " + client.Host(), err
+	listed, failure := client.Snapshot(ctx, c.kubeConfig())
+	if failure == nil {
+		return append(events, listed...), problems, "the cluster at " + client.Host(), nil
+	}
+	listed, asOf, err := saved.Read(c.savedConfig(client))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, "", failure
+	} else if err != nil {
+		return nil, nil, "", fmt.Errorf("%w; nor can the saved state be used: %w", failure, err)
+	}
+	return append(events, listed...), problems, fmt.Sprintf("the state saved %s ago (%v)", time.Since(asOf).Round(time.Second), failure), nil
 }
 
 // offlineRouter returns a data path that is never served and never dials.

@@ -63,18 +63,18 @@ func (r *Router) watchFiles() error {
 		return err
 	}
 	changes := make(chan []string)
-	r.spawn(infallible(func(ctx context.Context) {
+	r.spawn(func(ctx context.Context) {
 		watcher.Run(ctx, func(changed []string) {
 			select {
 			case changes <- changed:
 			case <-ctx.Done():
 			}
 		})
-	}))
+	})
 	// Whatever changed between its first load and now would otherwise be missed.
 	r.reload(files, zap.NewNop())
 	r.watching = true
-	r.spawn(func(ctx context.Context) error {
+	r.spawn(func(ctx context.Context) {
 		for {
 			select {
 			case changed := <-changes:
@@ -82,7 +82,7 @@ func (r *Router) watchFiles() error {
 			case <-r.hangups:
 				r.reload(files, r.log)
 			case <-ctx.Done():
-				return nil
+				return
 			}
 		}
 	})

@@ -205,14 +205,8 @@ func (r *Router) unready() error {
 	return nil
 }
 
-// spawn runs task until the router has drained. An error of its own stops the router.
-func (r *Router) spawn(task func(context.Context) error) {
-	r.tasks.Go(func() {
-		if err := task(r.life); r.life.Err() == nil {
-			r.fail(err)
-		}
-	})
-}
+// spawn runs task until the router has drained.
+func (r *Router) spawn(task func(context.Context)) { r.tasks.Go(func() { task(r.life) }) }
 
 // whileInCharge runs task from when the router is ready until it gives up its
 // ports. That is for work which no two processes of one router should do.
@@ -226,17 +220,10 @@ func (r *Router) whileInCharge(task func(context.Context)) {
 	})
 }
 
-// infallible fits a task that cannot fail to spawn.
-func infallible(task func(context.Context)) func(context.Context) error {
-	return func(ctx context.Context) error {
-		task(ctx)
-		return nil
-	}
-}
-
-// fail stops the router, unless err is nil. Wait returns the first such error.
+// fail stops the router, unless err is nil or the router has drained already.
+// Wait returns the first such error.
 func (r *Router) fail(err error) {
-	if err == nil {
+	if err == nil || r.life.Err() != nil {
 		return
 	}
 	r.mu.Lock()

@@ -23,7 +23,7 @@ func (r *Router) openSources(config *Config) error {
 	engine.Log, engine.Publish, engine.Sources = r.log, r.publish, 1
 	engine.Applied, engine.Verdicts = r.observer.Metrics.Applied, r.passVerdicts
 
-	var feed func(context.Context) error
+	var feed func(context.Context)
 	switch {
 	case len(s.Manifests) > 0:
 		manifests, err := files.Open(config.filesConfig())
@@ -32,7 +32,7 @@ func (r *Router) openSources(config *Config) error {
 		}
 		r.atExit(manifests.Close)
 		r.manifests = manifests
-		feed = infallible(func(ctx context.Context) { manifests.Run(ctx, r.engine) })
+		feed = func(ctx context.Context) { manifests.Run(ctx, r.engine) }
 	case !s.Standalone:
 		var err error
 		if feed, err = r.openCluster(config, &engine); err != nil {
@@ -57,9 +57,9 @@ func (r *Router) openSources(config *Config) error {
 	if s.Standalone || s.Zones.Zone != "" {
 		r.locate("", nil)
 	}
-	r.spawn(infallible(r.engine.Run))
-	r.spawn(infallible(r.reopenListeners))
-	r.spawn(func(ctx context.Context) error { return own.Run(ctx, r.engine) })
+	r.spawn(r.engine.Run)
+	r.spawn(r.reopenListeners)
+	r.spawn(func(ctx context.Context) { r.fail(own.Run(ctx, r.engine)) })
 	if feed != nil {
 		r.spawn(feed)
 	}

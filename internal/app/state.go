@@ -5,13 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"github.com/zonerouter/zonerouter/internal/api/direct"
 	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/source/saved"
@@ -45,16 +42,10 @@ func (r *Router) openUpkeep() {
 	}
 	r.whileInCharge(func(ctx context.Context) { r.tickets.Run(ctx, share) })
 
-	gauge := func(name, help string, value func() float64) {
-		r.observer.Metrics.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Namespace: "zonerouter", Name: name, Help: help}, value))
-	}
-	flag := func(name, help string, holds func() bool) {
-		gauge(name, help, func() float64 { return map[bool]float64{true: 1}[holds()] })
-	}
-	flag("state_in_use", "Whether the router serves from its saved state.", func() bool { return r.cluster != nil && r.cluster.saved.Age() > 0 })
-	flag("state_save_failing", "Whether the last save of the state has failed.", func() bool { return r.cluster != nil && r.cluster.saved.Failing() })
-	flag("upgrade_failed", "Whether the last upgrade has failed.", func() bool { return r.upgrades.failed.Load() != nil })
-	gauge("old_processes", "Processes that still drain after an upgrade.", func() float64 { return float64(r.process.OldProcesses()) })
+	r.flag("state_in_use", "Whether the router serves from its saved state.", func() bool { return r.cluster != nil && r.cluster.saved.Age() > 0 })
+	r.flag("state_save_failing", "Whether the last save of the state has failed.", func() bool { return r.cluster != nil && r.cluster.saved.Failing() })
+	r.flag("upgrade_failed", "Whether the last upgrade has failed.", func() bool { return r.upgrades.failed.Load() != nil })
+	r.gauge("old_processes", "Processes that still drain after an upgrade.", func() float64 { return float64(r.process.OldProcesses()) })
 }
 
 // savedConfig returns what decides whether a saved state may be used.
@@ -145,27 +136,4 @@ func (r *Router) saveState() {
 		r.cluster.saved.Save(ctx)
 	})
 	<-ctx.Done()
-}
-
-// readSaved stands in for readObjects, which has failed. Without a saved state it returns that failure.
-func (c *Config) readSaved(ctx context.Context, failure error) (events []object.Event, source string, err error) {
-	if c.settings.Standalone {
-		return nil, "", failure
-	}
-	client, err := c.kubeClient()
-	if err != nil {
-		return nil, "", failure
-	}
-	defer client.Close()
-	own, _, err := direct.Read(ctx, c.settings.Direct, c.directConfig())
-	if err != nil {
-		return nil, "", failure
-	}
-	events, asOf, err := saved.Read(c.savedConfig(client))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, "", failure
-	} else if err != nil {
-		return nil, "", fmt.Errorf("%w; nor can the saved state be used: %w", failure, err)
-	}
-	return append(own, events...), fmt.Sprintf("the state saved %s ago (%v)", time.Since(asOf).Round(time.Second), failure), nil
 }
