@@ -98,13 +98,14 @@ type Compiler struct {
 func New(cfg Config) *Compiler {
 	cfg.Log = cmp.Or(cfg.Log, zap.NewNop())
 	return &Compiler{
-		cfg:        cfg,
-		routes:     map[string]*keyed.Map[table.ID, *route]{},
-		namespaces: map[string]struct{}{},
-		ledger:     claim.NewLedger(cfg.ShareHosts),
-		secrets:    map[object.Key]*secret{},
-		watchers:   map[object.Key]*set[route]{},
-		waking:     map[*service]time.Time{},
+		cfg:             cfg,
+		routes:          map[string]*keyed.Map[table.ID, *route]{},
+		namespaces:      map[string]struct{}{},
+		ledger:          claim.NewLedger(cfg.ShareHosts),
+		secrets:         map[object.Key]*secret{},
+		watchers:        map[object.Key]*set[route]{},
+		serviceProblems: map[*route][]selected{},
+		waking:          map[*service]time.Time{},
 	}
 }
 
@@ -167,7 +168,7 @@ func (c *Compiler) flush(hold func(*service) bool) (changes []table.Change, upda
 	}
 	c.ledger.Settle(func(changed *claim.Claim) { c.dirtyRoutes.add(c.route(changed.ID)) })
 	var held set[service]
-	for s := range c.dirtyServices.all() {
+	for s := range c.dirtyServices.all {
 		if s.stale && !s.users.empty() && hold(s) {
 			held.add(s)
 		} else {
@@ -190,7 +191,7 @@ func (c *Compiler) flush(hold func(*service) bool) (changes []table.Change, upda
 			c.forget(r)
 		}
 	}
-	for s := range c.dirtyServices.all() {
+	for s := range c.dirtyServices.all {
 		c.reportOrDrop(s)
 	}
 	c.dirtyServices = held
@@ -204,7 +205,7 @@ func (c *Compiler) flush(hold func(*service) bool) (changes []table.Change, upda
 func (c *Compiler) lowerDirty() map[*route]Lowered {
 	results := map[*route]Lowered{}
 	for !c.dirtyRoutes.empty() {
-		for _, r := range slices.SortedFunc(c.dirtyRoutes.all(), compareRoutes) {
+		for _, r := range slices.SortedFunc(c.dirtyRoutes.all, compareRoutes) {
 			c.dirtyRoutes.remove(r)
 			if results[r] = c.lower(r); c.pending.has(r) {
 				delete(results, r)

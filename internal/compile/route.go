@@ -125,7 +125,7 @@ func (c *Compiler) Relower(id table.ID) {
 // Touch is [Compiler.Relower] for the routes that watch a key.
 func (c *Compiler) Touch(key object.Key) {
 	if watchers := c.watchers[key]; watchers != nil {
-		for r := range watchers.all() {
+		for r := range watchers.all {
 			c.dirtyRoutes.add(r)
 		}
 	}

@@ -85,7 +85,7 @@ func (c *Compiler) applySecret(e *object.Event) {
 	} else if e.Secret != nil && s.Exists {
 		s.Type, s.Data = e.Secret.Type, e.Secret.Data
 	}
-	for r := range s.users.all() {
+	for r := range s.users.all {
 		c.dirtyRoutes.add(r)
 	}
 	c.touchedSecrets.add(s)
@@ -93,7 +93,7 @@ func (c *Compiler) applySecret(e *object.Event) {
 
 // takeWants returns what routes have begun and ceased to refer to since the last call.
 func (c *Compiler) takeWants() (wanted []object.Want, dropped []object.Key) {
-	for s := range c.touchedSecrets.all() {
+	for s := range c.touchedSecrets.all {
 		used := !s.users.empty()
 		switch {
 		case used && !s.asked:

@@ -208,7 +208,7 @@ func (c *Compiler) endWaking(now time.Time) (next time.Time) {
 func (c *Compiler) refreshService(s *service) {
 	if s.stale {
 		s.rebuildViews()
-		for r := range s.users.all() {
+		for r := range s.users.all {
 			c.dirtyRoutes.add(r)
 		}
 	}

@@ -52,9 +52,6 @@ func (r *Refs) noteServiceProblem(s *service, v view) {
 	c, suspect := r.compiler, selected{s, v.Selection}
 	several := v.Port == "" && !v.ByName && s.info != nil && len(s.info.ports) > 1
 	if (several || !hasReady(v.endpoints)) && !slices.Contains(c.serviceProblems[r.route], suspect) {
-		if c.serviceProblems == nil {
-			c.serviceProblems = map[*route][]selected{}
-		}
 		c.serviceProblems[r.route] = append(c.serviceProblems[r.route], suspect)
 	}
 }

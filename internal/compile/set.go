@@ -1,7 +1,5 @@
 package compile
 
-import "iter"
-
 // set is a set of pointers whose zero value is ready for use. Most hold one
 // member, which then costs no map.
 type set[T any] struct {
@@ -37,15 +35,13 @@ func (s *set[T]) has(v *T) bool {
 
 func (s *set[T]) empty() bool { return s.one == nil && s.rest == nil }
 
-func (s *set[T]) all() iter.Seq[*T] {
-	return func(yield func(*T) bool) {
-		if s.one != nil && !yield(s.one) {
+func (s *set[T]) all(yield func(*T) bool) {
+	if s.one != nil && !yield(s.one) {
+		return
+	}
+	for v := range s.rest {
+		if !yield(v) {
 			return
-		}
-		for v := range s.rest {
-			if !yield(v) {
-				return
-			}
 		}
 	}
 }

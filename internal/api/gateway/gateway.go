@@ -91,12 +91,8 @@ type meta struct {
 }
 
 func metaOf(e *object.Event) meta {
-	m := meta{id: idOf(e.Key), uid: string(e.Object.GetUID()), origin: e.Origin, generation: e.Object.GetGeneration(), created: math.MaxUint32}
+	m := meta{id: idOf(e.Key), uid: string(e.Object.GetUID()), origin: e.Origin, generation: e.Object.GetGeneration(), created: min(max(object.Created(e.Object), 0), math.MaxUint32)}
 	m.acme, _ = strconv.ParseBool(e.Object.GetAnnotations()[compile.ACMEAnnotation]) // What is not true is false.
-	// A manifest that has never been stored is younger than every one that has.
-	if created := e.Object.GetCreationTimestamp(); !created.IsZero() {
-		m.created = min(max(created.Unix(), 0), m.created)
-	}
 	return m
 }
 

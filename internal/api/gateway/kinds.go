@@ -13,29 +13,23 @@ import (
 
 // The kinds of Gateway API that the router reads.
 var (
-	classKind   = register[v1.GatewayClass, v1.GatewayClassList]("GatewayClass", "gatewayclasses", "v1beta1")
-	gatewayKind = register[v1.Gateway, v1.GatewayList]("Gateway", "gateways", "v1beta1")
-	setKind     = register[v1.ListenerSet, v1.ListenerSetList]("ListenerSet", "listenersets")
-	httpKind    = register[v1.HTTPRoute, v1.HTTPRouteList]("HTTPRoute", "httproutes", "v1beta1")
-	grpcKind    = register[v1.GRPCRoute, v1.GRPCRouteList]("GRPCRoute", "grpcroutes")
-	tlsKind     = register[v1.TLSRoute, v1.TLSRouteList]("TLSRoute", "tlsroutes", "v1alpha3", "v1alpha2")
-	tcpKind     = register[v1.TCPRoute, v1.TCPRouteList]("TCPRoute", "tcproutes", "v1alpha2")
-	grantKind   = register[v1.ReferenceGrant, v1.ReferenceGrantList]("ReferenceGrant", "referencegrants", "v1beta1")
-	policyKind  = register[v1.BackendTLSPolicy, v1.BackendTLSPolicyList]("BackendTLSPolicy", "backendtlspolicies", "v1alpha3")
+	classKind   = register(&v1.GatewayClass{}, &v1.GatewayClassList{}, "GatewayClass", "gatewayclasses", "v1beta1")
+	gatewayKind = register(&v1.Gateway{}, &v1.GatewayList{}, "Gateway", "gateways", "v1beta1")
+	setKind     = register(&v1.ListenerSet{}, &v1.ListenerSetList{}, "ListenerSet", "listenersets")
+	httpKind    = register(&v1.HTTPRoute{}, &v1.HTTPRouteList{}, "HTTPRoute", "httproutes", "v1beta1")
+	grpcKind    = register(&v1.GRPCRoute{}, &v1.GRPCRouteList{}, "GRPCRoute", "grpcroutes")
+	tlsKind     = register(&v1.TLSRoute{}, &v1.TLSRouteList{}, "TLSRoute", "tlsroutes", "v1alpha3", "v1alpha2")
+	tcpKind     = register(&v1.TCPRoute{}, &v1.TCPRouteList{}, "TCPRoute", "tcproutes", "v1alpha2")
+	grantKind   = register(&v1.ReferenceGrant{}, &v1.ReferenceGrantList{}, "ReferenceGrant", "referencegrants", "v1beta1")
+	policyKind  = register(&v1.BackendTLSPolicy{}, &v1.BackendTLSPolicyList{}, "BackendTLSPolicy", "backendtlspolicies", "v1alpha3")
 
 	routeKinds = []object.Kind{httpKind, grpcKind, tlsKind, tcpKind}
 )
 
-func register[T, L any, PT interface {
-	*T
-	object.Object
-}, PL interface {
-	*L
-	runtime.Object
-}](kind object.Kind, plural string, older ...string) object.Kind {
+func register(empty object.Object, list runtime.Object, kind object.Kind, plural string, older ...string) object.Kind {
 	return object.Register(object.Type{
 		Kind: kind, Group: v1.GroupName, Plural: plural, Versions: append([]string{"v1"}, older...), ClusterScoped: kind == "GatewayClass",
-		New: func() object.Object { return PT(new(T)) }, NewList: func() runtime.Object { return PL(new(L)) }, Complete: review,
+		Empty: empty, EmptyList: list, Complete: review,
 	})
 }
 

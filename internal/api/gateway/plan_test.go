@@ -20,7 +20,7 @@ import (
 )
 
 func event(kind object.Kind, name, text string) (object.Event, error) {
-	o := object.TypeOf(kind).New()
+	o := object.New(kind)
 	err := yaml.Unmarshal([]byte(text), o)
 	return object.Event{Key: object.Key{Kind: kind, Namespace: "shop", Name: name}, Object: o}, err
 }

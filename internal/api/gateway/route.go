@@ -165,7 +165,7 @@ func (r *route) lower(refs *compile.Refs) compile.Lowered {
 		}
 		return compile.Lowered{Verdict: r.describe(refuse(v1.RouteReasonNoMatchingParent, "spec.parentRefs names no Gateway or ListenerSet that there is"), nil)}
 	}
-	b := &builder{route: r, refs: refs, termination: r.termination(attachments)}
+	b := &builder{route: r, refs: refs, termination: r.termination(attachments), built: map[variant][]table.Rule{}}
 	status := &routeStatus{parents: outcomes}
 	lowered := &table.Route{ID: r.id, Termination: b.termination}
 	var refusal verdict.Refusal

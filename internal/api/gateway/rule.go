@@ -77,9 +77,6 @@ func (b *builder) rulesFor(as variant) []table.Rule {
 			rules, b.anyValid = append(rules, rule), b.anyValid || !r.faulty
 		}
 	}
-	if b.built == nil {
-		b.built = map[variant][]table.Rule{}
-	}
 	b.built[as] = rules
 	return rules
 }

@@ -58,9 +58,6 @@ func (l *lowering) backend(key backendKey) int {
 		b.Services = append(b.Services, l.service(key.canary, key, true))
 		b.Services[0].Weight, b.Services[1].Weight = maxWeight-key.share, key.share
 	}
-	if l.numbers == nil {
-		l.numbers = map[backendKey]int{}
-	}
 	l.numbers[key], l.backends = len(l.backends), append(l.backends, b)
 	return len(l.backends) - 1
 }

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
@@ -16,11 +15,11 @@ import (
 var (
 	Kind = object.Register(object.Type{
 		Kind: "Ingress", Group: networkingv1.GroupName, Plural: "ingresses", Versions: []string{"v1"}, Complete: complete,
-		New: func() object.Object { return &networkingv1.Ingress{} }, NewList: func() runtime.Object { return &networkingv1.IngressList{} },
+		Empty: &networkingv1.Ingress{}, EmptyList: &networkingv1.IngressList{},
 	})
 	classKind = object.Register(object.Type{
 		Kind: "IngressClass", Group: networkingv1.GroupName, Plural: "ingressclasses", Versions: []string{"v1"}, ClusterScoped: true,
-		New: func() object.Object { return &networkingv1.IngressClass{} }, NewList: func() runtime.Object { return &networkingv1.IngressClassList{} },
+		Empty: &networkingv1.IngressClass{}, EmptyList: &networkingv1.IngressClassList{},
 	})
 )
 

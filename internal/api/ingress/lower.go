@@ -57,7 +57,7 @@ type held struct {
 
 func (in *ingress) lower(refs *compile.Refs) compile.Lowered {
 	v := &compile.Verdict{ID: in.id, UID: in.uid, Origin: in.origin, Generation: in.generation, Warnings: slices.Concat(in.Warnings, in.warnings)}
-	l := &lowering{ingress: in, refs: refs, verdict: v, rank: in.priority(), closed: in.Closed}
+	l := &lowering{ingress: in, refs: refs, verdict: v, rank: in.priority(), closed: in.Closed, numbers: map[backendKey]int{}}
 	in.describe(v)
 	if in.Canary != nil {
 		l.judgeCanary()

@@ -110,12 +110,8 @@ func (p *path) isChallenge() bool {
 func (a *API) parse(id table.ID, e *object.Event) *ingress {
 	o := e.Object.(*networkingv1.Ingress)
 	in := &ingress{
-		api: a, id: id, uid: string(o.UID), origin: e.Origin, generation: o.Generation, created: math.MaxInt64, tls: o.Spec.TLS,
+		api: a, id: id, uid: string(o.UID), origin: e.Origin, generation: o.Generation, created: object.Created(o), tls: o.Spec.TLS,
 		class: cmp.Or(o.Annotations[classAnnotation], ptr.Deref(o.Spec.IngressClassName, "")), Options: nginx.Parse(id.Namespace, a.cfg.Annotations.Under(o.Annotations)),
-	}
-	// A manifest that has never been stored is younger than every one that has.
-	if !o.CreationTimestamp.IsZero() {
-		in.created = o.CreationTimestamp.Unix()
 	}
 	in.readOwn(o.Annotations)
 	in.readRules(&o.Spec)

@@ -5,7 +5,6 @@ package route
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
 
@@ -39,12 +38,7 @@ func (a *API) Apply(c *compile.Compiler, e *object.Event) {
 		s := a.parse(id, e)
 		spec := &compile.Spec{Lower: s.lower}
 		if s.verdict.Reason == "" {
-			// A manifest that has never been stored is younger than every one that has.
-			created := int64(math.MaxInt64)
-			if !e.Route.CreationTimestamp.IsZero() {
-				created = e.Route.CreationTimestamp.Unix()
-			}
-			spec.Claims = Claims(s.verdict, created)
+			spec.Claims = Claims(s.verdict, object.Created(e.Route))
 		}
 		c.Set(id, spec)
 	}

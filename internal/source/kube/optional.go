@@ -27,8 +27,8 @@ func addRegistered(scheme *runtime.Scheme) {
 	for t := range object.Types() {
 		for _, version := range t.Versions {
 			gv := schema.GroupVersion{Group: t.Group, Version: version}
-			scheme.AddKnownTypeWithName(gv.WithKind(string(t.Kind)), t.New())
-			scheme.AddKnownTypeWithName(gv.WithKind(string(t.Kind)+"List"), t.NewList())
+			scheme.AddKnownTypeWithName(gv.WithKind(string(t.Kind)), t.Empty)
+			scheme.AddKnownTypeWithName(gv.WithKind(string(t.Kind)+"List"), t.EmptyList)
 			metav1.AddToGroupVersion(scheme, gv)
 		}
 	}

@@ -60,9 +60,6 @@ type pod struct {
 }
 
 func (l *locator) receiveSlices(changes []change) {
-	if l.slices == nil {
-		l.slices = map[string]podSlice{}
-	}
 	for _, c := range changes {
 		if slice, ok := c.object.(*discoveryv1.EndpointSlice); ok {
 			l.slices[c.id.Name] = podsOf(slice)

@@ -130,7 +130,7 @@ func NewSource(client *Client, cfg Config) *Source {
 	s := &Source{
 		client:     client,
 		cfg:        cfg,
-		self:       &locator{Self: cfg.Self},
+		self:       &locator{Self: cfg.Self, slices: map[string]podSlice{}},
 		wake:       make(chan struct{}, 1),
 		routes:     map[string]map[string]*storedRoute{},
 		namespaces: map[string]struct{}{},

@@ -26,7 +26,7 @@ func New(kind Kind) Object {
 		return new(corev1.Namespace)
 	}
 	if t := TypeOf(kind); t != nil {
-		return t.New()
+		return t.Empty.DeepCopyObject().(Object)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package object
 import (
 	"iter"
 	"maps"
+	"math"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +17,15 @@ type Object interface {
 	runtime.Object
 }
 
+// Created returns an object's time of creation, in Unix seconds. A manifest that has
+// never been stored is younger than every one that has.
+func Created(o Object) int64 {
+	if created := o.GetCreationTimestamp(); !created.IsZero() {
+		return created.Unix()
+	}
+	return math.MaxInt64
+}
+
 // Type is all that the sources need to know to read, watch and save a kind.
 type Type struct {
 	Kind          Kind
@@ -23,8 +33,9 @@ type Type struct {
 	// Versions all decode into the one Go type. The best comes first.
 	Versions      []string
 	ClusterScoped bool
-	New           func() Object
-	NewList       func() runtime.Object
+	// Empty and EmptyList are of its Go types, and are never modified.
+	Empty     Object
+	EmptyList runtime.Object
 	// Complete, if set, does the API server's work on an object from a file: it
 	// fills in defaults, and finds faults.
 	Complete func(Object, Review)
@@ -49,7 +60,7 @@ func Register(t Type) Kind {
 // ConfigMap is read only where a route refers to it.
 var ConfigMap = Register(Type{
 	Kind: "ConfigMap", Plural: "configmaps", Versions: []string{"v1"},
-	New: func() Object { return &corev1.ConfigMap{} }, NewList: func() runtime.Object { return &corev1.ConfigMapList{} },
+	Empty: &corev1.ConfigMap{}, EmptyList: &corev1.ConfigMapList{},
 })
 
 // TypeOf returns nil unless the kind is registered.

@@ -75,7 +75,7 @@ func (s *Source) restore() {
 		}
 		if key.Kind == noteKind && s.cfg.Recall != nil {
 			s.cfg.Recall(key.Name, slices.Clone(data))
-		} else if e, ok := decode(key, data); ok {
+		} else if e := (object.Event{Key: key}); e.Decode(data) == nil {
 			s.unconfirmed[key] = struct{}{}
 			if batch = append(batch, e); len(batch) == restoreBatch {
 				s.sink.Apply(batch...)
@@ -107,16 +107,10 @@ func kindsIn(cfg Config) map[object.Kind]bool {
 	return found
 }
 
-func decode(key object.Key, data []byte) (e object.Event, ok bool) {
-	e.Key = key
-	ok = e.Decode(data) == nil
-	return e, ok
-}
-
 // Read returns the objects that a router would start from, and as of when they are.
 func Read(cfg Config) (events []object.Event, asOf time.Time, err error) {
 	asOf, err = read(cfg, func(key object.Key, data []byte) {
-		if e, ok := decode(key, data); ok {
+		if e := (object.Event{Key: key}); e.Decode(data) == nil {
 			events = append(events, e)
 		}
 	})

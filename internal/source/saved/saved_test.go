@@ -350,7 +350,7 @@ func FuzzObjects(f *testing.F) {
 		total := 0
 		_ = r.each(func(key object.Key, stored []byte) {
 			total += len(stored)
-			decode(key, stored)
+			_ = (&object.Event{Key: key}).Decode(stored)
 		})
 		if total > len(data) {
 			t.Errorf("%d bytes gave %d", len(data), total)
