@@ -1,20 +1,49 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/zonerouter/zonerouter/internal/api/ingress"
+	"github.com/zonerouter/zonerouter/internal/source/files"
 	"github.com/zonerouter/zonerouter/internal/source/kube"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
+	"github.com/zonerouter/zonerouter/internal/yamldoc"
 )
+
+// ReadFiles adds the objects of manifests, NetworkPolicies included.
+func (in *Input) ReadFiles(config files.Config) error {
+	contents, err := files.Read(config, "NetworkPolicy")
+	if err != nil {
+		return err
+	}
+	in.files, in.Problems = contents, append(in.Problems, contents.Problems...)
+	for _, other := range contents.Others {
+		// Calico has a kind of this name too.
+		if yamldoc.Text(other.Node, "apiVersion") != networkingv1.SchemeGroupVersion.String() {
+			continue
+		}
+		var p networkingv1.NetworkPolicy
+		if _, err := yamldoc.Decode(other.Node, "", &p); err != nil {
+			origin := object.Origin{File: other.Origin.File, Line: yamldoc.Line(err)}
+			in.Problems = append(in.Problems, object.Problem{Origin: origin, Warning: true, Message: "a NetworkPolicy is not checked: " + err.Error()})
+			continue
+		}
+		p.Namespace = cmp.Or(p.Namespace, metav1.NamespaceDefault)
+		in.addPolicy(policy{&p, other.Origin})
+	}
+	return nil
+}
 
 // ReadCluster adds a cluster's objects as the router would see them, although
 // it reads with the caller's rights. It changes nothing.
@@ -125,6 +154,33 @@ func (in *Input) readPolicies(ctx context.Context, client *kube.Client, namespac
 		}
 		for _, pod := range pods.Items {
 			in.pods[table.ID{Namespace: namespace, Name: pod.Name}] = pod.Labels
+		}
+	}
+}
+
+// readNginxSettings reports what ingress-nginx does to all Ingresses, of which
+// their annotations show nothing.
+func (in *Input) readNginxSettings(ctx context.Context, client *kube.Client) {
+	for _, api := range in.Compile.APIs {
+		api, ok := api.(*ingress.API)
+		if !ok || !api.TakesOver() {
+			continue
+		}
+		var list corev1.ConfigMapList
+		if err := client.Get(ctx, "/api/v1/configmaps?labelSelector=app.kubernetes.io/name%3Dingress-nginx", &list); err != nil {
+			in.NotChecked("", "the ConfigMap of ingress-nginx, which may guard all Ingresses: %v", err)
+		}
+		for _, m := range list.Items {
+			for _, key := range slices.Sorted(maps.Keys(m.Data)) {
+				advice, guard := api.Annotations().Lacks(key, m.Data[key])
+				f := Finding{Severity: Difference, Code: "NginxSetting", Message: fmt.Sprintf("the ConfigMap %s/%s sets %s, which is not read: %s", m.Namespace, m.Name, key, advice)}
+				if guard {
+					f.Severity, f.Message = Error, f.Message+"; it may be a guard"
+				}
+				if advice != "" {
+					in.findings = append(in.findings, f)
+				}
+			}
 		}
 	}
 }
