@@ -54,6 +54,9 @@ type API struct {
 	// ingresses holds those of other classes too, which may yet become the router's.
 	ingresses keyed.Map[table.ID, *ingress]
 	sites     keyed.Map[siteKey, *site]
+	// vacant holds the sites whose new elder waits for a Secret. What is served of
+	// it meanwhile lacks the host's 404, and the other members may be waiting too.
+	vacant map[*site]bool
 	// copies lists, by Ingress, the Routes that OpenShift has made of it, and originals leads back.
 	copies    map[table.ID][]table.ID
 	originals map[table.ID]table.ID
@@ -73,7 +76,7 @@ type class struct {
 
 // New returns an API that has seen no object.
 func New(cfg Config) *API {
-	return &API{cfg: cfg, classes: map[string]class{}, copies: map[table.ID][]table.ID{}, originals: map[table.ID]table.ID{}}
+	return &API{cfg: cfg, classes: map[string]class{}, vacant: map[*site]bool{}, copies: map[table.ID][]table.ID{}, originals: map[table.ID]table.ID{}}
 }
 
 // Kinds returns what it needs of a cluster.
@@ -216,14 +219,25 @@ func (a *API) Settle(c *compile.Compiler) {
 	if a.notFound != (a.served > 0) {
 		var spec *compile.Spec
 		if a.notFound = !a.notFound; a.notFound {
-			spec = &compile.Spec{Anywhere: true, Lower: func(*compile.Refs) compile.Lowered { return compile.Lowered{Route: unknownHosts} }}
+			spec = &compile.Spec{Anywhere: true, Lower: func(refs *compile.Refs) compile.Lowered { return a.lowerUnknown(c, refs) }}
 		}
-		c.Set(unknownHosts.ID, spec)
+		c.Set(unknownHosts, spec)
 	}
 }
 
 // unknownHosts answers 404 where nothing else matches, while there is any Ingress.
-var unknownHosts = &table.Route{ID: table.ID{Kind: string(Kind)}, Rules: []table.Rule{notFoundOn("")}}
+var unknownHosts = table.ID{Kind: string(Kind)}
+
+func (a *API) lowerUnknown(c *compile.Compiler, refs *compile.Refs) compile.Lowered {
+	rules := []table.Rule{notFoundOn("")}
+	for s := range a.vacant {
+		if refs.Watch(object.Key{Kind: object.Namespace, Name: s.key.namespace}); c.InShard(s.key.namespace) {
+			rules = append(rules, notFoundOn(s.key.host))
+		}
+	}
+	slices.SortFunc(rules[1:], func(a, b table.Rule) int { return strings.Compare(a.Host, b.Host) })
+	return compile.Lowered{Route: &table.Route{ID: unknownHosts, Rules: rules}}
+}
 
 var notFound = []table.Filter{step.NotFound{}}
 

@@ -8,11 +8,14 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/zonerouter/zonerouter/internal/api/ingress/nginx"
 	"github.com/zonerouter/zonerouter/internal/compile"
 	"github.com/zonerouter/zonerouter/internal/filter"
+	"github.com/zonerouter/zonerouter/internal/shard"
 	"github.com/zonerouter/zonerouter/internal/source/object"
 	"github.com/zonerouter/zonerouter/internal/table"
 	"github.com/zonerouter/zonerouter/internal/testkit/ingresstest"
@@ -112,6 +115,60 @@ func TestTheResultDependsOnlyOnTheObjects(t *testing.T) {
 			t.Errorf("left behind: %+v", api)
 		}
 	}
+}
+
+// unanswered is a cluster that is slow with its Secrets.
+type unanswered struct{}
+
+func (unanswered) Fetching() bool                    { return true }
+func (unanswered) Fetch([]object.Want, []object.Key) {}
+
+// Its other paths would fall to a wildcard or to a rule without a host, which may be another tenant's.
+func TestAHostKeepsIts404WhileItsLastIngressWaitsForASecret(t *testing.T) {
+	published := make(chan []table.Change, 1)
+	engine := compile.NewEngine(compile.Config{
+		APIs: []compile.API{New(Config{Classes: []string{OwnClass}})}, Fetcher: unanswered{}, Shard: shard.Shard{NamespaceLabels: labels.Everything()},
+		Publish: func(changes []table.Change) { published <- changes },
+	})
+	routes := map[table.ID]*table.Route{}
+	want := func(when string, rules int) {
+		t.Helper()
+		for _, c := range <-published {
+			routes[c.ID] = c.Route
+		}
+		got := 0
+		for _, route := range routes {
+			for _, rule := range cmp.Or(route, new(table.Route)).Rules {
+				if reflect.DeepEqual(rule, notFoundOn("a.test")) {
+					got++
+				}
+			}
+		}
+		if got != rules {
+			t.Errorf("%s, the host has %d rules for its 404, want %d", when, got, rules)
+		}
+	}
+	named := func(name string, year int) ingresstest.Spec {
+		return ingresstest.Ingress(name).Created(year).Prefix("a.test/"+name, "a")
+	}
+	gone := func(name string) object.Event { return object.Event{Key: eventOf(named(name, 0)).Key, Deleted: true} }
+	waiting := func(name string, year int) object.Event { return eventOf(named(name, year).TLS(name, "a.test")) }
+	home := object.Event{Key: object.Key{Kind: object.Namespace, Name: "default"}, Namespace: new(corev1.Namespace)}
+	engine.Apply(home, eventOf(named("a", 2000)), eventOf(named("b", 2001)), eventOf(named("c", 2002)), eventOf(ingresstest.Ingress("other").Default("a")))
+	go engine.Run(t.Context())
+	want("at first", 1)
+	engine.Apply(gone("a"), waiting("b", 2001), waiting("c", 2002))
+	want("while all wait", 1)
+	engine.Apply(object.Event{Key: object.Key{Kind: object.Secret, Namespace: "default", Name: "b"}, Deleted: true, Absent: true})
+	want("after the answer", 1)
+	engine.Apply(gone("b"))
+	want("while the last waits", 1)
+	engine.Apply(object.Event{Key: home.Key, Deleted: true})
+	want("outside the shard", 0)
+	engine.Apply(home)
+	want("back in the shard", 1)
+	engine.Apply(gone("c"))
+	want("without any Ingress", 0)
 }
 
 // servedHosts says, of each host whose requests are read, whether a rule matches all its paths.

@@ -22,8 +22,10 @@ type site struct {
 	shared
 	// elder is the oldest that is no canary. It alone has the rule for the host's 404,
 	// unless it is found wanting: then each of the others has it.
-	elder                  *ingress
-	elderWanting           bool
+	elder        *ingress
+	elderWanting bool
+	// inherited means that there has been an elder before this one.
+	inherited              bool
 	dirty, canariesChanged bool
 }
 
@@ -128,6 +130,9 @@ func (s *site) oldest(r role) *ingress {
 
 // settleSite lowers all members again only if what they share has changed.
 func (a *API) settleSite(c *compile.Compiler, s *site) {
+	if s.oldest(asMain) == nil && a.setVacant(s, false) {
+		c.Relower(unknownHosts)
+	}
 	if s.dirty = false; len(s.members) == 0 {
 		a.sites.Delete(s.key)
 		return
@@ -146,24 +151,40 @@ func (a *API) settleSite(c *compile.Compiler, s *site) {
 				c.Relower(in.id)
 			}
 		}
-		s.elder = elder
+		s.elder, s.inherited = elder, s.elder != nil
 	}
 }
 
 // reportAsElder tells the other Ingresses of its hosts whether they can leave the 404 to this one.
 func (l *lowering) reportAsElder(won []*held) {
 	for i := range l.hosts {
-		h, serves := &l.hosts[i], false
+		h, holds := &l.hosts[i], false
 		if len(won) > 0 && won[0].host == h {
-			won, serves = won[1:], !l.Passthrough && !l.refs.Pending()
+			won, holds = won[1:], !l.Passthrough
 		}
-		if s := l.api.sites.Get(siteKey{h.name, l.id.Namespace}); s.elder == l.ingress && s.elderWanting == serves {
+		s, serves := l.api.sites.Get(siteKey{h.name, l.id.Namespace}), holds && !l.refs.Pending()
+		if s.elder != l.ingress {
+			continue
+		}
+		if l.api.setVacant(s, s.inherited && holds && !serves) {
+			l.refs.Relower(unknownHosts)
+		}
+		if s.elderWanting == serves {
 			s.elderWanting = !serves
 			for _, m := range s.all(asMain)[1:] {
 				l.refs.Relower(m.id)
 			}
 		}
 	}
+}
+
+// setVacant reports whether that is a change.
+func (a *API) setVacant(s *site, vacant bool) bool {
+	was := a.vacant[s]
+	if a.vacant[s] = true; !vacant {
+		delete(a.vacant, s)
+	}
+	return was != vacant
 }
 
 func lists(t networkingv1.IngressTLS, host string) bool {
