@@ -17,7 +17,7 @@ const module = "github.com/zonerouter/zonerouter/"
 func TestGoAPI(t *testing.T) {
 	var public []string
 	for path := range strings.FieldsSeq(string(goTool(t, "list", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./..."))) {
-		if !strings.Contains(path, "/internal/") {
+		if !strings.Contains(path, "/internal/") && path != module+"bench" { // The harness promises its flags only.
 			public = append(public, path)
 		}
 	}
