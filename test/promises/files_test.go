@@ -22,14 +22,15 @@ func values(t *testing.T, text []byte) facts {
 	return all
 }
 
-// configFolder holds router.yaml and the files that it names.
-func configFolder(t *testing.T) string {
+// configFolder holds a fixture as router.yaml, and the files that it names.
+func configFolder(t *testing.T, fixture string) string {
 	dir, ca := t.TempDir(), testpki.NewCA("ca")
 	leaf := ca.Issue("*.shop.test", "shop.test")
 	for name, text := range map[string]string{
-		"router.yaml": string(read(t, "testdata/router.yaml")),
+		"router.yaml": string(read(t, filepath.Join("testdata", fixture))),
 		"tls/tls.crt": leaf.CertPEM, "tls/tls.key": leaf.KeyPEM, "both.pem": leaf.PEM(), "ca.crt": ca.CertPEM, "ca.crl": ca.CRLPEM(),
 		"secret": "secret", "error.http": "HTTP/1.0 503 Service Unavailable\r\n\r\nsorry\n", "routes/none.yaml": "",
+		"users": "ann:{SHA}5en6G6MezRroT3XKqkdPOmY/BfQ=\n",
 	} {
 		testkit.WriteFile(t, filepath.Join(dir, name), text)
 	}
@@ -37,7 +38,12 @@ func configFolder(t *testing.T) string {
 }
 
 func TestTheConfigFileIsReadAsWritten(t *testing.T) {
-	dir := configFolder(t)
+	for _, fixture := range []string{"router.yaml", "router-2.yaml"} {
+		t.Run(fixture, func(t *testing.T) { readAsWritten(t, configFolder(t, fixture)) })
+	}
+}
+
+func readAsWritten(t *testing.T, dir string) {
 	file := filepath.Join(dir, "router.yaml")
 	t.Setenv("PROMISED_SECRET", "secret")
 	written := output(t, 0, testkit.Command(t, "--config", file, "--write-config", "-"))
