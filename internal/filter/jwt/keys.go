@@ -7,14 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"strings"
 	"sync"
 	"time"
-	"weak"
 
 	jose "github.com/go-jose/go-jose/v4"
+
+	"github.com/zonerouter/zonerouter/internal/keyed"
 )
 
 const (
@@ -35,19 +35,13 @@ var errNoKeys = errors.New("the issuer's keys cannot be had")
 
 // keySources lets a route's keys outlive its edits.
 type keySources struct {
-	byOrigin map[[2]string]weak.Pointer[keySource]
+	byOrigin keyed.Memo[[2]string, keySource]
 }
 
 func (all *keySources) get(v *Verifier, client *http.Client) *keySource {
-	maps.DeleteFunc(all.byOrigin, func(_ [2]string, s weak.Pointer[keySource]) bool { return s.Value() == nil })
-	origin := [2]string{v.Issuer, v.KeysURL}
-	s := all.byOrigin[origin].Value()
-	if s == nil {
-		if s = (&keySource{issuer: v.Issuer, address: v.KeysURL, client: client}); all.byOrigin == nil {
-			all.byOrigin = map[[2]string]weak.Pointer[keySource]{}
-		}
-		all.byOrigin[origin] = weak.Make(s)
-	}
+	s, _ := all.byOrigin.Get([2]string{v.Issuer, v.KeysURL}, func([2]string) (*keySource, error) {
+		return &keySource{issuer: v.Issuer, address: v.KeysURL, client: client}, nil
+	})
 	return s
 }
 
